@@ -1,0 +1,32 @@
+//! AES-256-GCM behind one narrow trait: `ring` natively, and `aes-gcm` inside SGX, where `ring`
+//! does not build.
+
+#[cfg(not(target_env = "sgx"))]
+mod ring_provider;
+#[cfg(any(test, target_env = "sgx"))]
+mod rust_crypto_provider;
+#[cfg(test)]
+mod tests;
+
+#[cfg(not(target_env = "sgx"))]
+pub(crate) use ring_provider::Ring as Provider;
+#[cfg(target_env = "sgx")]
+pub(crate) use rust_crypto_provider::RustCrypto as Provider;
+
+use crate::{Error, TAG_BYTES};
+
+// An enclave cannot ask the CPU what it supports, and would silently run twenty times slower.
+#[cfg(all(
+    target_env = "sgx",
+    not(all(target_feature = "aes", target_feature = "pclmulqdq", target_feature = "avx2"))
+))]
+compile_error!("build for SGX with RUSTFLAGS=\"-Ctarget-feature=+aes,+pclmulqdq,+avx2\"");
+
+pub(crate) type Nonce = [u8; 12];
+pub(crate) type Tag = [u8; TAG_BYTES];
+
+pub(crate) trait Gcm {
+    fn new(key: &[u8; 32]) -> Self;
+    fn seal(&self, nonce: &Nonce, aad: &[u8], body: &mut [u8]) -> Result<Tag, Error>;
+    fn open(&self, nonce: &Nonce, aad: &[u8], body: &mut [u8], tag: &Tag) -> Result<(), Error>;
+}

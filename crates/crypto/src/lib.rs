@@ -1,0 +1,39 @@
+//! The ciphers, MACs and key derivation of the Sealstone storage engine.
+//!
+//! A [`Sealer`] encrypts and authenticates the units of one byte string, and an [`Opener`] checks
+//! them. The primitives come from `ring`, `aes-gcm`, `hmac`, `sha3` and `blake3`.
+//!
+//! ```
+//! use sealstone_crypto::{Opener, Sealer, SecretKey, Suite};
+//!
+//! let (secret, suite) = (SecretKey::generate()?, Suite::Aes256Gcm);
+//! let mut sealer = Sealer::new(&secret, suite, b"file 7")?;
+//! let mut file = b"hello".to_vec();
+//! sealer.seal_tail(b"greeting", &mut file, 0)?;
+//!
+//! let opener = Opener::new(&secret, suite, b"file 7", sealer.salt());
+//! assert_eq!(&*opener.open(0, b"greeting", &mut file)?, b"hello");
+//! # Ok::<(), sealstone_crypto::Error>(())
+//! ```
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(any(test, feature = "nonce-audit"))]
+extern crate std;
+
+#[cfg(feature = "nonce-audit")]
+pub mod audit;
+mod error;
+mod gcm;
+mod hash;
+mod seal;
+mod secret;
+mod suite;
+
+pub use error::Error;
+pub use hash::{Mac, hash};
+pub use seal::{MAX_SEALED_BYTES, Opener, Salt, Sealer, Verified};
+pub use secret::{SecretKey, random};
+pub use suite::{Suite, TAG_BYTES};

@@ -1,0 +1,115 @@
+use std::sync::Arc;
+use std::{fmt, io};
+
+/// The result of a Sealstone operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for programs to act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The key opens none of the store's key slots.
+    WrongKey,
+    /// Stored bytes were changed, or a live file is missing.
+    Tampered,
+    /// The store is older than the expected heartbeat, or is a fork of it.
+    Rollback,
+    /// Another writer has taken over the store.
+    Fenced,
+    /// The store is open elsewhere.
+    Locked,
+    /// The location holds no store, and none may be created there.
+    NotAStore,
+    /// The store was written in a newer format.
+    UnsupportedVersion,
+    /// An argument or option is malformed or beyond a limit. Nothing was written.
+    InvalidInput,
+    /// The handle was opened read-only.
+    ReadOnly,
+    /// A requirement of a batch did not hold. Nothing was written.
+    Conflict,
+    /// The commit may or may not be there after reopening.
+    Indeterminate,
+    /// A service or resource that the store needs cannot be reached.
+    Unavailable,
+    /// The store has been closed.
+    Closed,
+    /// The storage reported an error.
+    Io,
+}
+
+/// An error. Its message says what failed, where, and what to do next, and never holds a key or
+/// stored data.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    io_kind: Option<io::ErrorKind>,
+}
+
+impl Error {
+    /// An error of `kind` with a complete message.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), io_kind: None }))
+    }
+
+    /// The failure of `action`, a phrase such as "read data/file", because of `cause`.
+    #[cold]
+    pub fn io(action: impl fmt::Display, cause: &io::Error) -> Self {
+        let advice = match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space",
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                "check the permissions"
+            }
+            io::ErrorKind::NotFound | io::ErrorKind::IsADirectory => "check the path",
+            _ => "check the storage",
+        };
+        let message = format!("cannot {action}: {cause}; {advice} and try again");
+        Self(Arc::new(Details { kind: ErrorKind::Io, message, io_kind: Some(cause.kind()) }))
+    }
+
+    /// A consequence of this error: `message` replaces the text, and the I/O cause is kept.
+    #[cold]
+    pub fn leading_to(&self, kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), io_kind: self.0.io_kind }))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The operating system's reason, such as a full disk, if there was one.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        self.0.io_kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<sealstone_crypto::Error> for Error {
+    fn from(cause: sealstone_crypto::Error) -> Self {
+        use sealstone_crypto::Error::{Exhausted, Forged};
+        let (kind, advice) = match cause {
+            Forged => (ErrorKind::Tampered, "restore the data from a trusted copy"),
+            Exhausted => (ErrorKind::InvalidInput, "use smaller tables or fewer snapshots"),
+            _ => (ErrorKind::Unavailable, "check the machine's entropy source"),
+        };
+        Self::new(kind, format!("{cause}; {advice}"))
+    }
+}

@@ -1,0 +1,14 @@
+//! The traits through which everything beyond Sealstone's trust boundary enters, and its error
+//! type. Backends depend on this crate, never on the engine.
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod host_memory;
+mod key_provider;
+mod storage;
+
+pub use error::{Error, ErrorKind, Result};
+pub use host_memory::{HeapMemory, HostBuffer, HostMemory};
+pub use key_provider::{KeyProvider, KeySlot};
+pub use storage::{FileInfo, LockMode, LogFile, ReadFile, Storage, StorageLock, TableFile};

@@ -1,0 +1,80 @@
+use std::any::Any;
+use std::io;
+
+/// A flat set of named files, none of which is trusted.
+///
+/// Files are created once, written front to back, and never renamed or reopened for writing.
+/// The engine keeps its promises about crashes only if `finish` and `sync` keep theirs.
+pub trait Storage: Send + Sync + 'static {
+    /// Where the files are, for error messages.
+    fn location(&self) -> String;
+
+    /// Creates a file that is written in one go. Fails if `name` exists.
+    fn create_table(&self, name: &str) -> io::Result<Box<dyn TableFile>>;
+
+    /// Creates a file that is synced as it grows. Fails if `name` exists.
+    fn create_log(&self, name: &str) -> io::Result<Box<dyn LogFile>>;
+
+    /// Opens a file for reading. A missing file is [`io::ErrorKind::NotFound`].
+    fn open(&self, name: &str) -> io::Result<Box<dyn ReadFile>>;
+
+    /// Lists everything in the storage, in any order.
+    fn list(&self) -> io::Result<Vec<FileInfo>>;
+
+    /// Deletes a file. The deletion need not survive a power cut.
+    fn delete(&self, name: &str) -> io::Result<()>;
+
+    /// Keeps other openers out until the result is dropped, or fails at once with
+    /// [`io::ErrorKind::WouldBlock`]. By default there is no lock.
+    fn lock(&self, _mode: LockMode) -> io::Result<StorageLock> {
+        Ok(Box::new(()))
+    }
+}
+
+/// Holds a storage's lock until it is dropped.
+pub type StorageLock = Box<dyn Any + Send + Sync>;
+
+/// Who else may hold a storage's lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockMode {
+    /// Other readers.
+    Shared,
+    /// Nobody.
+    Exclusive,
+}
+
+/// One entry of [`Storage::list`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileInfo {
+    /// The file's name, without any directory.
+    pub name: String,
+    /// The file's size in bytes.
+    pub size: u64,
+}
+
+/// A new file that finishes once.
+pub trait TableFile: Send {
+    /// Appends all of `bytes`.
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()>;
+
+    /// Makes the contents and the name survive a power cut.
+    fn finish(self: Box<Self>) -> io::Result<()>;
+}
+
+/// A new file that one thread appends to while another may sync it.
+pub trait LogFile: Send + Sync {
+    /// Appends all of `bytes`, so that they survive the end of this process.
+    fn append(&self, bytes: &[u8]) -> io::Result<()>;
+
+    /// Makes the name, and every append that returned before this call, survive a power cut.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// An open file.
+pub trait ReadFile: Send + Sync {
+    /// The file's size in bytes.
+    fn size(&self) -> io::Result<u64>;
+
+    /// Fills `buffer` from `offset`. A file that ends early is [`io::ErrorKind::UnexpectedEof`].
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+}
