@@ -52,7 +52,12 @@ impl Sealer {
 
     /// Seals `buffer[start..]` in place as the next unit, bound to `aad`, and appends its trailer.
     #[inline]
-    pub fn seal_tail(&mut self, aad: &[u8], buffer: &mut Vec<u8>, start: usize) -> Result<(), Error> {
+    pub fn seal_tail(
+        &mut self,
+        aad: &[u8],
+        buffer: &mut Vec<u8>,
+        start: usize,
+    ) -> Result<(), Error> {
         buffer.resize(buffer.len() + self.suite().trailer_bytes(), 0);
         let unit = &mut buffer[start..];
         let offset = self.offset;
@@ -81,7 +86,12 @@ impl Opener {
 
     /// Opens in place the unit that was sealed at `offset`. After an error, `unit` holds garbage.
     #[inline]
-    pub fn open<'a>(&self, offset: u64, aad: &[u8], unit: &'a mut [u8]) -> Result<Verified<'a>, Error> {
+    pub fn open<'a>(
+        &self,
+        offset: u64,
+        aad: &[u8],
+        unit: &'a mut [u8],
+    ) -> Result<Verified<'a>, Error> {
         self.0.open(offset, aad, unit).map(Verified)
     }
 }

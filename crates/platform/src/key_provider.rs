@@ -69,7 +69,8 @@ impl KeySlot {
     /// Undoes [`KeySlot::seal`], or returns `None` if the key or anything bound differs.
     pub fn open(&self, wrapping_key: &SecretKey, context: &[u8]) -> Option<SecretKey> {
         let (salt, unit) = self.wrapped.split_first_chunk()?;
-        let opener = Opener::new(wrapping_key, Suite::Aes256Gcm, &binding(&self.kind, context), salt);
+        let opener =
+            Opener::new(wrapping_key, Suite::Aes256Gcm, &binding(&self.kind, context), salt);
         let mut unit = zeroize::Zeroizing::new(unit.to_vec());
         let plain = opener.open(0, &self.parameters, &mut unit).ok()?;
         Some(SecretKey::from_bytes(plain.bytes().try_into().ok()?))

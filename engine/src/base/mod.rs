@@ -1,0 +1,11 @@
+//! The vocabulary that every other module shares.
+
+pub(crate) mod codec;
+pub(crate) mod cursor;
+pub(crate) mod fences;
+pub(crate) mod limits;
+pub(crate) mod lock;
+pub(crate) mod operation;
+pub(crate) mod sequence;
+pub(crate) mod span;
+pub(crate) mod tombstones;

@@ -1,0 +1,88 @@
+use std::ops::Bound;
+
+use sealstone_platform::Result;
+
+use super::codec::{Decoder, Malformed, Parsed, Sink};
+use super::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES, check_key, check_value};
+use super::span::Span;
+
+const PUT: u8 = 1;
+const DELETE: u8 = 2;
+const DELETE_RANGE: u8 = 3;
+
+/// One change, which takes one sequence number. Batches and the WAL encode it alike.
+#[derive(Clone)]
+pub(crate) enum Operation<'a> {
+    Put {
+        key: &'a [u8],
+        value: &'a [u8],
+    },
+    Delete {
+        key: &'a [u8],
+    },
+    /// The span is not empty.
+    DeleteRange(Span),
+}
+
+impl<'a> Operation<'a> {
+    #[inline]
+    pub fn put(key: &'a [u8], value: &'a [u8]) -> Result<Self> {
+        check_key(key).and(check_value(value)).map(|()| Self::Put { key, value })
+    }
+
+    #[inline]
+    pub fn delete(key: &'a [u8]) -> Result<Self> {
+        check_key(key).map(|()| Self::Delete { key })
+    }
+
+    /// `None` if the range is empty.
+    pub fn delete_range(bounds: (Bound<&[u8]>, Bound<&[u8]>)) -> Result<Option<Self>> {
+        for bound in [bounds.0, bounds.1] {
+            if let Bound::Included(key) | Bound::Excluded(key) = bound {
+                check_key(key)?;
+            }
+        }
+        Ok(Some(Span::from_bounds(bounds)).filter(|span| !span.is_empty()).map(Self::DeleteRange))
+    }
+
+    #[inline]
+    pub fn encode(&self, out: &mut impl Sink) {
+        match self {
+            Self::Put { key, value } => {
+                out.put_byte(PUT);
+                out.put_string(key);
+                out.put_string(value);
+            }
+            Self::Delete { key } => {
+                out.put_byte(DELETE);
+                out.put_string(key);
+            }
+            Self::DeleteRange(span) => {
+                out.put_byte(DELETE_RANGE);
+                span.encode(out);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn decode(input: &mut Decoder<'a>) -> Parsed<Self> {
+        Ok(match input.byte()? {
+            PUT => Self::Put {
+                key: input.string(MAX_KEY_BYTES)?,
+                value: input.string(MAX_VALUE_BYTES)?,
+            },
+            DELETE => Self::Delete { key: input.string(MAX_KEY_BYTES)? },
+            DELETE_RANGE => Self::DeleteRange(Span::decode(input)?),
+            _ => return Err(Malformed("an operation is of no known kind")),
+        })
+    }
+
+    /// The size of the keys and value.
+    pub fn data_bytes(&self) -> usize {
+        match self {
+            Self::Put { key, value } => key.len() + value.len(),
+            Self::Delete { key } => key.len(),
+            Self::DeleteRange(span) => span.key_bytes(),
+        }
+    }
+}

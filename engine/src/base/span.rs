@@ -1,0 +1,164 @@
+//! Ranges of keys. All are half-open: an inclusive end is the key followed by a zero byte.
+
+use std::ops::Bound;
+
+use bytes::Bytes;
+
+use super::codec::{Decoder, Parsed, Sink, ensure};
+use super::cursor::Walk;
+use super::limits::MAX_BOUND_BYTES;
+
+/// A point between keys: just before one, or after all of them.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(test, derive(Debug))]
+pub(crate) enum Edge {
+    Before(Bytes),
+    End,
+}
+
+impl Edge {
+    pub fn before(key: &[u8]) -> Self {
+        Self::Before(Bytes::copy_from_slice(key))
+    }
+
+    pub fn after(key: &[u8]) -> Self {
+        Self::Before(successor(key))
+    }
+
+    #[inline]
+    pub fn is_after(&self, key: &[u8]) -> bool {
+        self.key().is_none_or(|edge| key < edge)
+    }
+
+    /// The first key after this edge.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        match self {
+            Self::Before(key) => Some(key),
+            Self::End => None,
+        }
+    }
+}
+
+/// The smallest key greater than `key`.
+pub(crate) fn successor(key: &[u8]) -> Bytes {
+    [key, &[0]].concat().into()
+}
+
+/// The keys from `start` up to `end`.
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
+pub(crate) struct Span {
+    pub start: Bytes,
+    pub end: Edge,
+}
+
+impl Span {
+    pub const ALL: Self = Self { start: Bytes::new(), end: Edge::End };
+
+    pub fn from_bounds((start, end): (Bound<&[u8]>, Bound<&[u8]>)) -> Self {
+        Self {
+            start: match start {
+                Bound::Included(key) => Bytes::copy_from_slice(key),
+                Bound::Excluded(key) => successor(key),
+                Bound::Unbounded => Bytes::new(),
+            },
+            end: match end {
+                Bound::Included(key) => Edge::after(key),
+                Bound::Excluded(key) => Edge::before(key),
+                Bound::Unbounded => Edge::End,
+            },
+        }
+    }
+
+    pub fn with_prefix(prefix: &[u8]) -> Self {
+        let end = prefix.iter().rposition(|&byte| byte != 0xff).map_or(Edge::End, |last| {
+            Edge::Before([&prefix[..last], &[prefix[last] + 1]].concat().into())
+        });
+        Self { start: Bytes::copy_from_slice(prefix), end }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.end.is_after(&self.start)
+    }
+
+    #[cfg(test)]
+    pub fn contains(&self, key: &[u8]) -> bool {
+        *self.start <= *key && self.end.is_after(key)
+    }
+
+    /// The edge at which a walk enters the span.
+    pub fn entrance(&self, walk: Walk) -> Edge {
+        if walk.is_backward() { self.end.clone() } else { Edge::Before(self.start.clone()) }
+    }
+
+    /// The edge at which a walk leaves the span.
+    pub fn exit(&self, walk: Walk) -> Edge {
+        if walk.is_backward() { Edge::Before(self.start.clone()) } else { self.end.clone() }
+    }
+
+    /// The keys in both spans.
+    pub fn intersect(&self, other: &Self) -> Self {
+        Self {
+            start: (&self.start).max(&other.start).clone(),
+            end: (&self.end).min(&other.end).clone(),
+        }
+    }
+
+    /// The smallest span that holds all of `spans`, if there are any.
+    pub fn hull<'a>(spans: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
+        let bounds = spans.into_iter().map(|span| (&span.start, &span.end));
+        let (start, end) = bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+        Some(Self { start: start.clone(), end: end.clone() })
+    }
+
+    pub fn key_bytes(&self) -> usize {
+        self.start.len() + self.end.key().map_or(0, <[u8]>::len)
+    }
+
+    /// The span must not be empty, which frees the empty string to stand for [`Edge::End`].
+    pub fn encode(&self, out: &mut impl Sink) {
+        out.put_string(&self.start);
+        out.put_string(self.end.key().unwrap_or_default());
+    }
+
+    pub fn decode(input: &mut Decoder) -> Parsed<Self> {
+        let start = Bytes::copy_from_slice(input.string(MAX_BOUND_BYTES)?);
+        let end = match input.string(MAX_BOUND_BYTES)? {
+            [] => Edge::End,
+            key => Edge::before(key),
+        };
+        let span = Self { start, end };
+        ensure(!span.is_empty(), "a key range is empty")?;
+        Ok(span)
+    }
+}
+
+/// The first `N` bytes of `key`, padded with zeros. Where two heads differ, they order as their
+/// keys do.
+#[inline]
+pub(crate) fn head<const N: usize>(key: &[u8]) -> [u8; N] {
+    key.first_chunk().copied().unwrap_or_else(|| {
+        let mut head = [0; N];
+        head[..key.len()].copy_from_slice(key);
+        head
+    })
+}
+
+#[inline]
+pub(crate) fn shared_prefix_bytes(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_ends_at_the_next_possible_prefix() {
+        assert_eq!(Span::with_prefix(b"ab").end, Edge::before(b"ac"));
+        assert_eq!(Span::with_prefix(b"a\xff\xff").end, Edge::before(b"b"));
+        assert_eq!(Span::with_prefix(b"\xff").end, Edge::End);
+        assert_eq!(Span::with_prefix(b""), Span::ALL);
+    }
+}

@@ -1,0 +1,126 @@
+//! Range tombstones, kept as disjoint fragments.
+
+use std::collections::BinaryHeap;
+
+use super::codec::{Decoder, Parsed, Sink, ensure};
+use super::sequence::Sequence;
+use super::span::{Edge, Span};
+
+/// Deletes the versions in `span` that are older than `sequence`.
+#[derive(Clone)]
+pub(crate) struct Tombstone {
+    pub span: Span,
+    pub sequence: Sequence,
+}
+
+/// Sorted tombstones that do not overlap. Where snapshots must tell overlapping ones apart, they
+/// are kept in separate layers.
+#[derive(Default)]
+pub(crate) struct Layer(Box<[Tombstone]>);
+
+impl Layer {
+    /// Cuts `tombstones` into fragments, keeping the newest wherever they overlap.
+    pub fn flatten(mut tombstones: Vec<Tombstone>) -> Self {
+        tombstones.sort_by(|a, b| a.span.start.cmp(&b.span.start));
+        let mut edges: Vec<Edge> = tombstones
+            .iter()
+            .flat_map(|t| [Edge::Before(t.span.start.clone()), t.span.end.clone()])
+            .collect();
+        edges.sort();
+        edges.dedup();
+
+        let mut fragments: Vec<Tombstone> = Vec::new();
+        let mut upcoming = tombstones.iter().peekable();
+        let mut begun = BinaryHeap::new();
+        for pair in edges.windows(2) {
+            let [edge @ Edge::Before(start), end] = pair else { break };
+            while let Some(tombstone) = upcoming.next_if(|t| t.span.start <= start) {
+                begun.push((tombstone.sequence, &tombstone.span.end));
+            }
+            while begun.peek().is_some_and(|(_, end)| !end.is_after(start)) {
+                begun.pop();
+            }
+            let Some(&(sequence, _)) = begun.peek() else { continue };
+            match fragments.last_mut() {
+                Some(last) if last.sequence == sequence && last.span.end == *edge => {
+                    last.span.end = end.clone();
+                }
+                _ => {
+                    let span = Span { start: start.clone(), end: end.clone() };
+                    fragments.push(Tombstone { span, sequence });
+                }
+            }
+        }
+        Self(fragments.into())
+    }
+
+    pub fn fragments(&self) -> &[Tombstone] {
+        &self.0
+    }
+
+    pub fn covering(&self, key: &[u8]) -> Option<&Tombstone> {
+        let index = self.0.partition_point(|t| *t.span.start <= *key).checked_sub(1)?;
+        Some(&self.0[index]).filter(|t| t.span.end.is_after(key))
+    }
+
+    /// The parts that lie inside `span`.
+    pub fn clip(&self, span: &Span) -> Self {
+        let first = self.0.partition_point(|t| !t.span.end.is_after(&span.start));
+        let clipped = self.0[first..]
+            .iter()
+            .map(|t| Tombstone { span: t.span.intersect(span), sequence: t.sequence });
+        Self(clipped.take_while(|t| !t.span.is_empty()).collect())
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        size_of_val(&*self.0) + self.0.iter().map(|t| t.span.key_bytes()).sum::<usize>()
+    }
+
+    pub fn encode(&self, out: &mut impl Sink) {
+        out.put_varint(self.0.len() as u64);
+        for tombstone in &self.0 {
+            tombstone.span.encode(out);
+            out.put_varint(tombstone.sequence.0);
+        }
+    }
+
+    pub fn decode(input: &mut Decoder) -> Parsed<Self> {
+        let fragments = input.list(|input| {
+            Ok(Tombstone { span: Span::decode(input)?, sequence: Sequence::decode(input)? })
+        })?;
+        let disjoint = fragments.is_sorted_by(|a, b| !a.span.end.is_after(&b.span.start));
+        ensure(disjoint, "range tombstones are out of order")?;
+        Ok(Self(fragments.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flattening_keeps_the_newest_tombstone_over_each_key() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let tombstones: Vec<_> = (0..rng.u64(..8))
+                .map(|_| {
+                    let start = rng.u8(..20);
+                    let end = start + rng.u8(1..10);
+                    let end = if end > 24 { Edge::End } else { Edge::before(&[end]) };
+                    let span = Span { start: vec![start].into(), end };
+                    Tombstone { span, sequence: Sequence(rng.u64(1..6)) }
+                })
+                .collect();
+            let layer = Layer::flatten(tombstones.clone());
+            let window = Span { start: vec![5].into(), end: Edge::before(&[15]) };
+            let clipped = layer.clip(&window);
+            for key in (0..30).map(|byte| [byte]) {
+                let over = tombstones.iter().filter(|t| t.span.contains(&key));
+                let newest = over.map(|t| t.sequence).max();
+                assert_eq!(layer.covering(&key).map(|t| t.sequence), newest);
+                let inside = newest.filter(|_| window.contains(&key));
+                assert_eq!(clipped.covering(&key).map(|t| t.sequence), inside);
+            }
+        }
+    }
+}

@@ -1,0 +1,183 @@
+use std::fmt;
+use std::sync::Arc;
+
+use sealstone_crypto::Suite;
+use sealstone_platform::{HeapMemory, HostMemory, KeyProvider, Result, Storage};
+
+use super::Db;
+use super::store::Store;
+use crate::freshness::Heartbeat;
+use crate::options::{Durability, Options};
+
+/// Opens a store with options. All of them may differ from one open to the next.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let (path, key) = (folder.path(), sealstone::RootKey::generate()?);
+/// use sealstone::{Db, Durability};
+///
+/// let db = Db::builder().cache_size(256 << 20).durability(Durability::Disk).open(path, &key)?;
+/// # Ok::<(), sealstone::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "a builder does nothing until it opens a store"]
+pub struct Builder {
+    options: Options,
+    host_memory: Arc<dyn HostMemory>,
+    expected: Option<Heartbeat>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self { options: Options::default(), host_memory: Arc::new(HeapMemory), expected: None }
+    }
+}
+
+impl Builder {
+    /// Bytes for the index cache and the block cache together. The default is 64 MiB.
+    pub fn cache_size(mut self, bytes: usize) -> Self {
+        self.options.cache_bytes = bytes;
+        self
+    }
+
+    /// The part of the cache that holds indexes and filters, in trusted memory. The default is
+    /// three quarters. The rest holds sealed blocks, in host memory.
+    pub fn index_cache_size(mut self, bytes: usize) -> Self {
+        self.options.index_cache_bytes = Some(bytes);
+        self
+    }
+
+    /// Bytes at which the memtable is flushed, from 1 KiB to 2 GiB. The default is 64 MiB. While
+    /// one memtable is being flushed, a second one fills.
+    pub fn write_buffer_size(mut self, bytes: usize) -> Self {
+        self.options.write_buffer_bytes = bytes;
+        self
+    }
+
+    /// How many bytes of [`Durability::Buffered`] commits gather before they are written, up to
+    /// 64 MiB. The default is 64 KiB.
+    pub fn wal_buffer_size(mut self, bytes: usize) -> Self {
+        self.options.wal_buffer_bytes = bytes;
+        self
+    }
+
+    /// The size of the tables that compaction writes, from 256 bytes to 2 GiB. The default is the
+    /// write buffer's.
+    pub fn table_size(mut self, bytes: usize) -> Self {
+        self.options.table_bytes = Some(bytes);
+        self
+    }
+
+    /// The size of a table's data blocks, from 64 bytes to 1 MiB. The default is 4 KiB. Smaller
+    /// blocks make point reads quicker and the index larger.
+    pub fn block_size(mut self, bytes: usize) -> Self {
+        self.options.block_bytes = bytes;
+        self
+    }
+
+    /// How many tables are kept open between reads. The default is 128.
+    pub fn max_open_files(mut self, count: usize) -> Self {
+        self.options.max_open_files = count;
+        self
+    }
+
+    /// How many threads flush, compact and prepare logs, up to 64. The default is 3. With 0, the
+    /// thread whose commit fills the memtable does that work.
+    pub fn background_threads(mut self, count: usize) -> Self {
+        self.options.background_threads = count;
+        self
+    }
+
+    /// What a commit survives, unless its batch says otherwise. The default is [`Durability::Os`].
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.options.durability = durability;
+        self
+    }
+
+    /// The algorithms that seal new files. By default a store keeps the suite that it has, and a
+    /// new one gets [`Suite::Aes256Gcm`].
+    pub fn suite(mut self, suite: Suite) -> Self {
+        self.options.suite = Some(suite);
+        self
+    }
+
+    /// Where the block cache lives. The default is the heap.
+    pub fn host_memory(mut self, memory: impl HostMemory) -> Self {
+        self.host_memory = Arc::new(memory);
+        self
+    }
+
+    /// Refuses, with `Rollback`, a store that lacks any commit made before `heartbeat`.
+    pub fn expect_heartbeat(mut self, heartbeat: Heartbeat) -> Self {
+        self.expected = Some(heartbeat);
+        self
+    }
+
+    /// Opens the store without writing anything. Several readers can have it open at once, but not
+    /// beside a writer.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.options.read_only = read_only;
+        self
+    }
+
+    /// Whether a store is created where there is none. The default is `true`.
+    pub fn create_if_missing(mut self, create: bool) -> Self {
+        self.options.create = create;
+        self
+    }
+
+    /// Opens the store in a directory.
+    ///
+    /// # Errors
+    /// As for [`Db::open`], and also `Rollback` against an expected heartbeat, and `InvalidInput`
+    /// for an option that is out of range.
+    #[cfg(unix)]
+    pub fn open(self, path: impl AsRef<std::path::Path>, key: &dyn KeyProvider) -> Result<Db> {
+        use std::io::ErrorKind::{NotADirectory, NotFound};
+
+        use sealstone_platform::{Error, ErrorKind};
+
+        use crate::storage::DirectoryStorage;
+
+        self.options.validate()?;
+        let (path, expects_heartbeat) = (path.as_ref(), self.expected.is_some());
+        let may_create = self.options.create && !self.options.read_only && !expects_heartbeat;
+        let storage =
+            if may_create { DirectoryStorage::create(path) } else { DirectoryStorage::open(path) };
+        let storage = storage.map_err(|cause| {
+            let location = crate::storage::directory::printable(path);
+            match cause.kind() {
+                _ if location.is_empty() => Error::new(
+                    ErrorKind::InvalidInput,
+                    "the store's path is empty; name a directory",
+                ),
+                NotFound | NotADirectory if expects_heartbeat => {
+                    crate::freshness::no_store(&location)
+                }
+                NotFound if !may_create => crate::recovery::not_a_store(&location),
+                NotADirectory => Error::new(
+                    ErrorKind::NotAStore,
+                    format!(
+                        "{location} is not a directory, so it cannot be a store; check the path"
+                    ),
+                ),
+                _ => Error::io(format_args!("open the directory {location}"), &cause),
+            }
+        })?;
+        self.open_storage(storage, key)
+    }
+
+    /// Opens the store in any [`Storage`]. The errors are those of [`Builder::open`].
+    pub fn open_storage(self, storage: impl Storage, key: &dyn KeyProvider) -> Result<Db> {
+        self.options.validate()?;
+        let (memory, expected) = (&*self.host_memory, self.expected.as_ref());
+        let store = Store::open(Box::new(storage), key, self.options, memory, expected)?;
+        Ok(Db { store: Arc::new(store) })
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("options", &self.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,90 @@
+use std::fmt;
+use std::str::FromStr;
+
+use hex::FromHex;
+use sealstone_crypto::Mac;
+use sealstone_platform::{Error, ErrorKind};
+
+use crate::base::sequence::Sequence;
+use crate::keyring::StoreId;
+use crate::manifest::Epoch;
+
+const PREFIX: &str = "sealstone1";
+
+/// Proof of how far a store had come, to be kept where its host cannot roll it back.
+///
+/// It is one line of text and holds no secret. Opening with
+/// [`expect_heartbeat`](crate::Builder::expect_heartbeat) refuses any copy of the store that lacks
+/// a commit made before the heartbeat.
+///
+/// ```
+/// # use sealstone::{Db, ErrorKind, Heartbeat, MemoryStorage, RootKey};
+/// # let key = RootKey::generate()?;
+/// # let db = Db::builder().open_storage(MemoryStorage::new(), &key)?;
+/// db.put("a", "1")?;
+/// let line = db.heartbeat()?.to_string();
+///
+/// let emptied = MemoryStorage::new();
+/// let refused = Db::builder().expect_heartbeat(line.parse()?).open_storage(emptied, &key);
+/// assert_eq!(refused.unwrap_err().kind(), ErrorKind::Rollback);
+/// # Ok::<(), sealstone::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heartbeat {
+    pub(super) store: StoreId,
+    epoch: u64,
+    sequence: u64,
+    mac: Mac,
+}
+
+impl Heartbeat {
+    /// `sequence` must be durable.
+    pub(crate) fn issue(store: StoreId, epoch: &Epoch, Sequence(sequence): Sequence) -> Self {
+        let fields: [&[u8]; 3] = [&store.0, &epoch.number.to_le_bytes(), &sequence.to_le_bytes()];
+        let mac = Mac::new("sealstone 1 heartbeat", &epoch.secret, &fields);
+        Self { store, epoch: epoch.number, sequence, mac }
+    }
+
+    /// The number of the writable open that issued it, from 1.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// How many operations had been committed.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.split(':');
+        fields.next().filter(|prefix| *prefix == PREFIX)?;
+        let heartbeat = Self {
+            store: StoreId(FromHex::from_hex(fields.next()?).ok()?),
+            epoch: fields.next()?.parse().ok()?,
+            sequence: fields.next()?.parse().ok()?,
+            mac: Mac::from_bytes(FromHex::from_hex(fields.next()?).ok()?),
+        };
+        fields.next().is_none().then_some(heartbeat)
+    }
+}
+
+impl fmt::Display for Heartbeat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (store, mac) = (hex::encode(self.store.0), hex::encode(self.mac.as_bytes()));
+        write!(f, "{PREFIX}:{store}:{}:{}:{mac}", self.epoch, self.sequence)
+    }
+}
+
+impl FromStr for Heartbeat {
+    type Err = Error;
+
+    /// Ignores surrounding white space and a byte order mark, as a saved file may have them.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text.trim_start_matches('\u{feff}').trim()).ok_or_else(|| {
+            let message = format!(
+                "this is not a heartbeat; give the whole line, {PREFIX}:STORE:EPOCH:SEQUENCE:MAC"
+            );
+            Error::new(ErrorKind::InvalidInput, message)
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! A root key in a file: 64 hexadecimal digits, or 32 raw bytes.
+
+use std::io;
+use std::path::Path;
+
+use sealstone_crypto::SecretKey;
+use sealstone_platform::{Error, ErrorKind, Result};
+use zeroize::Zeroizing;
+
+use super::RootKey;
+use crate::storage::directory::{printable, read_start, write_private_file};
+
+const MAX_FILE_BYTES: usize = 4096;
+
+impl RootKey {
+    /// Reads a key file: 64 hexadecimal digits, however an editor saved them, or exactly 32 raw
+    /// bytes.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the file holds anything else, and `Io` if it cannot be read.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let shown = printable(path.as_ref());
+        // Sized in advance: growing would leave the key behind in freed memory.
+        let mut contents = Zeroizing::new(Vec::with_capacity(2 * MAX_FILE_BYTES));
+        read_start(path.as_ref(), MAX_FILE_BYTES + 1, &mut contents)
+            .map_err(|cause| Error::io(format_args!("read the key file {shown}"), &cause))?;
+        parse(&contents).map(Self).map_err(|finding| {
+            let message = format!(
+                "the key file {shown} {finding}; give one that holds 64 hexadecimal digits or \
+                 exactly 32 raw bytes"
+            );
+            Error::new(ErrorKind::InvalidInput, message)
+        })
+    }
+
+    /// Writes the key in hexadecimal to a new file that only its owner can read.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the file exists: overwriting a key would lose a store.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let shown = printable(path.as_ref());
+        let mut line = Zeroizing::new([b'\n'; 65]);
+        hex::encode_to_slice(self.0.expose(), &mut line[..64]).expect("32 bytes make 64 digits");
+        write_private_file(path.as_ref(), &*line).map_err(|cause| match cause.kind() {
+            io::ErrorKind::AlreadyExists => Error::new(
+                ErrorKind::InvalidInput,
+                format!("{shown} exists and may be the key to a store; choose another name"),
+            ),
+            _ => Error::io(format_args!("write the key file {shown}"), &cause),
+        })
+    }
+}
+
+fn parse(contents: &[u8]) -> Result<SecretKey, String> {
+    if let Ok(raw) = contents.try_into() {
+        return Ok(SecretKey::from_bytes(raw));
+    }
+    if contents.len() > MAX_FILE_BYTES {
+        return Err(format!("is over {MAX_FILE_BYTES} bytes long"));
+    }
+    let marks: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
+    let text = marks.iter().find_map(|mark| contents.strip_prefix(*mark)).unwrap_or(contents);
+    // In UTF-16, every other byte of a digit is zero.
+    let mut digits = Zeroizing::new(Vec::with_capacity(text.len()));
+    digits.extend(text.iter().filter(|byte| !byte.is_ascii_whitespace() && **byte != 0));
+    let digits = digits.strip_prefix(b"0x").unwrap_or(&digits);
+
+    let mut key = Zeroizing::new([0; 32]);
+    match hex::decode_to_slice(digits, &mut *key) {
+        Ok(()) => Ok(SecretKey::from_bytes(&key)),
+        Err(_) if digits.is_empty() => Err("is empty".into()),
+        Err(_) if digits.iter().all(u8::is_ascii_hexdigit) => {
+            Err(format!("holds {} hexadecimal digits", digits.len()))
+        }
+        Err(_) => Err(format!("holds {} bytes that are not hexadecimal text", contents.len())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_a_key_gives_the_same_key() {
+        let mut key = [0xab; 32];
+        (key[0], key[7], key[31]) = (b' ', 0, b'\n');
+        let digits = hex::encode(key);
+        let utf16 = |unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            format!("\u{feff}{digits}\r\n").encode_utf16().flat_map(unit).collect()
+        };
+        for contents in [
+            key.to_vec(),
+            digits.clone().into(),
+            format!("{digits}\n").into(),
+            format!("{digits}\r\n\r\n").into(),
+            format!("\u{feff}{digits}\r\n").into(),
+            format!(" 0x{}\t", digits.to_uppercase()).into(),
+            format!("{}\n{}\n", &digits[..60], &digits[60..]).into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ] {
+            assert_eq!(parse(&contents).unwrap().expose(), &key);
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused_with_its_cause() {
+        assert_eq!(parse(b"\n").unwrap_err(), "is empty");
+        assert_eq!(parse(&[b'a'; 63]).unwrap_err(), "holds 63 hexadecimal digits");
+        assert_eq!(parse(&[0x99; 33]).unwrap_err(), "holds 33 bytes that are not hexadecimal text");
+        assert_eq!(parse(&[b' '; 4097]).unwrap_err(), "is over 4096 bytes long");
+    }
+}

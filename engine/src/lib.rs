@@ -1,0 +1,75 @@
+//! An embedded LSM key-value engine for machines whose disks, operating system and operators are
+//! not trusted. It encrypts and authenticates every entry, and catches tampering and rollback.
+//!
+//! ```
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path();
+//! use sealstone::{Db, RootKey};
+//!
+//! let key = RootKey::generate()?;
+//! let db = Db::open(path, &key)?;
+//! db.put("fruit/apple", "red")?;
+//! db.batch().put("fruit/lime", "green").delete("fruit/apple").commit()?;
+//! for entry in db.prefix("fruit/") {
+//!     let (key, value) = entry?;
+//!     println!("{key:?} is {value:?}");
+//! }
+//!
+//! // Keep this where the host cannot roll it back; no older copy of the store opens with it.
+//! let heartbeat = db.heartbeat()?;
+//! db.close()?;
+//! let db = Db::builder().expect_heartbeat(heartbeat).open(path, &key)?;
+//! assert_eq!(db.get("fruit/lime")?.unwrap(), "green");
+//! # Ok::<(), sealstone::Error>(())
+//! ```
+
+// Each group imports only from the groups below it.
+mod db;
+
+mod recovery;
+
+mod compaction;
+mod flush;
+mod freshness;
+mod read;
+mod write;
+
+mod merge;
+
+mod version;
+
+mod manifest;
+mod memtable;
+mod options;
+mod table;
+mod wal;
+
+mod cache;
+mod keyring;
+mod log;
+mod storage;
+
+mod base;
+
+pub use bytes::Bytes;
+pub use sealstone_crypto::Suite;
+pub use sealstone_platform::{Error, ErrorKind, KeyProvider, Result, Storage};
+
+pub use crate::base::limits::{MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+pub use crate::db::{Batch, Builder, Db, Iter, KeyRange, Snapshot};
+pub use crate::freshness::Heartbeat;
+pub use crate::keyring::RootKey;
+pub use crate::options::Durability;
+pub use crate::recovery::OpenReport;
+#[cfg(unix)]
+pub use crate::storage::DirectoryStorage;
+pub use crate::storage::MemoryStorage;
+
+/// What it takes to implement a storage, a key provider or host memory of your own.
+pub mod platform {
+    pub use sealstone_crypto::SecretKey;
+    pub use sealstone_platform::{
+        FileInfo, HeapMemory, HostBuffer, HostMemory, KeyProvider, KeySlot, LockMode, LogFile,
+        ReadFile, Storage, StorageLock, TableFile,
+    };
+}

@@ -1,0 +1,15 @@
+//! The hash-chained log that the WAL and the manifest share.
+//!
+//! A record is one or more frames. Each frame is sealed with its own header and the previous
+//! frame's tag as associated data. The header tells how much of the file a completed sync had
+//! covered, which is how damage to durable bytes is told from a torn write.
+
+mod frame;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub(crate) use frame::Link;
+pub(crate) use reader::{LogReader, claims_durable};
+pub(crate) use writer::{LogSync, LogWriter};

@@ -1,0 +1,160 @@
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use sealstone_crypto::Sealer;
+use sealstone_platform::{Error, LogFile, Result};
+use zeroize::Zeroize;
+
+use super::frame::{FRAME_HEADER_BYTES, FrameHeader, Link, MAX_PAYLOAD_BYTES};
+use crate::base::codec::Sink;
+use crate::storage::{FileLabel, FileName, Files};
+
+/// Appends records: fill one through [`Sink`], then call [`LogWriter::end_record`].
+///
+/// After any failure nothing more is written, so no nonce ever sees other bytes.
+pub(crate) struct LogWriter {
+    sealer: Sealer,
+    link: Link,
+    /// Room for a frame header, then the payload so far. It is sealed in place and never
+    /// reallocated, so no key is left behind in freed memory.
+    frame: Vec<u8>,
+    record_bytes: usize,
+    shared: Arc<LogSync>,
+}
+
+/// The part of a log that one other thread at a time may sync while the writer goes on.
+pub(crate) struct LogSync {
+    file: Box<dyn LogFile>,
+    label: FileLabel,
+    written_bytes: AtomicU64,
+    durable_bytes: AtomicU64,
+    write_failure: OnceLock<Error>,
+    /// A retry could succeed although the first attempt's pages were dropped.
+    sync_failure: OnceLock<Error>,
+}
+
+impl LogWriter {
+    /// Creates the file and writes `header`, which `sealer` has already skipped.
+    pub fn create(files: &Files, name: FileName, header: &[u8], sealer: Sealer) -> Result<Self> {
+        debug_assert_eq!(sealer.offset(), header.len() as u64);
+        let (file, label) = (files.create_log(name)?, files.label(name));
+        file.append(header).map_err(|cause| label.io("write", &cause))?;
+        let capacity = FRAME_HEADER_BYTES + MAX_PAYLOAD_BYTES + sealer.suite().trailer_bytes();
+        let mut frame = Vec::with_capacity(capacity);
+        frame.resize(FRAME_HEADER_BYTES, 0);
+        let shared = Arc::new(LogSync {
+            file,
+            label,
+            written_bytes: AtomicU64::new(sealer.offset()),
+            durable_bytes: AtomicU64::new(0),
+            write_failure: OnceLock::new(),
+            sync_failure: OnceLock::new(),
+        });
+        Ok(Self { sealer, link: Link::first(header), frame, record_bytes: 0, shared })
+    }
+
+    pub fn syncer(&self) -> &Arc<LogSync> {
+        &self.shared
+    }
+
+    /// The size of the record that is being filled.
+    #[inline]
+    pub fn record_bytes(&self) -> usize {
+        self.record_bytes
+    }
+
+    /// Where the chain ends, if no record is being filled.
+    pub fn end(&self) -> (u64, Link) {
+        (self.sealer.offset(), self.link)
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        let failure = self.shared.write_failure.get().or(self.shared.sync_failure.get());
+        failure.map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Seals the record and hands it to the storage.
+    #[inline]
+    pub fn end_record(&mut self) -> Result<()> {
+        self.record_bytes = 0;
+        self.emit(true)
+    }
+
+    fn emit(&mut self, ends_record: bool) -> Result<()> {
+        let outcome = self.check().and_then(|()| self.seal_and_write(ends_record));
+        if outcome.is_err() {
+            self.frame.as_mut_slice().zeroize();
+        }
+        self.frame.truncate(FRAME_HEADER_BYTES);
+        outcome.map_err(|error| self.shared.write_failure.get_or_init(|| error).clone())
+    }
+
+    #[inline]
+    fn seal_and_write(&mut self, ends_record: bool) -> Result<()> {
+        let shared = &*self.shared;
+        let trailer_start = self.frame.len();
+        let header = FrameHeader {
+            payload_bytes: trailer_start - FRAME_HEADER_BYTES,
+            ends_record,
+            durable_bytes: shared.durable_bytes.load(Ordering::Acquire),
+        };
+        let header = header.encode(shared.label.name.id, self.sealer.offset());
+        self.frame[..FRAME_HEADER_BYTES].copy_from_slice(&header);
+        self.sealer.skip(FRAME_HEADER_BYTES);
+        let aad = self.link.associated_data(&header);
+        self.sealer.seal_tail(&aad, &mut self.frame, FRAME_HEADER_BYTES)?;
+        self.link = Link::at_start_of(&self.frame[trailer_start..]);
+        shared.file.append(&self.frame).map_err(|cause| shared.label.io("write", &cause))?;
+        shared.written_bytes.store(self.sealer.offset(), Ordering::Release);
+        Ok(())
+    }
+
+    #[cold]
+    fn put_across_frames(&mut self, mut bytes: &[u8]) {
+        while let Some((fits, rest)) = bytes.split_at_checked(self.room()) {
+            self.frame.extend_from_slice(fits);
+            // A failure is kept, and `end_record` reports it.
+            let _ = self.emit(false);
+            bytes = rest;
+        }
+        self.frame.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    fn room(&self) -> usize {
+        FRAME_HEADER_BYTES + MAX_PAYLOAD_BYTES - self.frame.len()
+    }
+}
+
+impl Sink for LogWriter {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.record_bytes += bytes.len();
+        if bytes.len() <= self.room() {
+            self.frame.extend_from_slice(bytes);
+        } else {
+            self.put_across_frames(bytes);
+        }
+    }
+}
+
+impl LogSync {
+    /// Makes every frame that was written before the call durable.
+    pub fn sync(&self) -> Result<()> {
+        if let Some(error) = self.sync_failure.get() {
+            return Err(error.clone());
+        }
+        let written = self.written_bytes.load(Ordering::Acquire);
+        if let Err(cause) = self.file.sync() {
+            return Err(self.sync_failure.get_or_init(|| self.label.io("sync", &cause)).clone());
+        }
+        self.durable_bytes.store(written, Ordering::Release);
+        Ok(())
+    }
+
+    /// The end of the last frame that was written whole.
+    pub fn written_bytes(&self) -> u64 {
+        self.written_bytes.load(Ordering::Acquire)
+    }
+}

@@ -1,0 +1,68 @@
+use std::collections::VecDeque;
+
+use sealstone_crypto::SecretKey;
+use sealstone_platform::Result;
+
+use crate::base::codec::{Decoder, Parsed, Sink, ensure};
+use crate::base::sequence::Sequence;
+
+/// How many epochs a store remembers.
+pub(crate) const MAX_EPOCHS: usize = 4096;
+
+/// The time from one writable open to the next. A fork of the store gets other secrets.
+#[derive(Clone)]
+pub(crate) struct Epoch {
+    pub number: u64,
+    pub secret: SecretKey,
+    /// The last sequence before this epoch, and so where the one before it ended.
+    pub began_after: Sequence,
+}
+
+impl Epoch {
+    pub(super) fn encode(&self, out: &mut impl Sink) {
+        out.put_varint(self.number);
+        out.put_varint(self.began_after.0);
+        out.put(self.secret.expose());
+    }
+
+    pub(super) fn decode(input: &mut Decoder) -> Parsed<Self> {
+        let (number, began_after) = (input.varint()?, Sequence::decode(input)?);
+        ensure(number < u64::MAX, "an epoch is out of range")?;
+        Ok(Self { number, began_after, secret: SecretKey::from_bytes(input.array()?) })
+    }
+}
+
+/// The most recent epochs, oldest first and numbered consecutively.
+#[derive(Clone, Default)]
+pub(crate) struct Lineage(VecDeque<Epoch>);
+
+impl Lineage {
+    pub fn epochs(&self) -> impl Iterator<Item = &Epoch> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, number: u64) -> Option<&Epoch> {
+        self.0.get(usize::try_from(number.checked_sub(self.0.front()?.number)?).ok()?)
+    }
+
+    pub fn current(&self) -> Option<&Epoch> {
+        self.0.back()
+    }
+
+    /// An epoch that can follow the current one.
+    pub fn successor(&self, began_after: Sequence) -> Result<Epoch> {
+        let number = self.current().map_or(1, |epoch| epoch.number + 1);
+        Ok(Epoch { number, secret: SecretKey::generate()?, began_after })
+    }
+
+    pub(super) fn push(&mut self, epoch: Epoch) -> Parsed<()> {
+        let follows =
+            |last: &Epoch| last.number + 1 == epoch.number && last.began_after <= epoch.began_after;
+        ensure(self.current().is_none_or(follows), "epochs are out of order")?;
+        if self.0.len() == MAX_EPOCHS {
+            self.0.pop_front();
+        }
+        self.0.push_back(epoch);
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+//! The manifest: a log of edits to the list of live files, which holds all their keys.
+//!
+//! Its first record is a snapshot. Every record is synced and then confirmed by an empty one, so
+//! that damage to an edit that was acted on can never pass for a torn write.
+
+mod edit;
+
+mod lineage;
+mod preamble;
+mod reader;
+mod state;
+mod writer;
+
+pub(crate) use edit::Change;
+pub(crate) use lineage::{Epoch, Lineage, MAX_EPOCHS};
+pub(crate) use reader::{LoadedManifest, Seal, load};
+pub(crate) use state::{LEVELS, State};
+pub(crate) use writer::Manifest;

@@ -1,0 +1,110 @@
+use sealstone_crypto::{Opener, Suite};
+use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
+
+use super::preamble::{MAX_PREAMBLE_BYTES, Preamble};
+use super::{Change, State};
+use crate::base::codec::{Decoder, Parsed};
+use crate::keyring::{FileHeader, HEADER_BYTES, HeaderFault, StoreId, StoreKey};
+use crate::log::{Link, LogReader, claims_durable};
+use crate::storage::{FileName, Files, InputFile};
+
+pub(crate) struct LoadedManifest {
+    pub key: StoreKey,
+    pub suite: Suite,
+    pub state: State,
+    pub torn_bytes: u64,
+    pub seal: Seal,
+}
+
+/// Identifies a manifest's verified content, so that it can be checked again later.
+#[derive(Clone)]
+pub(crate) struct Seal {
+    pub(super) header: FileHeader,
+    pub(super) preamble: Vec<u8>,
+    pub(super) end: (u64, Link),
+}
+
+/// Reads a manifest. `None` means that it was never finished, and so never acted on.
+pub(crate) fn load(
+    files: &Files,
+    name: FileName,
+    provider: &dyn KeyProvider,
+) -> Result<Option<LoadedManifest>> {
+    let file = files.open(name)?;
+    let size = file.size()?;
+    let mut start = vec![0; size.min(MAX_PREAMBLE_BYTES as u64) as usize];
+    file.read(0, &mut start)?;
+
+    let header = match FileHeader::decode(&start) {
+        Err(HeaderFault::Unsupported(version)) => return Err(unsupported(&file, version)),
+        Ok(header) if header.name != name => return Err(file.label.tampered("it was renamed")),
+        header => header.ok(),
+    };
+    // The snapshot's frames come before any sync. Any frame that tells of one confirms it.
+    if !claims_durable(&file, size, 0, HEADER_BYTES as u64)? {
+        return Ok(None);
+    }
+    let header = header.ok_or_else(|| file.label.tampered("its header is damaged"))?;
+    let preamble = Preamble::decode(&start).map_err(|fault| file.label.malformed(fault))?;
+    let key = preamble.slots.unlock(header.store, provider)?.ok_or_else(|| wrong_key(files))?;
+
+    let opener = Opener::new(&key.secret, header.suite, &header.encode(), &preamble.salt);
+    let mut log = LogReader::new(&file, size, preamble.bytes, opener)?;
+    let mut state = State::default();
+    while let Some(record) = log.next_record()? {
+        apply_record(&mut state, record, key.store).map_err(|fault| file.label.malformed(fault))?;
+    }
+    if state.lineage.current().is_none() {
+        return Err(file.label.tampered("its first record is missing"));
+    }
+    let seal = Seal { header, preamble: preamble.bytes.to_vec(), end: log.end() };
+    Ok(Some(LoadedManifest { key, suite: header.suite, state, torn_bytes: log.torn_bytes(), seal }))
+}
+
+fn apply_record(state: &mut State, record: &[u8], store: StoreId) -> Parsed<()> {
+    let mut input = Decoder::new(record);
+    while !input.is_empty() {
+        state.apply(Change::decode(&mut input, store)?)?;
+    }
+    Ok(())
+}
+
+impl Seal {
+    pub fn name(&self) -> FileName {
+        self.header.name
+    }
+
+    /// Checks that the file still begins with the content that was sealed.
+    pub fn verify(&self, files: &Files, key: &StoreKey) -> Result<()> {
+        let file = files.open(self.name())?;
+        let mut found = vec![0; self.preamble.len()];
+        file.read(0, &mut found)?;
+        if found != self.preamble {
+            return Err(file.label.tampered("its header has changed"));
+        }
+        let salt = Preamble::decode(&self.preamble).map_err(|e| file.label.malformed(e))?.salt;
+        let opener = Opener::new(&key.secret, self.header.suite, &self.header.encode(), &salt);
+        let mut log = LogReader::new(&file, self.end.0, &self.preamble, opener)?;
+        while log.next_record()?.is_some() {}
+        if log.end() != self.end {
+            return Err(file.label.tampered("its records have changed"));
+        }
+        Ok(())
+    }
+}
+
+fn unsupported(file: &InputFile, version: u16) -> Error {
+    let message = format!(
+        "{} is in format version {version}, which this build cannot read; upgrade Sealstone",
+        file.label
+    );
+    Error::new(ErrorKind::UnsupportedVersion, message)
+}
+
+fn wrong_key(files: &Files) -> Error {
+    let message = format!(
+        "the key opens no key slot of the store in {}; use the key that the store was made with",
+        files.location()
+    );
+    Error::new(ErrorKind::WrongKey, message)
+}

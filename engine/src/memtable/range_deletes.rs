@@ -1,0 +1,64 @@
+//! A memtable's range tombstones, in commit order.
+//!
+//! A reader sees some prefix of them. As in a Fenwick tree, tombstone number `n` (from 1) also
+//! holds the last `lowest_bit(n)` tombstones flattened, so any prefix is a logarithmic number of
+//! sorted layers, however the ranges overlap.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::base::fences::search;
+use crate::base::sequence::Sequence;
+use crate::base::tombstones::{Layer, Tombstone};
+
+#[derive(Default)]
+pub(super) struct RangeDeletes {
+    nodes: boxcar::Vec<(Tombstone, Layer)>,
+    count: AtomicUsize,
+}
+
+fn lowest_bit(number: usize) -> usize {
+    number & number.wrapping_neg()
+}
+
+impl RangeDeletes {
+    /// Only the memtable's writer calls this. Returns the memory that it took.
+    pub fn push(&self, tombstone: Tombstone) -> usize {
+        let number = self.count.load(Ordering::Relaxed) + 1;
+        let mut fragments = vec![tombstone.clone()];
+        for layer in self.layers(number - 1).take(number.trailing_zeros() as usize) {
+            fragments.extend_from_slice(layer.fragments());
+        }
+        let layer = Layer::flatten(fragments);
+        // Layers share their keys with the tombstones.
+        let memory_bytes = size_of::<(Tombstone, Layer)>()
+            + size_of_val(layer.fragments())
+            + tombstone.span.key_bytes();
+        self.nodes.push((tombstone, layer));
+        self.count.store(number, Ordering::Release);
+        memory_bytes
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.count.load(Ordering::Acquire) == 0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Tombstone> {
+        self.nodes.iter().map(|(_, (tombstone, _))| tombstone)
+    }
+
+    #[inline]
+    pub fn covering(&self, key: &[u8], sequence: Sequence) -> Option<Tombstone> {
+        let count = self.count.load(Ordering::Acquire);
+        let visible = search(0, count, |index| self.nodes[index].0.sequence <= sequence);
+        self.layers(visible).find_map(|layer| layer.covering(key)).cloned()
+    }
+
+    /// The layers that hold the first `count` tombstones, newest first.
+    #[inline]
+    fn layers(&self, count: usize) -> impl Iterator<Item = &Layer> {
+        std::iter::successors(Some(count), |number| Some(number - lowest_bit(*number)))
+            .take_while(|number| *number > 0)
+            .map(|number| &self.nodes[number - 1].1)
+    }
+}

@@ -1,0 +1,87 @@
+use std::ops::RangeInclusive;
+
+use sealstone_crypto::Suite;
+use sealstone_platform::{Error, ErrorKind, Result};
+
+use crate::table::MAX_BLOCK_BYTES;
+
+/// What a commit survives once it has returned. A crash always leaves a prefix of the commits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Durability {
+    /// Nothing yet: commits gather in trusted memory and are sealed together, so a crash of the
+    /// process can lose the last [`wal_buffer_size`](crate::Builder::wal_buffer_size) bytes.
+    Buffered,
+    /// A crash of the process, but not a power cut.
+    #[default]
+    Os,
+    /// A power cut. Nobody can read the commit before that is so.
+    Disk,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub cache_bytes: usize,
+    pub index_cache_bytes: Option<usize>,
+    pub write_buffer_bytes: usize,
+    pub wal_buffer_bytes: usize,
+    pub table_bytes: Option<usize>,
+    pub block_bytes: usize,
+    pub max_open_files: usize,
+    pub background_threads: usize,
+    pub durability: Durability,
+    pub suite: Option<Suite>,
+    pub read_only: bool,
+    pub create: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            cache_bytes: 64 << 20,
+            index_cache_bytes: None,
+            write_buffer_bytes: 64 << 20,
+            wal_buffer_bytes: 64 << 10,
+            table_bytes: None,
+            block_bytes: 4 << 10,
+            max_open_files: 128,
+            background_threads: 3,
+            durability: Durability::default(),
+            suite: None,
+            read_only: false,
+            create: true,
+        }
+    }
+}
+
+impl Options {
+    /// The index gets most of the cache: a miss there costs a read, a decryption and a parse, while
+    /// a missed block is usually still in the operating system's cache.
+    pub fn index_cache_bytes(&self) -> usize {
+        self.index_cache_bytes.unwrap_or(self.cache_bytes / 4 * 3)
+    }
+
+    pub fn table_bytes(&self) -> u64 {
+        self.table_bytes.unwrap_or(self.write_buffer_bytes) as u64
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        check("cache_size", self.cache_bytes, 0..=1 << 40)?;
+        check("index_cache_size", self.index_cache_bytes(), 0..=self.cache_bytes as u64)?;
+        check("write_buffer_size", self.write_buffer_bytes, 1 << 10..=2 << 30)?;
+        check("wal_buffer_size", self.wal_buffer_bytes, 0..=64 << 20)?;
+        check("table_size", self.table_bytes() as usize, 256..=2 << 30)?;
+        check("block_size", self.block_bytes, 64..=MAX_BLOCK_BYTES as u64)?;
+        check("max_open_files", self.max_open_files, 1..=u64::MAX)?;
+        check("background_threads", self.background_threads, 0..=64)
+    }
+}
+
+fn check(option: &str, value: usize, allowed: RangeInclusive<u64>) -> Result<()> {
+    if allowed.contains(&(value as u64)) {
+        return Ok(());
+    }
+    let (least, most) = allowed.into_inner();
+    let message = format!("the option {option} is {value}; set it between {least} and {most}");
+    Err(Error::new(ErrorKind::InvalidInput, message))
+}

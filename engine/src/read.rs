@@ -1,0 +1,118 @@
+//! Scans. A point read needs no state, and is a method of the view.
+
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use sealstone_platform::Result;
+
+use crate::base::cursor::Walk;
+use crate::base::sequence::Sequence;
+use crate::base::span::{Edge, Span};
+use crate::merge::Merger;
+use crate::version::View;
+
+/// Results are cut from buffers of this size, so keeping one pins little memory.
+const OUTPUT_BYTES: usize = 4 << 10;
+
+/// The live entries of a span as of one sequence, from both ends until they meet.
+pub(crate) struct Scan {
+    view: Arc<View>,
+    sequence: Sequence,
+    span: Span,
+    has_range_tombstones: bool,
+    /// The front and the back, each started when it is first asked for.
+    ends: [Option<End>; 2],
+    output: BytesMut,
+}
+
+struct End {
+    merger: Merger,
+    exit: Edge,
+    /// The key that was last yielded or found dead. The merger may still be on it.
+    passed: Vec<u8>,
+}
+
+impl Scan {
+    /// `span` must not be empty.
+    pub fn new(view: Arc<View>, sequence: Sequence, span: Span) -> Self {
+        let has_range_tombstones = view.has_range_tombstones();
+        Self {
+            view,
+            sequence,
+            span,
+            has_range_tombstones,
+            ends: [None, None],
+            output: BytesMut::new(),
+        }
+    }
+
+    /// After `None` or an error, the scan must not be used again from either end.
+    #[inline]
+    pub fn next(&mut self, backward: bool) -> Result<Option<(Bytes, Bytes)>> {
+        let [front, back] = &mut self.ends;
+        let (walk, end, other) = match backward {
+            false => (Walk::Forward(self.sequence), front, &*back),
+            true => (Walk::Backward(self.sequence), back, &*front),
+        };
+        let end = match end {
+            Some(end) => end.leave_passed_key().map(|()| end)?,
+            None => end.insert(End::new(&self.view, &self.span, walk)?),
+        };
+        while let Some(entry) = end.merger.entry() {
+            let has_met = other.as_ref().is_some_and(|other| match backward {
+                false => *entry.key >= *other.passed,
+                true => *entry.key <= *other.passed,
+            });
+            if has_met || !walk.meets_before(entry.key, &end.exit) {
+                break;
+            }
+            entry.key.clone_into(&mut end.passed);
+            let mut is_live = !entry.is_delete;
+            let source = end.merger.source();
+            if self.has_range_tombstones
+                && let Some((holder, tombstone)) =
+                    self.view.covering(entry.key, self.sequence, source)?
+                && tombstone.sequence > entry.sequence
+            {
+                // All that older sources hold under the tombstone is dead too.
+                end.merger.skip(holder + 1, &tombstone.span.exit(walk))?;
+                is_live = false;
+            }
+            if is_live {
+                let (key, value) = end.merger.open()?;
+                return Ok(Some(copy_out(&mut self.output, key, value)));
+            }
+            end.leave_passed_key()?;
+        }
+        Ok(None)
+    }
+}
+
+impl End {
+    fn new(view: &View, span: &Span, walk: Walk) -> Result<Self> {
+        let merger = Merger::new(view.sources(span, walk), walk, &span.entrance(walk))?;
+        Ok(Self { merger, exit: span.exit(walk), passed: Vec::new() })
+    }
+
+    #[inline]
+    fn leave_passed_key(&mut self) -> Result<()> {
+        while self.merger.entry().is_some_and(|entry| *entry.key == *self.passed) {
+            self.merger.advance()?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn copy_out(output: &mut BytesMut, key: &[u8], value: &[u8]) -> (Bytes, Bytes) {
+    let bytes = key.len() + value.len();
+    if bytes > OUTPUT_BYTES {
+        return (Bytes::copy_from_slice(key), Bytes::copy_from_slice(value));
+    }
+    if !output.try_reclaim(bytes) {
+        *output = BytesMut::with_capacity(OUTPUT_BYTES);
+    }
+    output.extend_from_slice(key);
+    output.extend_from_slice(value);
+    (output.split_to(key.len()).freeze(), output.split().freeze())
+}

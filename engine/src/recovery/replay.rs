@@ -1,0 +1,35 @@
+use sealstone_platform::Result;
+
+use crate::base::operation::Operation;
+use crate::base::sequence::Sequence;
+use crate::manifest::State;
+use crate::storage::{FileName, Files};
+use crate::wal;
+
+pub(crate) struct Replayed {
+    pub last_sequence: Sequence,
+    pub torn_bytes: u64,
+}
+
+/// Passes every commit after the flushed ones to `apply`, in order and without a gap.
+pub(crate) fn replay_wals(
+    files: &Files,
+    state: &State,
+    mut apply: impl FnMut(Sequence, Operation) -> Result<()>,
+) -> Result<Replayed> {
+    let mut replayed = Replayed { last_sequence: state.flushed, torn_bytes: 0 };
+    let mut torn_wal: Option<FileName> = None;
+    for key in state.wals.values() {
+        if let Some(torn) = torn_wal
+            && wal::holds_record(files, key.name())?
+        {
+            return Err(files
+                .label(torn)
+                .tampered("its end is damaged, though it was synced before the next WAL began"));
+        }
+        let torn_bytes = wal::replay(files, key, &mut replayed.last_sequence, &mut apply)?;
+        replayed.torn_bytes += torn_bytes;
+        torn_wal = torn_wal.or((torn_bytes > 0).then(|| key.name()));
+    }
+    Ok(replayed)
+}

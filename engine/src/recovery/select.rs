@@ -1,0 +1,79 @@
+//! Decides which manifest describes the store, or that there is no store yet.
+
+use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
+
+use super::OpenReport;
+use crate::manifest::{self, LoadedManifest};
+use crate::options::Options;
+use crate::storage::{FileId, FileKind, FileName, Files, Listing};
+use crate::{freshness, wal};
+
+/// The newest finished manifest. Any error in it is final: there is no falling back.
+pub(super) fn newest_manifest(
+    files: &Files,
+    listing: &Listing,
+    provider: &dyn KeyProvider,
+    report: &mut OpenReport,
+) -> Result<Option<LoadedManifest>> {
+    for name in listing.of_kind(FileKind::Manifest).rev() {
+        let loaded = manifest::load(files, name, provider)?;
+        // A WAL is written only once a confirmed edit names it.
+        let newest_known = loaded.as_ref().map_or(name.id, |loaded| loaded.state.newest_wal);
+        if let Some(wal) = written_wal_after(files, listing, newest_known)? {
+            let finding =
+                format_args!("it is cut short or out of date, for it does not name {wal}");
+            return Err(files.label(name).tampered(finding));
+        }
+        if let Some(loaded) = loaded {
+            report.torn_manifest_bytes = loaded.torn_bytes;
+            return Ok(Some(loaded));
+        }
+        report.unfinished_manifests += 1;
+    }
+    Ok(None)
+}
+
+/// Given that no manifest is finished, checks that a store may be created.
+pub(super) fn check_creation(
+    files: &Files,
+    listing: &Listing,
+    options: &Options,
+    expects_heartbeat: bool,
+) -> Result<()> {
+    let location = files.location();
+    let table = listing.of_kind(FileKind::Table).next();
+    if let Some(data) = written_wal_after(files, listing, FileId::default())?.or(table) {
+        return Err(files
+            .label(data)
+            .tampered("the manifest that describes it is missing or cut short"));
+    }
+    if expects_heartbeat {
+        return Err(freshness::no_store(location));
+    }
+    if let Some(name) = &listing.foreign {
+        let message = format!(
+            "{location} is not a Sealstone store: it holds other files, such as {name:?}; check \
+             the path, or choose an empty directory for a new store"
+        );
+        return Err(Error::new(ErrorKind::NotAStore, message));
+    }
+    if options.read_only || !options.create {
+        return Err(not_a_store(location));
+    }
+    Ok(())
+}
+
+pub(crate) fn not_a_store(location: &str) -> Error {
+    let message =
+        format!("there is no store in {location}; check the path, or create the store first");
+    Error::new(ErrorKind::NotAStore, message)
+}
+
+fn written_wal_after(files: &Files, listing: &Listing, id: FileId) -> Result<Option<FileName>> {
+    for name in listing.of_kind(FileKind::Wal).rev().take_while(|name| name.id > id) {
+        if wal::holds_record(files, name)? {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
+}

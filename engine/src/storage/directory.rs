@@ -1,0 +1,188 @@
+//! Storage in a directory. This is the only module that uses the file system.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sealstone_platform::{FileInfo, LockMode, LogFile, ReadFile, Storage, StorageLock, TableFile};
+
+/// A [`Storage`] in a directory of the local file system. Only its owner can read what it creates.
+#[derive(Clone, Debug)]
+pub struct DirectoryStorage {
+    /// Absolute, so that changing the working directory does not move the store.
+    path: PathBuf,
+    shown_as: String,
+    directory: Arc<File>,
+}
+
+impl DirectoryStorage {
+    /// Uses a directory that exists.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        Ok(Self {
+            directory: Arc::new(open_directory(path)?),
+            path: std::path::absolute(path)?,
+            shown_as: printable(path),
+        })
+    }
+
+    /// Uses a directory, creating it and its parents if need be.
+    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
+        create_directory(&std::path::absolute(&path)?)?;
+        Self::open(path)
+    }
+
+    fn create_file(&self, name: &str) -> io::Result<NewFile> {
+        Ok(NewFile {
+            file: create_private(&self.path.join(name))?,
+            directory: self.directory.clone(),
+            name_is_durable: AtomicBool::new(false),
+        })
+    }
+}
+
+impl Storage for DirectoryStorage {
+    fn location(&self) -> String {
+        self.shown_as.clone()
+    }
+
+    fn create_table(&self, name: &str) -> io::Result<Box<dyn TableFile>> {
+        Ok(Box::new(self.create_file(name)?))
+    }
+
+    fn create_log(&self, name: &str) -> io::Result<Box<dyn LogFile>> {
+        Ok(Box::new(self.create_file(name)?))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn ReadFile>> {
+        // Without O_NONBLOCK, a pipe in a file's place would hang the caller.
+        let path = self.path.join(name);
+        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        if !file.metadata()?.is_file() {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok(Box::new(OpenFile(file)))
+    }
+
+    fn list(&self) -> io::Result<Vec<FileInfo>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            // Someone else's broken link or vanished file is no reason to fail.
+            match fs::metadata(entry.path()).or_else(|_| entry.metadata()) {
+                Ok(metadata) => files.push(FileInfo { name, size: metadata.len() }),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                Err(cause) => return Err(cause),
+            }
+        }
+        Ok(files)
+    }
+
+    fn delete(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    /// Locks the directory itself, which needs neither a lock file nor write permission.
+    fn lock(&self, mode: LockMode) -> io::Result<StorageLock> {
+        let directory = open_directory(&self.path)?;
+        match mode {
+            LockMode::Shared => directory.try_lock_shared()?,
+            LockMode::Exclusive => directory.try_lock()?,
+        }
+        Ok(Box::new(DirectoryLock(directory)))
+    }
+}
+
+struct DirectoryLock(File);
+
+impl Drop for DirectoryLock {
+    /// Closing alone would leave the lock with any child that is between fork and exec.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+struct NewFile {
+    file: File,
+    directory: Arc<File>,
+    name_is_durable: AtomicBool,
+}
+
+impl LogFile for NewFile {
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        (&self.file).write_all(bytes)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()?;
+        if !self.name_is_durable.load(Ordering::Acquire) {
+            self.directory.sync_all()?;
+            self.name_is_durable.store(true, Ordering::Release);
+        }
+        Ok(())
+    }
+}
+
+impl TableFile for NewFile {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all(bytes)
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        self.sync()
+    }
+}
+
+struct OpenFile(File);
+
+impl ReadFile for OpenFile {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.0.read_exact_at(buffer, offset)
+    }
+}
+
+fn open_directory(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(path)
+}
+
+/// `path` is absolute. Each new directory is made durable in its parent.
+fn create_directory(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
+    create_directory(parent)?;
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
+        _ => open_directory(parent)?.sync_all(),
+    }
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// Durably writes a new file that only its owner can read, or leaves none behind.
+pub(crate) fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let mut file = create_private(&path)?;
+    let written = file.write_all(contents).and_then(|()| file.sync_all());
+    let written = written.and_then(|()| open_directory(path.parent().unwrap_or(&path))?.sync_all());
+    written.inspect_err(|_| drop(fs::remove_file(&path)))
+}
+
+/// Appends at most `limit` bytes of a file or pipe to `contents`.
+pub(crate) fn read_start(path: &Path, limit: usize, contents: &mut Vec<u8>) -> io::Result<()> {
+    File::open(path)?.take(limit as u64).read_to_end(contents).map(drop)
+}
+
+/// A path with its control characters escaped, so that it is safe to show on a terminal.
+pub(crate) fn printable(path: &Path) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    path.to_string_lossy().chars().map(escape).collect()
+}

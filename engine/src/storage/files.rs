@@ -1,0 +1,203 @@
+//! A [`Storage`] as the engine uses it: with typed names, and errors that say which file failed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fmt, io};
+
+use sealstone_platform::{
+    Error, ErrorKind, LockMode, LogFile, ReadFile, Result, Storage, StorageLock, TableFile,
+};
+
+use super::{FileKind, FileName};
+use crate::base::codec::Malformed;
+
+pub(crate) struct Files {
+    storage: Box<dyn Storage>,
+    location: Arc<str>,
+    /// Once set, the files may belong to another opener and are not touched again.
+    released: AtomicBool,
+}
+
+/// What a storage held at one moment.
+#[derive(Default)]
+pub(crate) struct Listing {
+    /// Store files and their sizes, oldest first.
+    pub sizes: BTreeMap<FileName, u64>,
+    /// A name that is neither ours nor one that systems leave in empty directories.
+    pub foreign: Option<String>,
+}
+
+impl Listing {
+    pub fn of_kind(&self, kind: FileKind) -> impl DoubleEndedIterator<Item = FileName> {
+        self.sizes.keys().copied().filter(move |name| name.kind == kind)
+    }
+}
+
+impl Files {
+    pub fn new(storage: Box<dyn Storage>) -> Arc<Self> {
+        let location = storage.location().into();
+        Arc::new(Self { storage, location, released: AtomicBool::new(false) })
+    }
+
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    pub fn label(&self, name: FileName) -> FileLabel {
+        FileLabel { location: self.location.clone(), name }
+    }
+
+    pub fn lock(&self, mode: LockMode) -> Result<StorageLock> {
+        self.storage.lock(mode).map_err(|cause| match cause.kind() {
+            io::ErrorKind::WouldBlock => Error::new(
+                ErrorKind::Locked,
+                format!("the store in {} is open elsewhere; close it there first", self.location),
+            ),
+            _ => Error::io(format_args!("lock {}", self.location), &cause),
+        })
+    }
+
+    pub fn list(&self) -> Result<Listing> {
+        let entries = self.storage.list();
+        let entries = entries.map_err(|e| Error::io(format_args!("list {}", self.location), &e))?;
+        let mut listing = Listing::default();
+        for entry in entries {
+            if let Some(name) = FileName::parse(&entry.name) {
+                listing.sizes.insert(name, entry.size);
+            } else if !is_clutter(&entry.name) {
+                listing.foreign = Some(entry.name);
+            }
+        }
+        Ok(listing)
+    }
+
+    pub fn create_table(&self, name: FileName) -> Result<Box<dyn TableFile>> {
+        self.storage.create_table(&name.to_string()).map_err(|e| self.label(name).io("create", &e))
+    }
+
+    pub fn create_log(&self, name: FileName) -> Result<Box<dyn LogFile>> {
+        self.storage.create_log(&name.to_string()).map_err(|e| self.label(name).io("create", &e))
+    }
+
+    /// Opens a file that the store needs, so its absence is tampering.
+    pub fn open(&self, name: FileName) -> Result<InputFile> {
+        let label = self.label(name);
+        match self.storage.open(&name.to_string()) {
+            _ if self.is_released() => Err(closed(&self.location)),
+            Ok(file) => Ok(InputFile { file, label }),
+            Err(cause) => Err(label.read_failure(&cause)),
+        }
+    }
+
+    /// Returns whether the file was deleted. One that stays is an orphan for the next open.
+    pub fn delete(&self, name: FileName) -> bool {
+        !self.is_released() && self.storage.delete(&name.to_string()).is_ok()
+    }
+
+    pub fn release(&self) {
+        self.released.store(true, Ordering::SeqCst);
+    }
+
+    #[inline]
+    pub fn is_released(&self) -> bool {
+        self.released.load(Ordering::SeqCst)
+    }
+}
+
+fn is_clutter(name: &str) -> bool {
+    name.starts_with('.') || ["lost+found", "Thumbs.db", "desktop.ini"].contains(&name)
+}
+
+pub(crate) fn closed(location: &str) -> Error {
+    Error::new(ErrorKind::Closed, format!("the store in {location} is closed; open it again"))
+}
+
+/// Names a file in errors.
+#[derive(Clone)]
+pub(crate) struct FileLabel {
+    location: Arc<str>,
+    pub name: FileName,
+}
+
+impl FileLabel {
+    #[cold]
+    pub fn tampered(&self, finding: impl fmt::Display) -> Error {
+        let message = format!(
+            "{self} was tampered with or damaged: {finding}; restore the store from a trusted copy"
+        );
+        Error::new(ErrorKind::Tampered, message)
+    }
+
+    #[cold]
+    pub fn malformed(&self, Malformed(finding): Malformed) -> Error {
+        self.tampered(finding)
+    }
+
+    #[cold]
+    pub fn missing(&self) -> Error {
+        self.tampered("it is missing")
+    }
+
+    #[cold]
+    pub fn io(&self, verb: &str, cause: &io::Error) -> Error {
+        Error::io(format_args!("{verb} {self}"), cause)
+    }
+
+    fn read_failure(&self, cause: &io::Error) -> Error {
+        match cause.kind() {
+            io::ErrorKind::NotFound => self.missing(),
+            io::ErrorKind::UnexpectedEof => self.tampered("it ends too early"),
+            _ => self.io("read", cause),
+        }
+    }
+}
+
+impl fmt::Display for FileLabel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.location.trim_end_matches('/'), self.name)
+    }
+}
+
+/// An open file, whose bytes are the host's word until they are verified.
+pub(crate) struct InputFile {
+    file: Box<dyn ReadFile>,
+    pub label: FileLabel,
+}
+
+impl InputFile {
+    pub fn size(&self) -> Result<u64> {
+        self.file.size().map_err(|cause| self.label.read_failure(&cause))
+    }
+
+    #[inline]
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.file.read_exact_at(buffer, offset).map_err(|cause| self.label.read_failure(&cause))
+    }
+}
+
+/// Keeps a file in place for as long as anyone may read it, and then deletes it if it is obsolete.
+pub(crate) struct LiveFile {
+    files: Arc<Files>,
+    name: FileName,
+    obsolete: AtomicBool,
+}
+
+impl LiveFile {
+    pub fn new(files: &Arc<Files>, name: FileName) -> Self {
+        Self { files: files.clone(), name, obsolete: AtomicBool::new(false) }
+    }
+
+    /// A file is obsolete only while no manifest that could win the next open names it.
+    pub fn set_obsolete(&self, obsolete: bool) {
+        self.obsolete.store(obsolete, Ordering::Relaxed);
+    }
+}
+
+impl Drop for LiveFile {
+    fn drop(&mut self) {
+        if *self.obsolete.get_mut() {
+            self.files.delete(self.name);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+use std::fmt;
+
+use crate::base::codec::{Decoder, Parsed, Sink, ensure};
+
+/// A file's identity within its store. Later files have greater ids.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FileId {
+    /// Orders the writers that an anchor has admitted. It is 0 without an anchor.
+    pub generation: u64,
+    pub number: u64,
+}
+
+impl FileId {
+    /// Leaves room to count on without overflow.
+    pub const LIMIT: u64 = 1 << 62;
+
+    fn is_in_range(self) -> bool {
+        self.generation.max(self.number) < Self::LIMIT
+    }
+
+    pub fn encode(self, out: &mut impl Sink) {
+        out.put(&self.generation.to_le_bytes());
+        out.put(&self.number.to_le_bytes());
+    }
+
+    pub fn decode(input: &mut Decoder) -> Parsed<Self> {
+        let id = Self { generation: input.u64()?, number: input.u64()? };
+        ensure(id.is_in_range(), "a file id is out of range")?;
+        Ok(id)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FileKind {
+    Manifest = 1,
+    Wal = 2,
+    Table = 3,
+}
+
+impl FileKind {
+    pub const ALL: [Self; 3] = [Self::Manifest, Self::Wal, Self::Table];
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Manifest => "manifest",
+            Self::Wal => "wal",
+            Self::Table => "table",
+        }
+    }
+}
+
+/// A name such as `000000-000000000042.table`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FileName {
+    pub id: FileId,
+    pub kind: FileKind,
+}
+
+impl FileName {
+    /// Accepts only the exact spelling that `Display` gives.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (generation, rest) = text.split_once('-')?;
+        let (number, extension) = rest.split_once('.')?;
+        let id = FileId { generation: generation.parse().ok()?, number: number.parse().ok()? };
+        let kind = FileKind::ALL.into_iter().find(|kind| kind.extension() == extension)?;
+        Some(Self { id, kind }).filter(|name| id.is_in_range() && name.to_string() == text)
+    }
+}
+
+impl fmt::Display for FileName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:06}-{:012}.{}", self.id.generation, self.id.number, self.kind.extension())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_spelling_is_a_store_file() {
+        let name = FileName { id: FileId { generation: 0, number: 42 }, kind: FileKind::Table };
+        assert_eq!(FileName::parse("000000-000000000042.table"), Some(name));
+        for foreign in [
+            "0-42.table",
+            "000000-000000000042.table.bak",
+            "+00000-000000000042.wal",
+            "000000-18446744073709551615.wal",
+            "000042.sst",
+            "",
+        ] {
+            assert_eq!(FileName::parse(foreign), None, "{foreign}");
+        }
+    }
+}

@@ -1,0 +1,209 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use sealstone_platform::Result;
+
+use super::Table;
+use super::directory::{Directory, length};
+use super::index::Partition;
+use super::key_block::KeyBlock;
+use super::reader::{Index, WHOLE_BLOCK_BYTES, sized};
+use crate::base::cursor::{Cursor, Entry, Walk};
+use crate::base::span::Edge;
+
+const FIRST_READ_AHEAD_BYTES: u64 = 16 << 10;
+const MAX_READ_AHEAD_BYTES: u64 = 256 << 10;
+
+pub(crate) struct TableCursor {
+    table: Arc<Table>,
+    index: Arc<Index>,
+    walk: Walk,
+    /// `None` before the first seek and at the end.
+    block: Option<OpenBlock>,
+    keys: KeyBlock,
+    position: usize,
+    window: Window,
+    /// Holds a value that is too large for the window.
+    large_value: Vec<u8>,
+}
+
+struct OpenBlock {
+    partition: Arc<Partition>,
+    partition_number: usize,
+    number: usize,
+}
+
+/// A copy of part of the file. Units are opened in place, so each can be opened only once.
+#[derive(Default)]
+struct Window {
+    range: Range<u64>,
+    bytes: Vec<u8>,
+    /// 0 until the first block, which goes through the block cache.
+    read_ahead_bytes: u64,
+}
+
+impl Window {
+    #[inline]
+    fn holds(&self, range: &Range<u64>) -> bool {
+        self.range.start <= range.start && range.end <= self.range.end
+    }
+
+    #[inline]
+    fn get(&mut self, range: &Range<u64>) -> &mut [u8] {
+        &mut self.bytes[(range.start - self.range.start) as usize..][..length(range)]
+    }
+
+    fn fill(&mut self, table: &Table, needed: Range<u64>, walk: Walk) -> Result<()> {
+        let ahead =
+            if walk == Walk::Everything { MAX_READ_AHEAD_BYTES } else { self.read_ahead_bytes };
+        self.read_ahead_bytes = (2 * ahead).clamp(FIRST_READ_AHEAD_BYTES, MAX_READ_AHEAD_BYTES);
+        self.range = if walk.is_backward() {
+            needed.start.min(needed.end.saturating_sub(ahead))..needed.end
+        } else {
+            needed.start..needed.end.max((needed.start + ahead).min(table.meta.root_offset))
+        };
+        let buffer = sized(&mut self.bytes, length(&self.range));
+        match ahead {
+            0 => table.read_cached(self.range.start, buffer),
+            _ => table.read(self.range.start, buffer),
+        }
+    }
+}
+
+impl TableCursor {
+    pub fn new(table: Arc<Table>, walk: Walk) -> Result<Self> {
+        Ok(Self {
+            index: table.index()?.pin(),
+            table,
+            walk,
+            block: None,
+            keys: KeyBlock::default(),
+            position: 0,
+            window: Window::default(),
+            large_value: Vec::new(),
+        })
+    }
+
+    fn partition(&self, number: usize) -> Result<Arc<Partition>> {
+        match &self.block {
+            Some(open) if open.partition_number == number => Ok(open.partition.clone()),
+            _ if self.walk == Walk::Everything => {
+                self.table.load_partition(&self.index, number).map(Arc::new)
+            }
+            _ => Ok(self.table.partition(&self.index, number)?.pin()),
+        }
+    }
+
+    fn load(&mut self, block: OpenBlock) -> Result<()> {
+        let extent = block.partition.blocks.extent(block.number);
+        let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
+        let needed = if is_whole { extent.whole() } else { extent.unit.clone() };
+        if !self.window.holds(&needed) {
+            self.window.fill(&self.table, needed, self.walk)?;
+        }
+        let unit = self.window.get(&extent.unit);
+        self.table
+            .open_key_block(&self.index, &block.partition, block.number, unit, &mut self.keys)
+            .inspect_err(|_| self.table.forget_cached(self.window.range.start))?;
+        if let Walk::Forward(visible) | Walk::Backward(visible) = self.walk {
+            self.keys.keep_visible(visible);
+        }
+        self.block = Some(block);
+        Ok(())
+    }
+
+    /// The block that follows the open one in the walk.
+    fn next_block(&mut self) -> Result<Option<OpenBlock>> {
+        let Some(open) = self.block.take() else { return Ok(None) };
+        if let Some(number) = self.step(open.number, &open.partition.blocks) {
+            return Ok(Some(OpenBlock { number, ..open }));
+        }
+        let Some(partition_number) = self.step(open.partition_number, &self.index.root.partitions)
+        else {
+            return Ok(None);
+        };
+        let partition = self.partition(partition_number)?;
+        let number = if self.walk.is_backward() { partition.blocks.child_count() - 1 } else { 0 };
+        Ok(Some(OpenBlock { partition, partition_number, number }))
+    }
+
+    fn step(&self, child: usize, directory: &Directory) -> Option<usize> {
+        Some(self.stepped(child)).filter(|next| *next < directory.child_count())
+    }
+
+    /// Stepping back from 0 wraps, and so leaves the valid range just as stepping past its end does.
+    #[inline]
+    fn stepped(&self, index: usize) -> usize {
+        if self.walk.is_backward() { index.wrapping_sub(1) } else { index + 1 }
+    }
+
+    /// The first child of `directory` that may hold keys beyond `edge`.
+    fn child_at(&self, directory: &Directory, edge: &Edge) -> Option<usize> {
+        let count = directory.child_count();
+        let rank = edge.key().map_or(count + 1, |key| directory.fences.rank(key));
+        match self.walk.is_backward() {
+            true => rank.min(count).checked_sub(1),
+            false => Some(rank.saturating_sub(1)).filter(|child| *child < count),
+        }
+    }
+
+    /// Moves on through the blocks until the position is on an entry.
+    fn settle(&mut self) -> Result<()> {
+        while self.position >= self.keys.count() {
+            let Some(block) = self.next_block()? else { break };
+            self.load(block)?;
+            self.position =
+                if self.walk.is_backward() { self.stepped(self.keys.count()) } else { 0 };
+        }
+        Ok(())
+    }
+}
+
+impl Cursor for TableCursor {
+    fn seek(&mut self, edge: &Edge) -> Result<()> {
+        let mut target = None;
+        if let Some(partition_number) = self.child_at(&self.index.root.partitions, edge) {
+            let partition = self.partition(partition_number)?;
+            let number = self.child_at(&partition.blocks, edge);
+            target = number.map(|number| OpenBlock { partition, partition_number, number });
+        }
+        let Some(target) = target else {
+            self.block = None;
+            return Ok(());
+        };
+        let place = |block: &OpenBlock| (block.partition_number, block.number);
+        if self.block.as_ref().map(place) != Some(place(&target)) {
+            self.load(target)?;
+        }
+        let rank = edge.key().map_or(self.keys.count(), |key| self.keys.rank(key));
+        self.position = if self.walk.is_backward() { self.stepped(rank) } else { rank };
+        self.settle()
+    }
+
+    #[inline]
+    fn entry(&self) -> Option<Entry<'_>> {
+        self.block.is_some().then(|| self.keys.entry(self.position))
+    }
+
+    #[inline]
+    fn open(&mut self) -> Result<(&[u8], &[u8])> {
+        let (key, range) =
+            (self.keys.entry(self.position).key, self.keys.value_range(self.position));
+        let window_start = self.window.range.start;
+        let unit = if self.window.holds(&range) {
+            self.window.get(&range)
+        } else {
+            let unit = sized(&mut self.large_value, length(&range));
+            self.table.read(range.start, unit)?;
+            unit
+        };
+        let value = self.table.open(&self.index, range.start, key, unit);
+        Ok((key, value.inspect_err(|_| self.table.forget_cached(window_start))?.bytes()))
+    }
+
+    #[inline]
+    fn advance(&mut self) -> Result<()> {
+        self.position = self.stepped(self.position);
+        if self.position < self.keys.count() { Ok(()) } else { self.settle() }
+    }
+}

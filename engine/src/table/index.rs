@@ -1,0 +1,70 @@
+//! The two levels of a table's index, as they are kept in trusted memory.
+
+use std::ops::Range;
+
+use sealstone_crypto::Verified;
+
+use super::TableMeta;
+use super::directory::Directory;
+use super::filter::Filter;
+use crate::base::codec::{Decoder, Parsed, ensure};
+use crate::base::sequence::Sequence;
+use crate::base::span::Span;
+use crate::base::tombstones::{Layer, Tombstone};
+use crate::keyring::HEADER_BYTES;
+
+/// Lists the partitions, and holds the range tombstones.
+pub(super) struct Root {
+    pub partitions: Directory,
+    /// Newest first.
+    pub layers: Box<[Layer]>,
+}
+
+impl Root {
+    pub fn decode(plain: Verified, meta: &TableMeta) -> Parsed<Self> {
+        let mut input = Decoder::new(&plain);
+        let partitions = Directory::decode(&mut input, HEADER_BYTES as u64..meta.root_offset)?;
+        let layers = input.list(Layer::decode)?;
+        input.finish()?;
+
+        let Span { start, end } = &meta.span;
+        let keys_fit = partitions.outer_bounds().is_none_or(|keys| {
+            **start <= *keys.start && end.key().is_none_or(|end| keys.end <= end)
+        });
+        let mut spans = layers.iter().flat_map(Layer::fragments).map(|t| &t.span);
+        let tombstones_fit = spans.all(|span| *start <= span.start && span.end <= *end);
+        ensure(keys_fit && tombstones_fit, "its keys are outside the manifest's bounds")?;
+        Ok(Self { partitions, layers: layers.into() })
+    }
+
+    /// The newest range tombstone over `key` that a reader at `sequence` sees.
+    #[inline]
+    pub fn covering(&self, key: &[u8], sequence: Sequence) -> Option<&Tombstone> {
+        self.layers.iter().filter_map(|layer| layer.covering(key)).find(|t| t.sequence <= sequence)
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.partitions.memory_bytes() + self.layers.iter().map(Layer::memory_bytes).sum::<usize>()
+    }
+}
+
+/// Lists some data blocks, and filters their keys.
+pub(super) struct Partition {
+    pub blocks: Directory,
+    pub filter: Filter,
+}
+
+impl Partition {
+    pub fn decode(plain: Verified, content: Range<u64>, bounds: Range<&[u8]>) -> Parsed<Self> {
+        let mut input = Decoder::new(&plain);
+        let blocks = Directory::decode(&mut input, content)?;
+        let filter = Filter::decode(&mut input)?;
+        input.finish()?;
+        ensure(blocks.outer_bounds() == Some(bounds), "a partition's keys differ from the root's")?;
+        Ok(Self { blocks, filter })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.blocks.memory_bytes() + self.filter.memory_bytes()
+    }
+}

@@ -1,0 +1,64 @@
+use sealstone_crypto::MAX_SEALED_BYTES;
+
+use crate::base::codec::{Decoder, Parsed, Sink, ensure};
+use crate::base::span::Span;
+use crate::keyring::{FileKey, HEADER_BYTES, StoreId};
+use crate::storage::{FileId, FileKind};
+
+/// What the manifest records of a table.
+pub(crate) struct TableMeta {
+    pub key: FileKey,
+    pub file_bytes: u64,
+    /// The root runs from here to the end of the file.
+    pub root_offset: u64,
+    /// Covers every key and range tombstone.
+    pub span: Span,
+    pub counts: Counts,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    pub entries: u64,
+    pub deletes: u64,
+    /// Entries that follow a newer version of their key.
+    pub old_versions: u64,
+    pub range_tombstones: u64,
+}
+
+impl TableMeta {
+    pub fn id(&self) -> FileId {
+        self.key.name().id
+    }
+
+    /// Whether rewriting the table into the last level could make it smaller.
+    pub fn has_garbage(&self) -> bool {
+        let Counts { deletes, old_versions, range_tombstones, .. } = self.counts;
+        [deletes, old_versions, range_tombstones] != [0; 3]
+    }
+
+    pub fn encode(&self, out: &mut impl Sink) {
+        self.key.encode(out);
+        self.span.encode(out);
+        let Counts { entries, deletes, old_versions, range_tombstones } = self.counts;
+        for number in
+            [self.file_bytes, self.root_offset, entries, deletes, old_versions, range_tombstones]
+        {
+            out.put_varint(number);
+        }
+    }
+
+    pub fn decode(input: &mut Decoder, store: StoreId) -> Parsed<Self> {
+        let key = FileKey::decode(input, store, FileKind::Table)?;
+        let span = Span::decode(input)?;
+        let (file_bytes, root_offset) = (input.varint()?, input.varint()?);
+        let fits = (HEADER_BYTES as u64..file_bytes).contains(&root_offset);
+        ensure(fits && file_bytes <= MAX_SEALED_BYTES, "a table's size is out of range")?;
+        let counts = Counts {
+            entries: input.varint()?,
+            deletes: input.varint()?,
+            old_versions: input.varint()?,
+            range_tombstones: input.varint()?,
+        };
+        Ok(Self { key, file_bytes, root_offset, span, counts })
+    }
+}

@@ -1,0 +1,296 @@
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sealstone_crypto::{Opener, Verified};
+use sealstone_platform::Result;
+
+use super::directory::length;
+use super::index::{Partition, Root};
+use super::key_block::KeyBlock;
+use super::{KEY_BLOCK, PARTITION, ROOT, TableCursor, TableMeta};
+use crate::base::cursor::{Cursor, Lookup, Probe, Walk};
+use crate::base::sequence::Sequence;
+use crate::base::span::Edge;
+use crate::base::tombstones::{Layer, Tombstone};
+use crate::cache::{BlockCache, BlockId, Budget, Cached, Slots};
+use crate::storage::{FileLabel, Files, InputFile, LiveFile};
+
+/// Up to this size a block is fetched with one read. Beyond it, its values are read one by one.
+pub(super) const WHOLE_BLOCK_BYTES: usize = 64 << 10;
+/// Roughly what an expanded AES-GCM key takes.
+const CIPHER_BYTES: usize = 1024;
+
+/// What the tables of one store share.
+pub(crate) struct TableContext {
+    pub files: Arc<Files>,
+    pub block_bytes: usize,
+    pub block_cache: BlockCache,
+    pub index_cache: Arc<Budget>,
+    pub open_files: Arc<Budget>,
+}
+
+/// A table. All that it keeps in memory, beyond its manifest record, can be evicted.
+pub(crate) struct Table {
+    pub meta: Arc<TableMeta>,
+    file: Slots<InputFile>,
+    index: Slots<Index>,
+    context: Arc<TableContext>,
+    label: FileLabel,
+    live: LiveFile,
+}
+
+/// A table's cipher and root.
+pub(super) struct Index {
+    opener: Opener,
+    pub root: Root,
+    partitions: Slots<Partition>,
+}
+
+thread_local! {
+    /// Lets a point read allocate nothing but its result.
+    static SCRATCH: RefCell<(Vec<u8>, KeyBlock)> = RefCell::default();
+}
+
+impl Table {
+    /// Touches no file until it is read.
+    pub fn new(meta: Arc<TableMeta>, context: &Arc<TableContext>) -> Arc<Self> {
+        let live = LiveFile::new(&context.files, meta.key.name());
+        Self::with_file(meta, context, live)
+    }
+
+    pub(super) fn with_file(
+        meta: Arc<TableMeta>,
+        context: &Arc<TableContext>,
+        live: LiveFile,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            file: Slots::new(1, &context.open_files),
+            index: Slots::new(1, &context.index_cache),
+            context: context.clone(),
+            label: context.files.label(meta.key.name()),
+            meta,
+            live,
+        })
+    }
+
+    pub fn set_obsolete(&self, obsolete: bool) {
+        self.live.set_obsolete(obsolete);
+    }
+
+    #[inline]
+    pub fn get(&self, probe: Probe) -> Result<Option<Lookup>> {
+        let index = self.index()?;
+        // Tombstones come first, because the filter knows only of keys.
+        let deleted_at = index.root.covering(probe.key, probe.sequence).map(|t| t.sequence);
+        let mut found = None;
+        if let Some(number) = index.root.partitions.fences.interval(probe.key) {
+            let partition = self.partition(&index, number)?;
+            if partition.filter.may_contain(probe.hash)
+                && let Some(block) = partition.blocks.fences.interval(probe.key)
+            {
+                found = with_scratch(|buffer, keys| {
+                    self.get_in_block(&index, &partition, block, probe, deleted_at, (buffer, keys))
+                })?;
+            }
+        }
+        Ok(found.or(deleted_at.map(|_| Lookup::Deleted)))
+    }
+
+    fn get_in_block(
+        &self,
+        index: &Index,
+        partition: &Partition,
+        block: usize,
+        probe: Probe,
+        deleted_at: Option<Sequence>,
+        (buffer, keys): (&mut Vec<u8>, &mut KeyBlock),
+    ) -> Result<Option<Lookup>> {
+        let extent = partition.blocks.extent(block);
+        let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
+        let fetched = if is_whole { extent.whole() } else { extent.unit.clone() };
+        let buffer = sized(buffer, length(&fetched));
+        self.read_cached(fetched.start, buffer)?;
+        let (values, key_unit) = buffer.split_at_mut(buffer.len() - length(&extent.unit));
+
+        let mut search = || {
+            self.open_key_block(index, partition, block, key_unit, keys)?;
+            let Some(at) = keys.find(probe.key, probe.sequence) else { return Ok(None) };
+            let entry = keys.entry(at);
+            if entry.is_delete || Some(entry.sequence) < deleted_at {
+                return Ok(Some(Lookup::Deleted));
+            }
+            let range = keys.value_range(at);
+            let value = if is_whole {
+                let unit = &mut values[(range.start - fetched.start) as usize..][..length(&range)];
+                Bytes::copy_from_slice(&self.open(index, range.start, probe.key, unit)?)
+            } else {
+                let mut unit = self.read_new(&range)?;
+                let plain_bytes = self.open(index, range.start, probe.key, &mut unit)?.len();
+                unit.truncate(plain_bytes);
+                unit.into()
+            };
+            Ok(Some(Lookup::Value(value)))
+        };
+        search().inspect_err(|_| self.forget_cached(fetched.start))
+    }
+
+    /// The newest range tombstone over `key` that a reader at `sequence` sees.
+    #[inline]
+    pub fn covering(&self, key: &[u8], sequence: Sequence) -> Result<Option<Tombstone>> {
+        if self.meta.counts.range_tombstones == 0 {
+            return Ok(None);
+        }
+        Ok(self.index()?.root.covering(key, sequence).cloned())
+    }
+
+    pub fn range_tombstones(&self) -> Result<Vec<Tombstone>> {
+        if self.meta.counts.range_tombstones == 0 {
+            return Ok(Vec::new());
+        }
+        Ok(self.index()?.root.layers.iter().flat_map(Layer::fragments).cloned().collect())
+    }
+
+    /// Opens the file anew and authenticates every byte of it, past all caches.
+    pub fn verify(&self) -> Result<()> {
+        let fresh = Self::new(self.meta.clone(), &self.context);
+        fresh.check_size(fresh.file()?.size()?)?;
+        let mut cursor = TableCursor::new(fresh, Walk::Everything)?;
+        cursor.seek(&Edge::before(b""))?;
+        while let Some(entry) = cursor.entry() {
+            if !entry.is_delete {
+                cursor.open()?;
+            }
+            cursor.advance()?;
+        }
+        Ok(())
+    }
+
+    pub fn check_size(&self, found_bytes: u64) -> Result<()> {
+        match self.meta.file_bytes {
+            expected if expected == found_bytes => Ok(()),
+            expected => {
+                Err(self.label.tampered(format_args!("it has {found_bytes} bytes, not {expected}")))
+            }
+        }
+    }
+
+    #[inline]
+    fn file(&self) -> Result<Cached<InputFile>> {
+        self.file.get(0, || Ok((self.context.files.open(self.label.name)?, 1)))
+    }
+
+    #[inline]
+    pub(super) fn index(&self) -> Result<Cached<Index>> {
+        self.index.get(0, || {
+            let opener = self.meta.key.unlock(&*self.file()?)?;
+            let offset = self.meta.root_offset;
+            let mut unit = self.read_new(&(offset..self.meta.file_bytes))?;
+            let plain = opener.open(offset, ROOT, &mut unit).map_err(|_| self.forged(offset))?;
+            let root = Root::decode(plain, &self.meta).map_err(|e| self.label.malformed(e))?;
+            let partitions = Slots::new(root.partitions.child_count(), &self.context.index_cache);
+            let cost = CIPHER_BYTES + root.memory_bytes() + partitions.memory_bytes();
+            Ok((Index { opener, root, partitions }, cost))
+        })
+    }
+
+    #[inline]
+    pub(super) fn partition(&self, index: &Index, number: usize) -> Result<Cached<Partition>> {
+        index.partitions.get(number, || {
+            let partition = self.load_partition(index, number)?;
+            let cost = partition.memory_bytes();
+            Ok((partition, cost))
+        })
+    }
+
+    pub(super) fn load_partition(&self, index: &Index, number: usize) -> Result<Partition> {
+        let partitions = &index.root.partitions;
+        let extent = partitions.extent(number);
+        let mut unit = self.read_new(&extent.unit)?;
+        let plain = self.open(index, extent.unit.start, PARTITION, &mut unit)?;
+        Partition::decode(plain, extent.content, partitions.bounds(number))
+            .map_err(|fault| self.label.malformed(fault))
+    }
+
+    /// Verifies `unit`, the sealed key block of `block`, and decodes it into `keys`.
+    #[inline]
+    pub(super) fn open_key_block(
+        &self,
+        index: &Index,
+        partition: &Partition,
+        block: usize,
+        unit: &mut [u8],
+        keys: &mut KeyBlock,
+    ) -> Result<()> {
+        let extent = partition.blocks.extent(block);
+        let plain = self.open(index, extent.unit.start, KEY_BLOCK, unit)?;
+        let trailer_bytes = index.opener.suite().trailer_bytes();
+        keys.decode(plain, extent.content, partition.blocks.bounds(block), trailer_bytes)
+            .map_err(|fault| self.label.malformed(fault))
+    }
+
+    #[inline]
+    pub(super) fn open<'a>(
+        &self,
+        index: &Index,
+        offset: u64,
+        aad: &[u8],
+        unit: &'a mut [u8],
+    ) -> Result<Verified<'a>> {
+        index.opener.open(offset, aad, unit).map_err(|_| self.forged(offset))
+    }
+
+    #[cold]
+    fn forged(&self, offset: u64) -> sealstone_platform::Error {
+        self.label.tampered(format_args!("the sealed unit at byte {offset} is not genuine"))
+    }
+
+    #[inline]
+    pub(super) fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.file()?.read(offset, buffer)
+    }
+
+    /// `range` comes from verified data, never from the host.
+    fn read_new(&self, range: &Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length(range)];
+        self.read(range.start, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Reads the one range that is ever cached for `offset`: a whole block, or a large block's keys.
+    #[inline]
+    pub(super) fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.context
+            .block_cache
+            .read(self.block_id(offset), buffer, |buffer| self.read(offset, buffer))
+    }
+
+    pub(super) fn forget_cached(&self, offset: u64) {
+        self.context.block_cache.forget(self.block_id(offset));
+    }
+
+    #[inline]
+    fn block_id(&self, offset: u64) -> BlockId {
+        BlockId { table_number: self.label.name.id.number, offset }
+    }
+}
+
+#[inline]
+fn with_scratch<T>(mut work: impl FnMut(&mut Vec<u8>, &mut KeyBlock) -> T) -> T {
+    // The scratch space is gone in a thread's destructors, and taken if a storage reads a store.
+    let reused = SCRATCH.try_with(|scratch| {
+        let (buffer, keys) = &mut *scratch.try_borrow_mut().ok()?;
+        Some(work(buffer, keys))
+    });
+    reused.ok().flatten().unwrap_or_else(|| work(&mut Vec::new(), &mut KeyBlock::default()))
+}
+
+/// The first `bytes` bytes of `buffer`, which only ever grows, so that it is zeroed only once.
+#[inline]
+pub(super) fn sized(buffer: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
+    if buffer.len() < bytes {
+        *buffer = vec![0; bytes];
+    }
+    &mut buffer[..bytes]
+}

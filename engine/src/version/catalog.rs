@@ -1,0 +1,179 @@
+use std::sync::{Arc, OnceLock};
+
+use sealstone_platform::{Error, ErrorKind, Result};
+
+use super::{Placed, Tree};
+use crate::base::lock::Lock;
+use crate::base::sequence::Sequence;
+use crate::keyring::{Keyring, StoreKey};
+use crate::manifest::{Change, Manifest};
+use crate::options::Options;
+use crate::storage::{FileId, FileKind, Files};
+use crate::wal::{self, Wal, WalWriter};
+
+/// How far edits may outgrow a manifest's snapshot before a new manifest is started.
+const MAX_MANIFEST_SLACK_BYTES: usize = 1 << 20;
+
+/// The writable side of a store: it changes the manifest, and then the tree to match.
+pub(crate) struct Catalog {
+    pub tree: Arc<Tree>,
+    pub options: Options,
+    pub keyring: Keyring,
+    key: StoreKey,
+    /// `None` after a failed edit, and once closed.
+    journal: Lock<Option<Journal>>,
+    refusal: OnceLock<Error>,
+}
+
+struct Journal {
+    manifest: Manifest,
+    wals: Vec<Arc<Wal>>,
+}
+
+/// The outcome of a flush or a compaction. A table that moves is both removed and added.
+#[derive(Default)]
+pub(crate) struct Edit {
+    pub removed: Vec<Placed>,
+    pub added: Vec<Placed>,
+    /// For a flush: its last sequence, and the last WAL that is no longer needed.
+    pub flushed: Option<(Sequence, FileId)>,
+}
+
+impl Catalog {
+    pub fn new(
+        tree: Arc<Tree>,
+        options: Options,
+        keyring: Keyring,
+        key: StoreKey,
+        manifest: Manifest,
+        wal: Arc<Wal>,
+    ) -> Self {
+        let journal = Lock::new(Some(Journal { manifest, wals: vec![wal] }));
+        Self { tree, options, keyring, key, journal, refusal: OnceLock::new() }
+    }
+
+    pub fn files(&self) -> &Arc<Files> {
+        &self.tree.tables.files
+    }
+
+    /// Fails if the store no longer takes writes.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.refusal.get().map_or(Ok(()), |refusal| Err(refusal.clone()))
+    }
+
+    /// Refuses all further writes. Reads go on.
+    #[cold]
+    pub fn fail(&self, cause: &Error) {
+        self.refusal.get_or_init(|| {
+            let location = self.files().location();
+            let message = format!("the store in {location} takes no writes until it is reopened, after this failure: {cause}");
+            cause.leading_to(cause.kind(), message)
+        });
+    }
+
+    /// Fails the store if the thread panics while the result is held.
+    pub fn fail_on_panic(&self) -> impl Drop {
+        struct Guard<'a>(&'a Catalog, bool);
+        impl Drop for Guard<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                if std::thread::panicking() && !self.1 {
+                    self.0.fail(&Error::new(
+                        ErrorKind::Unavailable,
+                        "a thread panicked; please report it",
+                    ));
+                }
+            }
+        }
+        Guard(self, std::thread::panicking())
+    }
+
+    /// Creates a WAL and durably names it. Only one thread at a time may call this.
+    pub fn create_wal(&self) -> Result<WalWriter> {
+        self.check()?;
+        let writer =
+            WalWriter::create(self.files(), &self.keyring).inspect_err(|e| self.fail(e))?;
+        self.with_journal(|journal| {
+            journal.manifest.commit(&[Change::AddWal(writer.wal().key.clone())])?;
+            journal.wals.push(writer.wal().clone());
+            Ok(())
+        })?;
+        Ok(writer)
+    }
+
+    /// Makes `edit` durable, and only then visible. Files that it drops go with their last reader.
+    pub fn install(&self, edit: Edit) -> Result<()> {
+        let _dropped_wals = self.with_journal(|journal| {
+            let is_dropped =
+                |wal: &Arc<Wal>| edit.flushed.is_some_and(|(_, last)| wal.key.name().id <= last);
+            let wals: Vec<_> = journal.wals.extract_if(.., |wal| is_dropped(wal)).collect();
+            let mut changes: Vec<_> =
+                wals.iter().map(|wal| Change::RemoveWal(wal.key.name().id)).collect();
+            changes.extend(edit.flushed.map(|(sequence, _)| Change::Flushed(sequence)));
+            changes
+                .extend(edit.removed.iter().map(|(_, table)| Change::RemoveTable(table.meta.id())));
+            for (level, table) in &edit.added {
+                // Even an edit that fails may be what the next open finds.
+                table.set_obsolete(false);
+                changes.push(Change::AddTable { level: *level, meta: table.meta.clone() });
+            }
+            journal.manifest.commit(&changes)?;
+
+            let levels = Arc::new(self.tree.view()?.levels.with(&edit.removed, &edit.added));
+            self.tree.change_view(|view| {
+                view.levels = levels;
+                view.frozen.take_if(|_| edit.flushed.is_some());
+            })?;
+            for (_, table) in &edit.removed {
+                table.set_obsolete(!journal.manifest.state().names(table.meta.key.name()));
+            }
+            wals.iter().for_each(|wal| wal.live.set_obsolete(true));
+            Ok(wals)
+        })?;
+        Ok(())
+    }
+
+    /// Authenticates the manifest and the WALs as they are stored now.
+    pub fn verify_logs(&self) -> Result<()> {
+        let wals = {
+            let journal = self.journal.lock();
+            let journal = journal.as_ref().ok_or_else(|| self.unusable())?;
+            journal.manifest.seal().verify(self.files(), &self.key)?;
+            journal.wals.clone()
+        };
+        wals.iter().try_for_each(|wal| wal::verify(self.files(), wal))
+    }
+
+    /// Closes the manifest and the WALs.
+    pub fn close(&self) {
+        self.journal.lock().take();
+    }
+
+    fn with_journal<T>(&self, edit: impl FnOnce(&mut Journal) -> Result<T>) -> Result<T> {
+        let mut slot = self.journal.lock();
+        let _guard = self.fail_on_panic();
+        // It goes back only on success.
+        let mut journal = slot.take().ok_or_else(|| self.unusable())?;
+        let outcome = self.renew_manifest(&mut journal.manifest).and_then(|()| edit(&mut journal));
+        let value = outcome.inspect_err(|error| self.fail(error))?;
+        *slot = Some(journal);
+        Ok(value)
+    }
+
+    fn renew_manifest(&self, manifest: &mut Manifest) -> Result<()> {
+        if manifest.is_bloated(self.options.write_buffer_bytes.min(MAX_MANIFEST_SLACK_BYTES) as u64)
+        {
+            let header = self.keyring.next_header(FileKind::Manifest);
+            let renewed =
+                Manifest::create(self.files(), header, &self.key, manifest.state().clone())?;
+            let old = std::mem::replace(manifest, renewed).seal().name();
+            self.files().delete(old);
+        }
+        Ok(())
+    }
+
+    fn unusable(&self) -> Error {
+        self.check().err().unwrap_or_else(|| self.tree.closed())
+    }
+}

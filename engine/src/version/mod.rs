@@ -1,0 +1,16 @@
+//! What the store consists of at each moment, and how that changes.
+
+mod catalog;
+mod levels;
+mod run;
+mod snapshots;
+mod source;
+mod tree;
+mod view;
+
+pub(crate) use catalog::{Catalog, Edit};
+pub(crate) use levels::{Levels, Placed};
+pub(crate) use run::Run;
+pub(crate) use source::Source;
+pub(crate) use tree::Tree;
+pub(crate) use view::{Frozen, View};

@@ -1,0 +1,132 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use sealstone_platform::Result;
+
+use crate::base::cursor::{Cursor, Entry, Walk};
+use crate::base::fences::Fences;
+use crate::base::span::{Edge, Span};
+use crate::table::{Table, TableCursor};
+
+/// Tables in key order that do not overlap.
+#[derive(Default)]
+pub(crate) struct Run {
+    pub tables: Box<[Arc<Table>]>,
+    starts: Fences,
+    pub file_bytes: u64,
+    pub has_range_tombstones: bool,
+}
+
+impl Run {
+    pub fn new(mut tables: Vec<Arc<Table>>) -> Arc<Self> {
+        tables.sort_by(|a, b| a.meta.span.start.cmp(&b.meta.span.start));
+        let starts: Vec<_> = tables.iter().map(|table| &*table.meta.span.start).collect();
+        Arc::new(Self {
+            starts: Fences::new(&starts),
+            file_bytes: tables.iter().map(|table| table.meta.file_bytes).sum(),
+            has_range_tombstones: tables.iter().any(|table| table.meta.counts.range_tombstones > 0),
+            tables: tables.into(),
+        })
+    }
+
+    pub fn is_disjoint(&self) -> bool {
+        self.tables.is_sorted_by(|a, b| !a.meta.span.end.is_after(&b.meta.span.start))
+    }
+
+    /// The only table that can know of `key`.
+    #[inline]
+    pub fn table_for(&self, key: &[u8]) -> Option<&Table> {
+        let table = &*self.tables[self.starts.rank(key).checked_sub(1)?];
+        table.meta.span.end.is_after(key).then_some(table)
+    }
+
+    /// The tables that overlap `span`, which must not be empty.
+    pub fn overlapping(&self, span: &Span) -> Range<usize> {
+        self.first_reaching(&span.start)..self.count_before(&span.end)
+    }
+
+    /// The first table that ends after `key`.
+    fn first_reaching(&self, key: &[u8]) -> usize {
+        self.tables.partition_point(|table| !table.meta.span.end.is_after(key))
+    }
+
+    /// How many tables start before `edge`.
+    fn count_before(&self, edge: &Edge) -> usize {
+        self.tables.partition_point(|table| edge.is_after(&table.meta.span.start))
+    }
+}
+
+pub(crate) struct RunCursor {
+    run: Arc<Run>,
+    /// The tables that have not been entered yet.
+    unvisited: Range<usize>,
+    walk: Walk,
+    current: Option<(usize, TableCursor)>,
+}
+
+impl RunCursor {
+    /// Visits only the tables in `tables`.
+    pub fn new(run: Arc<Run>, tables: Range<usize>, walk: Walk) -> Self {
+        Self { run, unvisited: tables, walk, current: None }
+    }
+
+    /// Enters tables until one has an entry beyond `edge`.
+    fn enter_next(&mut self, edge: &Edge) -> Result<()> {
+        self.current = None;
+        let step = if self.walk.is_backward() { Range::next_back } else { Range::next };
+        while let Some(index) = step(&mut self.unvisited) {
+            let mut cursor = TableCursor::new(self.run.tables[index].clone(), self.walk)?;
+            cursor.seek(edge)?;
+            if cursor.entry().is_some() {
+                self.current = Some((index, cursor));
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn cursor(&mut self) -> &mut TableCursor {
+        &mut self.current.as_mut().expect("the cursor is on an entry").1
+    }
+}
+
+impl Cursor for RunCursor {
+    fn seek(&mut self, edge: &Edge) -> Result<()> {
+        let count = self.run.tables.len();
+        let beyond = match self.walk.is_backward() {
+            true => 0..self.run.count_before(edge),
+            false => edge.key().map_or(count, |key| self.run.first_reaching(key))..count,
+        };
+        self.unvisited = self.unvisited.start.max(beyond.start)..self.unvisited.end.min(beyond.end);
+        if let Some((index, cursor)) = &mut self.current
+            && beyond.contains(index)
+        {
+            cursor.seek(edge)?;
+            if cursor.entry().is_some() {
+                return Ok(());
+            }
+        }
+        self.enter_next(edge)
+    }
+
+    #[inline]
+    fn entry(&self) -> Option<Entry<'_>> {
+        self.current.as_ref()?.1.entry()
+    }
+
+    #[inline]
+    fn open(&mut self) -> Result<(&[u8], &[u8])> {
+        self.cursor().open()
+    }
+
+    #[inline]
+    fn advance(&mut self) -> Result<()> {
+        let cursor = self.cursor();
+        cursor.advance()?;
+        if cursor.entry().is_some() {
+            return Ok(());
+        }
+        self.enter_next(&Span::ALL.entrance(self.walk))
+    }
+}

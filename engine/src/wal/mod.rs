@@ -1,0 +1,8 @@
+//! The write-ahead log. A record is one commit group: the sequence of its first operation, and
+//! then its operations.
+
+mod reader;
+mod writer;
+
+pub(crate) use reader::{holds_record, replay, verify};
+pub(crate) use writer::{Wal, WalWriter};

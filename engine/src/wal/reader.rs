@@ -1,0 +1,56 @@
+use sealstone_platform::Result;
+
+use super::Wal;
+use crate::base::codec::{Decoder, ensure};
+use crate::base::operation::Operation;
+use crate::base::sequence::Sequence;
+use crate::keyring::{FileKey, HEADER_BYTES};
+use crate::log::{LogReader, claims_durable};
+use crate::storage::{FileName, Files, InputFile};
+
+/// Passes each operation of a WAL to `apply`. They must follow `last` without a gap, and `last`
+/// follows them. Returns the size of the torn tail.
+pub(crate) fn replay(
+    files: &Files,
+    key: &FileKey,
+    last: &mut Sequence,
+    mut apply: impl FnMut(Sequence, Operation) -> Result<()>,
+) -> Result<u64> {
+    let file = files.open(key.name())?;
+    let malformed = |fault| file.label.malformed(fault);
+    let mut log = open(&file, key, file.size()?)?;
+    while let Some(record) = log.next_record()? {
+        let mut input = Decoder::new(record);
+        let is_next = input.u64().map_err(malformed)? == last.next().0;
+        ensure(is_next, "commits before it are missing").map_err(malformed)?;
+        while !input.is_empty() {
+            *last = last.next();
+            apply(*last, Operation::decode(&mut input).map_err(malformed)?)?;
+        }
+    }
+    Ok(log.torn_bytes())
+}
+
+/// Authenticates all that has been written to a WAL of this process.
+pub(crate) fn verify(files: &Files, wal: &Wal) -> Result<()> {
+    let written_bytes = wal.log.written_bytes();
+    let file = files.open(wal.key.name())?;
+    let mut log = open(&file, &wal.key, written_bytes)?;
+    while log.next_record()?.is_some() {}
+    match log.end() {
+        (offset, _) if offset == written_bytes => Ok(()),
+        (offset, _) => {
+            Err(file.label.tampered(format_args!("the record at byte {offset} is not genuine")))
+        }
+    }
+}
+
+/// Whether anything, even a torn record, was ever appended to a WAL. This needs no key.
+pub(crate) fn holds_record(files: &Files, name: FileName) -> Result<bool> {
+    let file = files.open(name)?;
+    claims_durable(&file, file.size()?, HEADER_BYTES as u64, 0)
+}
+
+fn open<'a>(file: &'a InputFile, key: &FileKey, size: u64) -> Result<LogReader<'a>> {
+    LogReader::new(file, size, &key.header.encode(), key.unlock(file)?)
+}

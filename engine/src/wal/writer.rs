@@ -1,0 +1,65 @@
+use std::sync::Arc;
+
+use sealstone_platform::Result;
+
+use crate::base::codec::Sink;
+use crate::base::operation::Operation;
+use crate::base::sequence::Sequence;
+use crate::keyring::{FileKey, Keyring};
+use crate::log::{LogSync, LogWriter};
+use crate::storage::{FileKind, Files, LiveFile};
+
+/// A WAL that the manifest names.
+pub(crate) struct Wal {
+    pub key: FileKey,
+    pub log: Arc<LogSync>,
+    pub live: LiveFile,
+}
+
+pub(crate) struct WalWriter {
+    wal: Arc<Wal>,
+    log: LogWriter,
+}
+
+impl WalWriter {
+    /// Creates a durable, empty WAL. The manifest must name it before anything is appended; it
+    /// exists first, so that a named WAL that is missing is known to have been removed.
+    pub fn create(files: &Arc<Files>, keyring: &Keyring) -> Result<Self> {
+        let (key, sealer) = keyring.issue(FileKind::Wal)?;
+        let log = LogWriter::create(files, key.name(), &key.header.encode(), sealer)?;
+        log.syncer().sync()?;
+        let live = LiveFile::new(files, key.name());
+        Ok(Self { wal: Arc::new(Wal { key, log: log.syncer().clone(), live }), log })
+    }
+
+    pub fn wal(&self) -> &Arc<Wal> {
+        &self.wal
+    }
+
+    /// Adds to the current group. Sequences must be consecutive.
+    #[inline]
+    pub fn append(&mut self, sequence: Sequence, operation: &Operation) {
+        if self.log.record_bytes() == 0 {
+            self.log.put(&sequence.0.to_le_bytes());
+        }
+        operation.encode(&mut self.log);
+    }
+
+    /// The size of the current group.
+    #[inline]
+    pub fn buffered_bytes(&self) -> usize {
+        self.log.record_bytes()
+    }
+
+    /// Fails if a write or a sync has.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.log.check()
+    }
+
+    /// Seals the current group, if any, and hands it to the storage.
+    #[inline]
+    pub fn write_group(&mut self) -> Result<()> {
+        if self.log.record_bytes() == 0 { self.check() } else { self.log.end_record() }
+    }
+}

@@ -1,0 +1,222 @@
+//! Group commit. A committer that finds the writer free does its own work, with no hand-off. One
+//! that does not queues its request and waits for the lock; the first to get it commits the whole
+//! queue as one record.
+
+use std::sync::{Arc, OnceLock};
+
+use sealstone_platform::{Error, ErrorKind, Result};
+
+use super::wal_sync::WalSync;
+use super::writer::{Surroundings, Writer};
+use super::{Request, Requirement, Scheduler};
+use crate::base::lock::Lock;
+use crate::base::operation::Operation;
+use crate::base::sequence::Sequence;
+use crate::memtable::MemtableWriter;
+use crate::options::Durability;
+use crate::version::{Catalog, Frozen};
+use crate::wal::WalWriter;
+
+/// A larger commit gains nothing from a group, and would have to be copied to join one.
+const MAX_QUEUED_BYTES: usize = 64 << 10;
+
+pub(crate) struct Committer {
+    catalog: Arc<Catalog>,
+    /// `None` once the store is closing.
+    writer: Lock<Option<Writer>>,
+    queue: Lock<Vec<Arc<Queued>>>,
+    sync: WalSync,
+    /// Held while a WAL is being created, so that they are named in order.
+    next_wal: Lock<Option<WalWriter>>,
+}
+
+struct Queued {
+    request: Request,
+    durability: Durability,
+    receipt: OnceLock<Receipt>,
+}
+
+/// What is left of a commit once the writer's lock is released.
+#[derive(Clone)]
+struct Receipt {
+    outcome: Result<()>,
+    /// The commit to sync up to, and then the one to make visible.
+    publish: Option<(Sequence, Sequence)>,
+}
+
+impl Committer {
+    pub fn new(catalog: Arc<Catalog>, wal: WalWriter, memtable: MemtableWriter) -> Self {
+        let (last, buffer_bytes) = (catalog.tree.visible.get(), catalog.options.write_buffer_bytes);
+        Self {
+            sync: WalSync::new(wal.wal().log.clone(), last),
+            writer: Lock::new(Some(Writer::new(wal, memtable, last, buffer_bytes))),
+            queue: Lock::default(),
+            next_wal: Lock::default(),
+            catalog,
+        }
+    }
+
+    #[inline]
+    pub fn commit_one(
+        &self,
+        scheduler: &dyn Scheduler,
+        operation: Operation,
+        durability: Durability,
+    ) -> Result<()> {
+        let bytes = operation.data_bytes();
+        self.commit(scheduler, [operation], &[], bytes, durability)
+    }
+
+    pub fn commit_request(
+        &self,
+        scheduler: &dyn Scheduler,
+        request: &Request,
+        bytes: usize,
+        durability: Durability,
+    ) -> Result<()> {
+        self.commit(scheduler, request.operations(), &request.requirements, bytes, durability)
+    }
+
+    #[inline]
+    fn commit<'a>(
+        &self,
+        scheduler: &dyn Scheduler,
+        operations: impl IntoIterator<Item = Operation<'a>>,
+        requirements: &[Requirement],
+        bytes: usize,
+        durability: Durability,
+    ) -> Result<()> {
+        let around = self.surroundings(scheduler);
+        let free = self
+            .writer
+            .try_lock()
+            .or_else(|| (bytes > MAX_QUEUED_BYTES).then(|| self.writer.lock()));
+        let receipt = if let Some(mut writer) = free {
+            let _guard = self.catalog.fail_on_panic();
+            let writer = writer.as_mut().ok_or_else(|| self.catalog.tree.closed())?;
+            let staged = writer.stage(around, operations, requirements, durability);
+            let written = writer.end_group(around);
+            Receipt::new(writer, staged, &written)
+        } else {
+            let mut request = Request::default();
+            operations.into_iter().for_each(|operation| request.push(&operation));
+            request.requirements = requirements.to_vec();
+            self.commit_in_group(around, Queued { request, durability, receipt: OnceLock::new() })?
+        };
+        self.redeem(receipt)
+    }
+
+    fn commit_in_group(&self, around: Surroundings, own: Queued) -> Result<Receipt> {
+        let own = Arc::new(own);
+        self.queue.lock().push(own.clone());
+        let mut writer = self.writer.lock();
+        if own.receipt.get().is_none() {
+            let _guard = self.catalog.fail_on_panic();
+            let group = std::mem::take(&mut *self.queue.lock());
+            let writer = writer.as_mut().ok_or_else(|| self.catalog.tree.closed())?;
+            let stage = |Queued { request, durability, .. }: &Queued| {
+                writer.stage(around, request.operations(), &request.requirements, *durability)
+            };
+            let staged: Vec<_> = group.iter().map(|queued| &**queued).map(stage).collect();
+            let written = writer.end_group(around);
+            for (queued, staged) in group.iter().zip(staged) {
+                queued.receipt.get_or_init(|| Receipt::new(writer, staged, &written));
+            }
+        }
+        // Without a receipt, the group's leader panicked and so failed the store.
+        let abandoned = || indeterminate(&self.catalog.check().expect_err("the store has failed"));
+        own.receipt.get().cloned().ok_or_else(abandoned)
+    }
+
+    #[inline]
+    fn redeem(&self, receipt: Receipt) -> Result<()> {
+        if let Some((must_sync, sequence)) = receipt.publish {
+            if let Err(error) = self.sync_to(must_sync) {
+                return receipt.outcome.and(Err(indeterminate(&error)));
+            }
+            self.catalog.tree.visible.raise(sequence);
+        }
+        receipt.outcome
+    }
+
+    /// Makes every commit so far durable, and returns the last one's sequence.
+    pub fn sync(&self, scheduler: &dyn Scheduler) -> Result<Sequence> {
+        let last = self.with_writer(|writer| writer.write(self.surroundings(scheduler)))?;
+        self.sync_to(last)?;
+        self.catalog.tree.visible.raise(last);
+        Ok(last)
+    }
+
+    /// Freezes every commit so far, and returns the last one's sequence.
+    pub fn freeze(&self, scheduler: &dyn Scheduler) -> Result<Sequence> {
+        self.with_writer(|writer| writer.switch(self.surroundings(scheduler)))
+    }
+
+    /// Does the slow parts of the next WAL switch in advance, so that writers need not.
+    pub fn prepare_switch(&self) -> Result<()> {
+        let mut next_wal = self.next_wal.lock();
+        if next_wal.is_none() {
+            *next_wal = Some(self.catalog.create_wal()?);
+        }
+        drop(next_wal);
+        self.sync_to(self.sync.written.get())
+    }
+
+    /// Refuses further commits, and syncs the earlier ones. Returns the last memtable.
+    pub fn shut(&self, scheduler: &dyn Scheduler) -> Result<Frozen> {
+        let mut slot = self.writer.lock();
+        let mut writer = slot.take().ok_or_else(|| self.catalog.tree.closed())?;
+        writer.write_and_sync(self.surroundings(scheduler))?;
+        self.sync.switch_to(None);
+        Ok(writer.frozen())
+    }
+
+    /// Gives up the WAL that was prepared for the next switch.
+    pub fn take_next_wal(&self) -> Option<WalWriter> {
+        self.next_wal.lock().take()
+    }
+
+    #[inline]
+    fn sync_to(&self, sequence: Sequence) -> Result<()> {
+        self.sync.sync_to(sequence).inspect_err(|error| self.catalog.fail(error))
+    }
+
+    fn with_writer(&self, work: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Sequence> {
+        let mut writer = self.writer.lock();
+        let _guard = self.catalog.fail_on_panic();
+        let writer = writer.as_mut().ok_or_else(|| self.catalog.tree.closed())?;
+        work(writer).map(|()| writer.last_sequence)
+    }
+
+    #[inline]
+    fn surroundings<'a>(&'a self, scheduler: &'a dyn Scheduler) -> Surroundings<'a> {
+        Surroundings {
+            catalog: &self.catalog,
+            scheduler,
+            sync: &self.sync,
+            next_wal: &self.next_wal,
+        }
+    }
+}
+
+impl Receipt {
+    /// A refused commit waits for the earlier ones too: a `Conflict` may stem from one of them,
+    /// which a retry must then be able to read.
+    #[inline]
+    fn new(writer: &Writer, staged: Result<()>, written: &Result<()>) -> Self {
+        match written {
+            Ok(()) => {
+                Self { outcome: staged, publish: Some((writer.must_sync, writer.last_sequence)) }
+            }
+            Err(error) => Self { outcome: staged.and(Err(indeterminate(error))), publish: None },
+        }
+    }
+}
+
+#[cold]
+fn indeterminate(cause: &Error) -> Error {
+    let message = format!(
+        "the commit may or may not have been stored; reopen the store and read to find out. The cause: {cause}"
+    );
+    cause.leading_to(ErrorKind::Indeterminate, message)
+}

@@ -1,0 +1,24 @@
+//! The commit path: from a request to the WAL, the memtable and visibility.
+
+mod committer;
+mod request;
+mod throttle;
+mod wal_sync;
+mod writer;
+
+use sealstone_platform::Result;
+
+pub(crate) use self::committer::Committer;
+pub(crate) use self::request::{Request, Requirement};
+
+/// What the commit path needs from whoever runs the background work.
+pub(crate) trait Scheduler {
+    /// A memtable was frozen.
+    fn wake(&self);
+
+    /// Asks for [`Committer::prepare_switch`] to be called soon.
+    fn request_switch_preparation(&self);
+
+    /// Waits for background work to make `is_done` true. Fails if the store does.
+    fn wait_until(&self, is_done: &dyn Fn() -> bool) -> Result<()>;
+}
