@@ -25,6 +25,9 @@
 
 // Each group imports only from the groups below it.
 mod db;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 
 mod recovery;
 
@@ -40,7 +43,6 @@ mod version;
 
 mod manifest;
 mod memtable;
-mod options;
 mod table;
 mod wal;
 
@@ -50,6 +52,7 @@ mod log;
 mod storage;
 
 mod base;
+mod options;
 
 pub use bytes::Bytes;
 pub use sealstone_crypto::Suite;

@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 use sealstone_crypto::Suite;
 use sealstone_platform::{Error, ErrorKind, Result};
 
-use crate::table::MAX_BLOCK_BYTES;
+use crate::base::limits::MAX_BLOCK_BYTES;
 
 /// What a commit survives once it has returned. A crash always leaves a prefix of the commits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

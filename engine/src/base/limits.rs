@@ -7,6 +7,8 @@ pub const MAX_VALUE_BYTES: usize = 256 << 20;
 /// The largest batch: its keys and values, plus 16 bytes for each operation or requirement.
 pub const MAX_BATCH_BYTES: usize = 1 << 30;
 
+/// The largest block size that can be configured.
+pub(crate) const MAX_BLOCK_BYTES: usize = 1 << 20;
 pub(crate) const BATCH_OVERHEAD_BYTES: usize = 16;
 /// An exclusive bound may be a key followed by a zero byte.
 pub(crate) const MAX_BOUND_BYTES: usize = MAX_KEY_BYTES + 1;

@@ -92,7 +92,11 @@ impl Batch {
             return Err(refusal.clone());
         }
         let store = self.store.upgrade().ok_or_else(|| {
- Error::new(ErrorKind::Closed, "the batch's store is closed; open it again and make a new batch")})?;
+            Error::new(
+                ErrorKind::Closed,
+                "the batch's store is closed; open it again and make a new batch",
+            )
+        })?;
         let background = store.writable()?;
         let durability = self.durability.unwrap_or(background.catalog.options.durability);
         background.committer.commit_request(background, &self.request, self.bytes, durability)

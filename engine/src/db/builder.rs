@@ -22,9 +22,9 @@ use crate::options::{Durability, Options};
 #[derive(Clone)]
 #[must_use = "a builder does nothing until it opens a store"]
 pub struct Builder {
-    options: Options,
+    pub(super) options: Options,
     host_memory: Arc<dyn HostMemory>,
-    expected: Option<Heartbeat>,
+    pub(super) expected: Option<Heartbeat>,
 }
 
 impl Default for Builder {
@@ -124,47 +124,6 @@ impl Builder {
     pub fn create_if_missing(mut self, create: bool) -> Self {
         self.options.create = create;
         self
-    }
-
-    /// Opens the store in a directory.
-    ///
-    /// # Errors
-    /// As for [`Db::open`], and also `Rollback` against an expected heartbeat, and `InvalidInput`
-    /// for an option that is out of range.
-    #[cfg(unix)]
-    pub fn open(self, path: impl AsRef<std::path::Path>, key: &dyn KeyProvider) -> Result<Db> {
-        use std::io::ErrorKind::{NotADirectory, NotFound};
-
-        use sealstone_platform::{Error, ErrorKind};
-
-        use crate::storage::DirectoryStorage;
-
-        self.options.validate()?;
-        let (path, expects_heartbeat) = (path.as_ref(), self.expected.is_some());
-        let may_create = self.options.create && !self.options.read_only && !expects_heartbeat;
-        let storage =
-            if may_create { DirectoryStorage::create(path) } else { DirectoryStorage::open(path) };
-        let storage = storage.map_err(|cause| {
-            let location = crate::storage::directory::printable(path);
-            match cause.kind() {
-                _ if location.is_empty() => Error::new(
-                    ErrorKind::InvalidInput,
-                    "the store's path is empty; name a directory",
-                ),
-                NotFound | NotADirectory if expects_heartbeat => {
-                    crate::freshness::no_store(&location)
-                }
-                NotFound if !may_create => crate::recovery::not_a_store(&location),
-                NotADirectory => Error::new(
-                    ErrorKind::NotAStore,
-                    format!(
-                        "{location} is not a directory, so it cannot be a store; check the path"
-                    ),
-                ),
-                _ => Error::io(format_args!("open the directory {location}"), &cause),
-            }
-        })?;
-        self.open_storage(storage, key)
     }
 
     /// Opens the store in any [`Storage`]. The errors are those of [`Builder::open`].

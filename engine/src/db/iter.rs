@@ -35,7 +35,9 @@ impl Iter {
     #[inline]
     fn step(&mut self, backward: bool) -> Option<Result<(Bytes, Bytes)>> {
         let item = match self.state.as_mut()? {
-            Ok((scan, store)) => store.tree.check_open().and_then(|()| scan.next(backward)).transpose(),
+            Ok((scan, store)) => {
+                store.tree.check_open().and_then(|()| scan.next(backward)).transpose()
+            }
             Err(error) => Some(Err(error.clone())),
         };
         if !matches!(item, Some(Ok(_))) {

@@ -3,6 +3,8 @@
 mod background;
 mod batch;
 mod builder;
+#[cfg(unix)]
+mod directory;
 mod iter;
 mod range;
 mod snapshot;
@@ -36,17 +38,6 @@ pub struct Db {
 }
 
 impl Db {
-    /// Opens the store in a directory with default options, creating it if the directory is
-    /// missing or empty.
-    ///
-    /// # Errors
-    /// `WrongKey`, `Tampered`, `Locked` if it is open elsewhere, `NotAStore` if the directory holds
-    /// other things, `UnsupportedVersion` or `Io`. A failed open changes no existing file.
-    #[cfg(unix)]
-    pub fn open(path: impl AsRef<std::path::Path>, key: &dyn crate::KeyProvider) -> Result<Self> {
-        Self::builder().open(path, key)
-    }
-
     /// Starts opening a store with options.
     pub fn builder() -> Builder {
         Builder::default()

@@ -8,7 +8,6 @@ use sealstone_platform::{
 
 use super::background::Background;
 use crate::base::lock::Lock;
-use crate::cache::{BlockCache, Budget};
 use crate::flush::flush;
 use crate::freshness::Heartbeat;
 use crate::keyring::{StoreId, StoreKey};
@@ -51,16 +50,7 @@ impl Store {
         let files = Files::new(storage);
         let lock =
             files.lock(if options.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
-        let context = Arc::new(TableContext {
-            files,
-            block_bytes: options.block_bytes,
-            block_cache: BlockCache::new(
-                options.cache_bytes - options.index_cache_bytes(),
-                host_memory,
-            )?,
-            index_cache: Budget::new(options.index_cache_bytes()),
-            open_files: Budget::new(options.max_open_files),
-        });
+        let context = TableContext::new(files, &options, host_memory)?;
         let recovered = recovery::recover(&context, &options, provider, expected)?;
         let (tree, report, access) = if options.read_only {
             let Recovered { key, seal, state, levels, memtable, last_sequence, report, .. } =

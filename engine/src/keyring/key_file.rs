@@ -51,7 +51,7 @@ impl RootKey {
     }
 }
 
-fn parse(contents: &[u8]) -> Result<SecretKey, String> {
+pub(crate) fn parse(contents: &[u8]) -> Result<SecretKey, String> {
     if let Ok(raw) = contents.try_into() {
         return Ok(SecretKey::from_bytes(raw));
     }

@@ -3,7 +3,7 @@
 mod file_key;
 mod header;
 #[cfg(unix)]
-mod key_file;
+pub(crate) mod key_file;
 mod root_key;
 mod slots;
 

@@ -5,6 +5,8 @@
 //! covered, which is how damage to durable bytes is told from a torn write.
 
 mod frame;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod reader;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,8 @@
 
 mod edit;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod lineage;
 mod preamble;
 mod reader;

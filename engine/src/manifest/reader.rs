@@ -61,7 +61,7 @@ pub(crate) fn load(
     Ok(Some(LoadedManifest { key, suite: header.suite, state, torn_bytes: log.torn_bytes(), seal }))
 }
 
-fn apply_record(state: &mut State, record: &[u8], store: StoreId) -> Parsed<()> {
+pub(super) fn apply_record(state: &mut State, record: &[u8], store: StoreId) -> Parsed<()> {
     let mut input = Decoder::new(record);
     while !input.is_empty() {
         state.apply(Change::decode(&mut input, store)?)?;

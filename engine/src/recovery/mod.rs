@@ -13,6 +13,7 @@ use sealstone_platform::{KeyProvider, Result};
 
 pub(crate) use self::replay::replay_wals;
 pub use self::report::OpenReport;
+#[cfg(unix)]
 pub(crate) use self::select::not_a_store;
 use crate::base::sequence::Sequence;
 use crate::freshness::{self, Heartbeat};

@@ -73,11 +73,13 @@ impl Files {
     }
 
     pub fn create_table(&self, name: FileName) -> Result<Box<dyn TableFile>> {
-        self.storage.create_table(&name.to_string()).map_err(|e| self.label(name).io("create", &e))
+        self.storage
+            .create_table(&name.to_string())
+            .map_err(|e| self.label(name).create_failure(&e))
     }
 
     pub fn create_log(&self, name: FileName) -> Result<Box<dyn LogFile>> {
-        self.storage.create_log(&name.to_string()).map_err(|e| self.label(name).io("create", &e))
+        self.storage.create_log(&name.to_string()).map_err(|e| self.label(name).create_failure(&e))
     }
 
     /// Opens a file that the store needs, so its absence is tampering.
@@ -142,6 +144,14 @@ impl FileLabel {
     #[cold]
     pub fn io(&self, verb: &str, cause: &io::Error) -> Error {
         Error::io(format_args!("{verb} {self}"), cause)
+    }
+
+    fn create_failure(&self, cause: &io::Error) -> Error {
+        match cause.kind() {
+            // Every new name comes after all that were listed.
+            io::ErrorKind::AlreadyExists => self.tampered("someone else has created it"),
+            _ => self.io("create", cause),
+        }
     }
 
     fn read_failure(&self, cause: &io::Error) -> Error {

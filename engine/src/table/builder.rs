@@ -1,33 +1,27 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sealstone_crypto::Sealer;
-use sealstone_platform::{Result, TableFile};
+use sealstone_platform::Result;
 
-use super::directory::{DirectoryBuilder, Extent};
+use super::directory::DirectoryBuilder;
 use super::filter::Filter;
 use super::key_block::KeyBlockBuilder;
 use super::meta::Counts;
-use super::{KEY_BLOCK, PARTITION, ROOT, Table, TableContext, TableMeta};
+use super::output::Output;
+use super::{KEY_BLOCK, PARTITION, ROOT, Table, TableContext};
 use crate::base::codec::Sink;
 use crate::base::cursor::filter_hash;
 use crate::base::sequence::Sequence;
 use crate::base::span::{Edge, Span, shared_prefix_bytes, successor};
 use crate::base::tombstones::Layer;
-use crate::keyring::{FileKey, Keyring};
-use crate::storage::{FileKind, FileLabel, LiveFile};
+use crate::keyring::Keyring;
 
-/// The largest block size that can be configured.
-pub(crate) const MAX_BLOCK_BYTES: usize = 1 << 20;
 const BLOCKS_PER_PARTITION: usize = 128;
-const WRITE_BYTES: usize = 256 << 10;
 
 /// Writes one table. If it is dropped unfinished, so is the file.
 pub(crate) struct TableBuilder {
     output: Output,
-    live: LiveFile,
-    key: FileKey,
-    context: Arc<TableContext>,
+    block_bytes: usize,
     counts: Counts,
     first_key: Option<Bytes>,
 
@@ -44,22 +38,11 @@ pub(crate) struct TableBuilder {
 
 impl TableBuilder {
     pub fn create(context: &Arc<TableContext>, keyring: &Keyring) -> Result<Self> {
-        let (key, sealer) = keyring.issue(FileKind::Table)?;
-        let files = &context.files;
-        let file = files.create_table(key.name())?;
-        let live = LiveFile::new(files, key.name());
-        live.set_obsolete(true);
-        let start = sealer.offset();
+        let output = Output::create(context, keyring)?;
+        let start = output.offset();
         Ok(Self {
-            output: Output {
-                file,
-                label: files.label(key.name()),
-                sealer,
-                buffer: key.header.encode(),
-            },
-            live,
-            key,
-            context: context.clone(),
+            output,
+            block_bytes: context.block_bytes,
             counts: Counts::default(),
             first_key: None,
             keys: KeyBlockBuilder::default(),
@@ -74,7 +57,7 @@ impl TableBuilder {
 
     #[inline]
     pub fn file_bytes(&self) -> u64 {
-        self.output.sealer.offset()
+        self.output.offset()
     }
 
     /// Adds a put, or with no value a delete. Keys ascend, and one key's sequences descend.
@@ -103,11 +86,11 @@ impl TableBuilder {
             self.first_key = Some(Bytes::copy_from_slice(key));
             self.blocks.begin(key);
             self.partitions.begin(key);
-        } else if value_bytes + self.block_key_bytes >= self.context.block_bytes {
+        } else if value_bytes + self.block_key_bytes >= self.block_bytes {
             let fence = &key[..=shared_prefix_bytes(key, &self.keys.last_key)];
             self.end_block(fence)?;
             if self.blocks.child_count() >= BLOCKS_PER_PARTITION
-                || self.blocks.encoded_bytes() >= 2 * self.context.block_bytes
+                || self.blocks.encoded_bytes() >= 2 * self.block_bytes
             {
                 self.end_partition(fence)?;
                 self.blocks.begin(fence);
@@ -153,55 +136,11 @@ impl TableBuilder {
             out.put_varint(layers.len() as u64);
             layers.iter().for_each(|layer| layer.encode(out));
         })?;
-        let file_bytes = self.file_bytes();
-        self.output.finish()?;
 
         let tombstones = layers.iter().flat_map(Layer::fragments);
         self.counts.range_tombstones = tombstones.clone().count() as u64;
         let span = Span::hull(tombstones.map(|t| &t.span).chain(&key_span));
         let span = span.expect("a table is never empty");
-        let meta = TableMeta { key: self.key, file_bytes, root_offset, span, counts: self.counts };
-        Ok(Table::with_file(Arc::new(meta), &self.context, self.live))
-    }
-}
-
-/// Seals units into a buffer, and writes it out in large pieces.
-struct Output {
-    file: Box<dyn TableFile>,
-    label: FileLabel,
-    sealer: Sealer,
-    buffer: Vec<u8>,
-}
-
-impl Output {
-    #[inline]
-    fn seal(&mut self, aad: &[u8], fill: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
-        let start = self.buffer.len();
-        fill(&mut self.buffer);
-        self.sealer.seal_tail(aad, &mut self.buffer, start)?;
-        if self.buffer.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
-    }
-
-    /// Seals the unit that describes everything since `start`.
-    fn end_child(
-        &mut self,
-        start: u64,
-        aad: &[u8],
-        fill: impl FnOnce(&mut Vec<u8>),
-    ) -> Result<Extent> {
-        let middle = self.sealer.offset();
-        self.seal(aad, fill)?;
-        Ok(Extent { content: start..middle, unit: middle..self.sealer.offset() })
-    }
-
-    fn write(&mut self) -> Result<()> {
-        self.file.append(&self.buffer).map_err(|cause| self.label.io("write", &cause))?;
-        self.buffer.clear();
-        Ok(())
-    }
-
-    fn finish(mut self) -> Result<()> {
-        self.write()?;
-        self.file.finish().map_err(|cause| self.label.io("sync", &cause))
+        self.output.finish(root_offset, span, self.counts)
     }
 }

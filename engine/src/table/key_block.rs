@@ -7,10 +7,9 @@ use std::ops::Range;
 
 use sealstone_crypto::Verified;
 
-use super::MAX_BLOCK_BYTES;
 use crate::base::codec::{Decoder, Parsed, Sink, ensure};
 use crate::base::cursor::Entry;
-use crate::base::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
+use crate::base::limits::{MAX_BLOCK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use crate::base::sequence::Sequence;
 use crate::base::span::shared_prefix_bytes;
 

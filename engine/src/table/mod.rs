@@ -5,20 +5,27 @@
 //! where the root is.
 
 mod builder;
+mod context;
 mod cursor;
 mod directory;
 mod filter;
+#[cfg(any(test, feature = "fuzzing"))]
+mod forge;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod index;
 mod key_block;
 mod meta;
+mod output;
 mod reader;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use builder::{MAX_BLOCK_BYTES, TableBuilder};
+pub(crate) use builder::TableBuilder;
+pub(crate) use context::TableContext;
 pub(crate) use cursor::TableCursor;
 pub(crate) use meta::TableMeta;
-pub(crate) use reader::{Table, TableContext};
+pub(crate) use reader::Table;
 
 // The associated data of each kind of unit. That of a value is its key.
 const KEY_BLOCK: &[u8] = b"key block";

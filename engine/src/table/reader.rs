@@ -9,27 +9,18 @@ use sealstone_platform::Result;
 use super::directory::length;
 use super::index::{Partition, Root};
 use super::key_block::KeyBlock;
-use super::{KEY_BLOCK, PARTITION, ROOT, TableCursor, TableMeta};
+use super::{KEY_BLOCK, PARTITION, ROOT, TableContext, TableCursor, TableMeta};
 use crate::base::cursor::{Cursor, Lookup, Probe, Walk};
 use crate::base::sequence::Sequence;
 use crate::base::span::Edge;
 use crate::base::tombstones::{Layer, Tombstone};
-use crate::cache::{BlockCache, BlockId, Budget, Cached, Slots};
-use crate::storage::{FileLabel, Files, InputFile, LiveFile};
+use crate::cache::{BlockId, Cached, Slots};
+use crate::storage::{FileLabel, InputFile, LiveFile};
 
 /// Up to this size a block is fetched with one read. Beyond it, its values are read one by one.
 pub(super) const WHOLE_BLOCK_BYTES: usize = 64 << 10;
 /// Roughly what an expanded AES-GCM key takes.
 const CIPHER_BYTES: usize = 1024;
-
-/// What the tables of one store share.
-pub(crate) struct TableContext {
-    pub files: Arc<Files>,
-    pub block_bytes: usize,
-    pub block_cache: BlockCache,
-    pub index_cache: Arc<Budget>,
-    pub open_files: Arc<Budget>,
-}
 
 /// A table. All that it keeps in memory, beyond its manifest record, can be evicted.
 pub(crate) struct Table {

@@ -1,1 +1,98 @@
+//! Each defence of a table on its own, against blocks that every other defence accepts.
 
+use std::sync::Arc;
+
+use sealstone_platform::{ErrorKind, Result, Storage};
+
+use super::Table;
+use super::forge::{Block, forge};
+use super::key_block::KeyBlockBuilder;
+use crate::MemoryStorage;
+use crate::base::cursor::{Lookup, Probe};
+use crate::base::sequence::Sequence;
+
+const VALUE: &[u8] = b"value";
+
+/// A block whose values are bound to their keys, up to the fence `x`.
+fn block<'a>(entries: &[(&'a str, u64)]) -> Block<'a> {
+    let mut keys = KeyBlockBuilder::default();
+    for (key, sequence) in entries {
+        keys.add(key.as_bytes(), Sequence(*sequence), Some(VALUE.len()));
+    }
+    let values = entries.iter().map(|(key, _)| (key.as_bytes(), VALUE)).collect();
+    Block { values, key_block: keys.encoded, end_fence: b"x" }
+}
+
+fn table(block: Block) -> Arc<Table> {
+    forge(&MemoryStorage::new(), b"b", &[block]).unwrap()
+}
+
+fn has(table: &Table, key: &str) -> Result<bool> {
+    let found = table.get(Probe::new(key.as_bytes(), Sequence::LATEST))?;
+    Ok(found.and_then(Lookup::into_value).is_some())
+}
+
+#[track_caller]
+fn assert_refused(table: &Table, key: &str, finding: &str) {
+    for error in [has(table, key).unwrap_err(), table.verify().unwrap_err()] {
+        assert!(
+            error.kind() == ErrorKind::Tampered && error.to_string().contains(finding),
+            "{error:?}"
+        );
+    }
+}
+
+/// The Tweezer paper's key blocks rely on the ordering check alone. But flipping a bit of GCM's
+/// ciphertext flips the same bit of the key, and `l` for `m` keeps the order.
+#[test]
+fn a_changed_key_that_keeps_the_order_is_refused_by_the_mac() {
+    let (genuine, changed) =
+        (block(&[("c", 1), ("m", 2), ("s", 3)]), block(&[("c", 1), ("l", 2), ("s", 3)]));
+    let flips: Vec<_> =
+        genuine.key_block.iter().zip(&changed.key_block).map(|(a, b)| a ^ b).collect();
+    assert_eq!(flips.iter().map(|byte| byte.count_ones()).sum::<u32>(), 1);
+    // Were the changed block accepted, it would pass the ordering check and hide the key.
+    assert!(!has(&table(changed), "m").unwrap());
+
+    let storage = MemoryStorage::new();
+    let stored = forge(&storage, b"b", &[genuine]).unwrap();
+    let name = stored.meta.key.name().to_string();
+    let mut bytes = vec![0; stored.meta.file_bytes as usize];
+    storage.open(&name).unwrap().read_exact_at(&mut bytes, 0).unwrap();
+    let key_block = 64 + 3 * (VALUE.len() + 16);
+    bytes[key_block..].iter_mut().zip(flips).for_each(|(byte, flip)| *byte ^= flip);
+    storage.delete(&name).unwrap();
+    storage.create_log(&name).unwrap().append(&bytes).unwrap();
+    assert_refused(&stored, "m", &format!("unit at byte {key_block} is not genuine"));
+}
+
+#[test]
+fn a_validly_sealed_block_is_refused_by_the_ordering_check_alone() {
+    let ordered = table(block(&[("b", 1), ("c", 9), ("c", 2), ("cc", 3), ("w", 4)]));
+    assert!(has(&ordered, "c").unwrap());
+    ordered.verify().unwrap();
+    for (entries, finding) in [
+        ([("c", 1), ("s", 2), ("m", 3)], "out of order"),
+        ([("c", 1), ("mm", 2), ("m", 3)], "out of order"),
+        ([("c", 1), ("c", 2), ("m", 3)], "out of order"),
+        ([("c", 2), ("c", 2), ("m", 3)], "out of order"),
+        ([("a", 1), ("c", 2), ("m", 3)], "outside the index's bounds"),
+        ([("c", 1), ("m", 2), ("x", 3)], "outside the index's bounds"),
+    ] {
+        assert_refused(&table(block(&entries)), "c", finding);
+    }
+}
+
+#[test]
+fn a_misordered_index_is_refused() {
+    let blocks = [block(&[("c", 1)]), Block { end_fence: b"e", ..block(&[("d", 1)]) }];
+    assert_refused(&forge(&MemoryStorage::new(), b"b", &blocks).unwrap(), "c", "out of order");
+}
+
+/// The value has the right key, offset and length here; only its binding differs.
+#[test]
+fn a_value_sealed_for_another_key_is_refused() {
+    let swapped =
+        Block { values: vec![(b"d", VALUE), (b"c", VALUE)], ..block(&[("c", 1), ("d", 2)]) };
+    assert_refused(&table(swapped), "c", "unit at byte 64 is not genuine");
+}

@@ -1,0 +1,225 @@
+//! Strikes a workload with a fault at each of its storage operations in turn, and checks what the
+//! store holds afterwards.
+
+use fastrand::Rng;
+use sealstone::{Builder, Db, Durability, Error, ErrorKind, Heartbeat};
+
+use crate::disk::{Disk, Fault};
+use crate::model::{Commit, Model, read_all};
+use crate::seeds::explain_failure;
+use crate::{key, nonces};
+
+/// A workload that follows from a seed, from the creation of its store to its close.
+pub struct Sweep {
+    /// Its durability must be the default.
+    pub builder: Builder,
+    /// Chooses the steps, and what each crash keeps.
+    pub seed: u64,
+    /// How many steps there are.
+    pub steps: usize,
+}
+
+impl Sweep {
+    /// Returns how many points were struck.
+    pub fn run(&self, fault: Fault) -> u64 {
+        nonces::audit();
+        let strikes = |point: &u64| {
+            explain_failure(|| format!("{fault:?} at point {point}"), || self.strike(fault, *point))
+        };
+        (0..).take_while(strikes).count() as u64
+    }
+
+    /// Returns false if the workload ends before `point`.
+    fn strike(&self, fault: Fault, point: u64) -> bool {
+        let luck = self.seed << 32 | point << 3 | fault as u64;
+        let (disk, mut rng) = (Disk::new(luck), Rng::with_seed(luck));
+        let mut trial = Trial {
+            builder: self.builder.clone(),
+            disk: disk.clone(),
+            history: History::new(Model::new()),
+            heartbeat: None,
+        };
+        disk.plan(fault, point);
+        trial.work(&mut Rng::with_seed(self.seed), self.steps, fault);
+        let has_struck = disk.has_struck();
+
+        // Recovery is struck too, any number of times, and may be given another buffer size.
+        let mut power_was_cut = false;
+        loop {
+            disk.mend();
+            if rng.u8(..3) > 0 {
+                disk.cut_power();
+                power_was_cut = true;
+            }
+            if rng.u8(..4) == 0 {
+                trial.inspect(power_was_cut);
+            }
+            if rng.bool() {
+                disk.plan(Fault::ALL[rng.usize(..5)], rng.u64(..14));
+            }
+            match trial.open(trial.builder.clone().write_buffer_size(1 << rng.u8(10..13))) {
+                Ok(db) => break trial.resume(db, power_was_cut, &mut rng),
+                Err(error) => trial.excuse(&error),
+            }
+        }
+        has_struck
+    }
+}
+
+/// The states that a store may be found in, oldest first.
+struct History {
+    /// After each commit that succeeded or may have.
+    states: Vec<Model>,
+    /// The last that is known to have happened.
+    acknowledged: usize,
+    /// The last that must survive the end of the process, and a power cut.
+    written: usize,
+    synced: usize,
+}
+
+impl History {
+    fn new(state: Model) -> Self {
+        Self { states: vec![state], acknowledged: 0, written: 0, synced: 0 }
+    }
+
+    fn push(&mut self, commit: &Commit) {
+        let mut state = self.states[self.states.len() - 1].clone();
+        commit.apply(&mut state);
+        self.states.push(state);
+    }
+
+    fn acknowledge(&mut self, durability: Durability) {
+        self.acknowledged = self.states.len() - 1;
+        self.reach(durability);
+    }
+
+    fn reach(&mut self, durability: Durability) {
+        if durability >= Durability::Os {
+            self.written = self.acknowledged;
+        }
+        if durability >= Durability::Disk {
+            self.synced = self.acknowledged;
+        }
+    }
+
+    fn check(&self, found: &Model, power_was_cut: bool) {
+        let oldest = if power_was_cut { self.synced } else { self.written };
+        let position = self.states.iter().rposition(|state| state == found);
+        assert!(position.is_some(), "the store holds no prefix of its commits");
+        assert!(position >= Some(oldest), "only {position:?} of {oldest} durable commits survived");
+    }
+}
+
+struct Trial {
+    builder: Builder,
+    disk: Disk,
+    history: History,
+    heartbeat: Option<Heartbeat>,
+}
+
+impl Trial {
+    fn open(&self, builder: Builder) -> sealstone::Result<Db> {
+        let builder = self.heartbeat.iter().cloned().fold(builder, Builder::expect_heartbeat);
+        builder.open_storage(self.disk.clone(), &key())
+    }
+
+    /// Only a fault excuses an error, and it never excuses an alarm.
+    #[track_caller]
+    fn excuse(&self, error: &Error) {
+        let is_honest = matches!(error.kind(), ErrorKind::Io | ErrorKind::Indeterminate);
+        assert!(is_honest && self.disk.has_struck(), "{error:?}");
+    }
+
+    /// Goes on after errors, since a later commit must then be refused or survive.
+    fn work(&mut self, rng: &mut Rng, steps: usize, fault: Fault) {
+        let mut db = match self.open(self.builder.clone()) {
+            Ok(db) => db,
+            Err(error) => return self.excuse(&error),
+        };
+        for _ in 0..steps {
+            let synced = match rng.u8(..100) {
+                0..80 => {
+                    self.commit(&db, &Commit::random(rng));
+                    continue;
+                }
+                80..84 => db.sync(),
+                84..90 => db.heartbeat().map(|heartbeat| self.heartbeat = Some(heartbeat)),
+                90..95 => db.flush(),
+                95..97 => db.compact(),
+                _ => match db.close().and_then(|()| self.open(self.builder.clone())) {
+                    Ok(reopened) => {
+                        db = reopened;
+                        Ok(())
+                    }
+                    Err(error) => return self.excuse(&error),
+                },
+            };
+            self.note_sync(synced);
+        }
+        if matches!(fault, Fault::Full | Fault::ShortWrite | Fault::FailedSync) {
+            let served = read_all(db.iter()).unwrap();
+            assert!(
+                self.history.states[self.history.acknowledged..].contains(&served),
+                "reads went wrong"
+            );
+        }
+        self.note_sync(db.close());
+    }
+
+    fn commit(&mut self, db: &Db, commit: &Commit) {
+        let outcome = commit.run(db);
+        if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Indeterminate) {
+            self.history.push(commit);
+        }
+        match outcome {
+            Ok(()) => self.history.acknowledge(commit.durability.unwrap_or_default()),
+            Err(error) => self.excuse(&error),
+        }
+    }
+
+    fn note_sync(&mut self, outcome: sealstone::Result<()>) {
+        match outcome {
+            Ok(()) => self.history.reach(Durability::Disk),
+            Err(error) => self.excuse(&error),
+        }
+    }
+
+    /// A read-only open must see a valid state, and change nothing.
+    fn inspect(&self, power_was_cut: bool) {
+        let changes = self.disk.changes();
+        match self.open(self.builder.clone().read_only(true)) {
+            Ok(db) => {
+                self.history.check(&read_all(db.iter()).unwrap(), power_was_cut);
+                db.verify().unwrap();
+            }
+            Err(error) => assert!(
+                error.kind() == ErrorKind::NotAStore && self.history.states.len() == 1,
+                "{error:?}"
+            ),
+        }
+        assert_eq!(self.disk.changes(), changes);
+    }
+
+    /// Checks the recovered store, which must then be durable and take writes.
+    fn resume(&mut self, mut db: Db, power_was_cut: bool, rng: &mut Rng) {
+        // The fault may have struck the work that an open starts.
+        self.disk.halt();
+        drop(db);
+        self.disk.mend();
+        let found =
+            read_all(self.open(self.builder.clone().read_only(true)).unwrap().iter()).unwrap();
+        self.history.check(&found, power_was_cut);
+        self.disk.cut_power();
+
+        db = self.open(self.builder.clone()).unwrap();
+        let mut model = read_all(db.iter()).unwrap();
+        assert!(model == found, "what recovery found was not durable");
+        for commit in [(); 3].map(|()| Commit::random(rng)) {
+            commit.run(&db).unwrap();
+            commit.apply(&mut model);
+        }
+        assert!(read_all(db.iter()).unwrap() == model, "writes after recovery went wrong");
+        db.verify().unwrap();
+        db.close().unwrap();
+    }
+}

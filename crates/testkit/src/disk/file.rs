@@ -1,0 +1,50 @@
+use std::ops::Range;
+
+use fastrand::Rng;
+
+#[derive(Default)]
+pub(super) struct File {
+    /// What reads see.
+    pub bytes: Vec<u8>,
+    pub name_is_durable: bool,
+    pub unit_offsets: Vec<usize>,
+    synced_bytes: usize,
+    /// What failed syncs dropped. Later syncs do not bring it back.
+    dropped: Vec<Range<usize>>,
+}
+
+impl File {
+    pub fn sync(&mut self) {
+        (self.synced_bytes, self.name_is_durable) = (self.bytes.len(), true);
+    }
+
+    pub fn fail_sync(&mut self) {
+        self.dropped.push(self.synced_bytes..self.bytes.len());
+    }
+
+    pub fn overwrite(&mut self, bytes: &[u8]) {
+        bytes.clone_into(&mut self.bytes);
+        self.sync();
+    }
+
+    /// Each unsynced page survives with probability `survival`, and the length is anything from the
+    /// synced one up. Pages are often far smaller than real ones, to tear small records too.
+    pub fn cut_power(&mut self, rng: &mut Rng, survival: f64) {
+        let unsynced = self.synced_bytes..self.bytes.len();
+        let length =
+            [unsynced.start, unsynced.end, unsynced.end, rng.usize(unsynced.start..=unsynced.end)];
+        let length = if survival == 1.0 { unsynced.end } else { length[rng.usize(..4)] };
+        let (page_bytes, leaves_garbage) = ([16, 64, 512, 4096][rng.usize(..4)], rng.bool());
+        for range in std::mem::take(&mut self.dropped).into_iter().chain([unsynced]) {
+            for page in range.start / page_bytes..range.end.div_ceil(page_bytes) {
+                let lost =
+                    range.start.max(page * page_bytes)..range.end.min((page + 1) * page_bytes);
+                if rng.f64() >= survival {
+                    self.bytes[lost].fill_with(|| if leaves_garbage { rng.u8(..) } else { 0 });
+                }
+            }
+        }
+        self.bytes.truncate(length);
+        self.sync();
+    }
+}

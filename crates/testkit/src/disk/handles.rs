@@ -1,0 +1,153 @@
+//! The storage traits, on a [`Disk`].
+
+use std::io::{self, Read};
+
+use sealstone::platform::{FileInfo, LogFile, ReadFile, Storage, TableFile};
+
+use super::file::File;
+use super::{Call, Disk, Fault};
+
+struct Writer {
+    disk: Disk,
+    index: usize,
+}
+
+struct Reader {
+    disk: Disk,
+    name: String,
+    /// `None` for a file that exists only in the lie.
+    index: Option<usize>,
+}
+
+impl Disk {
+    fn create(&self, name: &str) -> io::Result<Box<Writer>> {
+        let mut state = self.state();
+        let error = state.admit(Call::Write)?;
+        if state.names.contains_key(name) {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
+        let index = state.files.len();
+        if error.is_none() || state.rng.bool() {
+            state.files.push(File::default());
+            state.names.insert(name.into(), index);
+        }
+        error.map_or_else(|| Ok(Box::new(Writer { disk: self.clone(), index })), Err)
+    }
+}
+
+impl Storage for Disk {
+    fn location(&self) -> String {
+        "disk".into()
+    }
+
+    fn create_table(&self, name: &str) -> io::Result<Box<dyn TableFile>> {
+        Ok(self.create(name)?)
+    }
+
+    fn create_log(&self, name: &str) -> io::Result<Box<dyn LogFile>> {
+        Ok(self.create(name)?)
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn ReadFile>> {
+        let mut state = self.state();
+        let exists_in_lie = state.admit_read()?.map(|image| image.contains_key(name));
+        let index = state.names.get(name).copied();
+        if !exists_in_lie.unwrap_or(index.is_some()) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        state.open_readers += 1;
+        state.most_open_readers = state.most_open_readers.max(state.open_readers);
+        Ok(Box::new(Reader { disk: self.clone(), name: name.into(), index }))
+    }
+
+    fn list(&self) -> io::Result<Vec<FileInfo>> {
+        let describe = |name: &String, bytes: &Vec<u8>| FileInfo {
+            name: name.clone(),
+            size: bytes.len() as u64,
+        };
+        let mut state = self.state();
+        if let Some(image) = state.admit_read()? {
+            return Ok(image.iter().map(|(name, bytes)| describe(name, bytes)).collect());
+        }
+        Ok(state
+            .names
+            .iter()
+            .map(|(name, index)| describe(name, &state.files[*index].bytes))
+            .collect())
+    }
+
+    fn delete(&self, name: &str) -> io::Result<()> {
+        let mut state = self.state();
+        let error = state.admit(Call::Delete)?;
+        if error.is_none() || state.rng.bool() {
+            let index = state.names.remove(name).ok_or(io::ErrorKind::NotFound)?;
+            state.unlinked.push((name.into(), index));
+        }
+        error.map_or(Ok(()), Err)
+    }
+}
+
+impl LogFile for Writer {
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        let offsets = crate::nonces::take_recent_offsets();
+        let mut state = self.disk.state();
+        let error = state.admit(Call::Write)?;
+        let stored = match error {
+            Some(_) => [0, state.rng.usize(..=bytes.len()), bytes.len()][state.rng.usize(..3)],
+            None => bytes.len(),
+        };
+        let file = &mut state.files[self.index];
+        let written = file.bytes.len()..file.bytes.len() + stored;
+        let offsets = offsets.into_iter().map(|offset| offset as usize);
+        file.unit_offsets.extend(offsets.filter(|offset| *offset > 0 && written.contains(offset)));
+        file.bytes.extend_from_slice(&bytes[..stored]);
+        error.map_or(Ok(()), Err)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut state = self.disk.state();
+        let error = state.admit(Call::Sync)?;
+        if error.is_some() && state.struck == Some(Fault::FailedSync) {
+            state.files[self.index].fail_sync();
+        } else if error.is_none() || state.rng.bool() {
+            state.files[self.index].sync();
+        }
+        error.map_or(Ok(()), Err)
+    }
+}
+
+impl TableFile for Writer {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        LogFile::append(self, bytes)
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        self.sync()
+    }
+}
+
+impl Reader {
+    fn with_bytes<T>(&self, read: impl FnOnce(&[u8]) -> io::Result<T>) -> io::Result<T> {
+        let mut state = self.disk.state();
+        if let Some(bytes) = state.admit_read()?.and_then(|image| image.get(&self.name)) {
+            return read(bytes);
+        }
+        read(self.index.map_or(&[], |index| &state.files[index].bytes))
+    }
+}
+
+impl ReadFile for Reader {
+    fn size(&self) -> io::Result<u64> {
+        self.with_bytes(|bytes| Ok(bytes.len() as u64))
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.with_bytes(|bytes| bytes.get(offset as usize..).unwrap_or_default().read_exact(buffer))
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.disk.state().open_readers -= 1;
+    }
+}

@@ -1,0 +1,31 @@
+//! The rig that Sealstone is tested on: a reference model, a disk that crashes, and a host that
+//! lies. Everything random in it follows from a seed.
+
+pub mod allocations;
+pub mod crash;
+pub mod disk;
+pub mod hostile;
+pub mod model;
+pub mod nonces;
+pub mod script;
+pub mod seeds;
+pub mod tamper;
+
+use sealstone::{Builder, Db, RootKey};
+
+/// The key of every test store.
+pub fn key() -> RootKey {
+    RootKey::from_bytes([7; 32])
+}
+
+/// Options under which a few hundred writes reach several levels. With no background threads, the
+/// same calls always cause the same storage operations.
+pub fn tiny() -> Builder {
+    Db::builder()
+        .write_buffer_size(1 << 10)
+        .table_size(512)
+        .block_size(64)
+        .wal_buffer_size(200)
+        .cache_size(64 << 10)
+        .background_threads(0)
+}

@@ -1,0 +1,59 @@
+//! Tables that are sealed with a real key but hold whatever a test wants, as a faulty writer's
+//! might.
+
+use std::sync::Arc;
+
+use sealstone_crypto::Suite;
+use sealstone_platform::{HeapMemory, Result};
+
+use super::directory::DirectoryBuilder;
+use super::meta::Counts;
+use super::output::Output;
+use super::{KEY_BLOCK, PARTITION, ROOT, Table, TableContext};
+use crate::MemoryStorage;
+use crate::base::codec::Sink;
+use crate::base::span::Span;
+use crate::keyring::{Keyring, StoreId};
+use crate::options::Options;
+use crate::storage::{FileId, Files};
+
+pub(super) struct Block<'a> {
+    /// The key that each value is bound to, and the value.
+    pub values: Vec<(&'a [u8], &'a [u8])>,
+    pub key_block: Vec<u8>,
+    pub end_fence: &'a [u8],
+}
+
+/// A table of one partition, whose filter lets every key pass. There must be a block.
+pub(super) fn forge(
+    storage: &MemoryStorage,
+    first_fence: &[u8],
+    blocks: &[Block],
+) -> Result<Arc<Table>> {
+    let options = Options { cache_bytes: 64 << 10, ..Options::default() };
+    let context = TableContext::new(Files::new(Box::new(storage.clone())), &options, &HeapMemory)?;
+    let keyring = Keyring::new(StoreId([1; 16]), Suite::default(), FileId::default());
+    let mut output = Output::create(&context, &keyring)?;
+    let (mut partition, mut root) = (DirectoryBuilder::default(), DirectoryBuilder::default());
+    partition.begin(first_fence);
+    root.begin(first_fence);
+
+    let partition_start = output.offset();
+    for block in blocks {
+        let start = output.offset();
+        block.values.iter().try_for_each(|(key, value)| output.seal(key, |out| out.put(value)))?;
+        let extent = output.end_child(start, KEY_BLOCK, |out| out.put(&block.key_block))?;
+        partition.push(&extent, block.end_fence);
+    }
+    let extent = output.end_child(partition_start, PARTITION, |out| {
+        partition.finish(out);
+        out.put_varint(1);
+        out.put(&[0xff; 64]);
+    })?;
+    root.push(&extent, blocks[blocks.len() - 1].end_fence);
+    output.seal(ROOT, |out| {
+        root.finish(out);
+        out.put_varint(0);
+    })?;
+    output.finish(extent.unit.end, Span::ALL, Counts::default())
+}

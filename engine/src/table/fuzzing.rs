@@ -1,0 +1,56 @@
+//! The parsers behind a table's seal, given input that is sealed with a real key.
+
+use sealstone_crypto::{Opener, Sealer, SecretKey, Suite};
+
+use super::forge::{Block, forge};
+use super::index::{Partition, Root};
+use super::{Table, TableCursor};
+use crate::MemoryStorage;
+use crate::base::codec::{Decoder, Parsed};
+use crate::base::cursor::{Cursor, Probe, Walk};
+use crate::base::sequence::Sequence;
+use crate::base::span::Span;
+
+/// Reads `input` as blocks: each a count of empty values, a key block and a fence. Then reads it as
+/// a root and as a partition.
+pub(crate) fn parse(input: &[u8]) {
+    let mut fields = Decoder::new(input);
+    let mut next = || -> Parsed<Block> {
+        let values = vec![(&[][..], &[][..]); fields.size(8)?];
+        Ok(Block { values, key_block: fields.string(4096)?.into(), end_fence: fields.string(64)? })
+    };
+    let mut blocks: Vec<_> = std::iter::from_fn(|| next().ok()).take(8).collect();
+    if blocks.is_empty() {
+        blocks.push(Block { values: Vec::new(), key_block: input.into(), end_fence: b"\xff" });
+    }
+    let table = forge(&MemoryStorage::new(), b"", &blocks).expect("memory does not fail");
+    walk(&table);
+
+    let (secret, suite) = (SecretKey::from_bytes(&[0; 32]), Suite::default());
+    let (mut sealer, mut unit) = (Sealer::new(&secret, suite, b"").unwrap(), input.to_vec());
+    sealer.seal_tail(b"", &mut unit, 0).unwrap();
+    let plain = Opener::new(&secret, suite, b"", sealer.salt()).open(0, b"", &mut unit).unwrap();
+    if let Ok(root) = Root::decode(plain, &table.meta) {
+        root.covering(b"a", Sequence::LATEST);
+        root.partitions.fences.interval(b"a").map(|child| root.partitions.extent(child));
+    }
+    if let Ok(partition) = Partition::decode(plain, 0..64, &b""[..]..&b"z"[..]) {
+        partition.filter.may_contain(input.len() as u64);
+        partition.blocks.fences.interval(b"a").expect("the partition covers its bounds");
+    }
+}
+
+/// Whatever a table accepts, it must yield in order.
+fn walk(table: &std::sync::Arc<Table>) {
+    for walk in [Walk::Forward(Sequence(5)), Walk::Backward(Sequence(5))] {
+        let Ok(mut cursor) = TableCursor::new(table.clone(), walk) else { return };
+        let (mut moved, mut keys) = (cursor.seek(&Span::ALL.entrance(walk)), Vec::new());
+        while let Some(entry) = moved.ok().and_then(|()| cursor.entry()) {
+            keys.push(entry.key.to_vec());
+            let _ = table.get(Probe::new(entry.key, entry.sequence));
+            moved = cursor.advance();
+        }
+        assert!(keys.is_sorted_by(|a, b| if walk.is_backward() { a > b } else { a < b }));
+    }
+    let _ = table.verify();
+}

@@ -1,0 +1,77 @@
+use std::sync::Arc;
+
+use sealstone_crypto::Sealer;
+use sealstone_platform::{Result, TableFile};
+
+use super::directory::Extent;
+use super::meta::Counts;
+use super::{Table, TableContext, TableMeta};
+use crate::base::span::Span;
+use crate::keyring::{FileKey, Keyring};
+use crate::storage::{FileKind, FileLabel, LiveFile};
+
+const WRITE_BYTES: usize = 256 << 10;
+
+/// A new table file. Units are sealed into a buffer, which is written out in large pieces.
+pub(super) struct Output {
+    file: Box<dyn TableFile>,
+    live: LiveFile,
+    label: FileLabel,
+    key: FileKey,
+    sealer: Sealer,
+    buffer: Vec<u8>,
+    context: Arc<TableContext>,
+}
+
+impl Output {
+    pub fn create(context: &Arc<TableContext>, keyring: &Keyring) -> Result<Self> {
+        let (key, sealer) = keyring.issue(FileKind::Table)?;
+        let (files, name) = (&context.files, key.name());
+        let file = files.create_table(name)?;
+        let live = LiveFile::new(files, name);
+        live.set_obsolete(true);
+        let (label, buffer) = (files.label(name), key.header.encode());
+        Ok(Self { file, live, label, key, sealer, buffer, context: context.clone() })
+    }
+
+    /// Where the next unit begins.
+    #[inline]
+    pub fn offset(&self) -> u64 {
+        self.sealer.offset()
+    }
+
+    #[inline]
+    pub fn seal(&mut self, aad: &[u8], fill: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        let start = self.buffer.len();
+        fill(&mut self.buffer);
+        self.sealer.seal_tail(aad, &mut self.buffer, start)?;
+        if self.buffer.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
+    }
+
+    /// Seals the unit that describes everything since `start`.
+    pub fn end_child(
+        &mut self,
+        start: u64,
+        aad: &[u8],
+        fill: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Extent> {
+        let middle = self.offset();
+        self.seal(aad, fill)?;
+        Ok(Extent { content: start..middle, unit: middle..self.offset() })
+    }
+
+    /// Makes the file durable. The last unit must have been its root.
+    pub fn finish(mut self, root_offset: u64, span: Span, counts: Counts) -> Result<Arc<Table>> {
+        self.write()?;
+        let file_bytes = self.offset();
+        self.file.finish().map_err(|cause| self.label.io("sync", &cause))?;
+        let meta = TableMeta { key: self.key, file_bytes, root_offset, span, counts };
+        Ok(Table::with_file(Arc::new(meta), &self.context, self.live))
+    }
+
+    fn write(&mut self) -> Result<()> {
+        self.file.append(&self.buffer).map_err(|cause| self.label.io("write", &cause))?;
+        self.buffer.clear();
+        Ok(())
+    }
+}

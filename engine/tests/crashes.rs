@@ -1,0 +1,63 @@
+//! A fault at every storage operation of whole workloads, with more faults during recovery, and
+//! with every nonce audited.
+
+use sealstone::{Builder, Suite};
+use sealstone_testkit::crash::Sweep;
+use sealstone_testkit::disk::Fault;
+use sealstone_testkit::seeds::for_each_seed;
+use sealstone_testkit::{nonces, tiny};
+
+fn sweep(fault: Fault, seeds: u64, builder: impl Fn(u64) -> Builder) {
+    let mut points = 0;
+    for_each_seed(seeds, |seed| {
+        let struck = Sweep { builder: builder(seed), seed, steps: 40 }.run(fault);
+        assert!(struck > 5, "the workload has only {struck} points");
+        points += struck;
+    });
+    assert!(nonces::audited() > points);
+    println!("crash points: {points}");
+}
+
+fn varied(seed: u64) -> Builder {
+    match seed % 4 {
+        1 => tiny().write_buffer_size(4 << 10),
+        3 => tiny().suite(Suite::Aes256GcmHmacSha3).write_buffer_size(2 << 10),
+        _ => tiny(),
+    }
+}
+
+#[test]
+fn the_process_or_the_power_stops_at_any_operation() {
+    sweep(Fault::Halt, 8, varied);
+}
+
+/// Threads make the order of operations vary, so here a seed fixes only the workload.
+#[test]
+fn it_stops_amid_background_work() {
+    sweep(Fault::Halt, 3, |seed| varied(seed).background_threads(4));
+}
+
+#[test]
+fn the_disk_fills_at_any_write() {
+    sweep(Fault::Full, 3, varied);
+}
+
+#[test]
+fn any_write_is_cut_short() {
+    sweep(Fault::ShortWrite, 3, varied);
+}
+
+#[test]
+fn any_sync_fails() {
+    sweep(Fault::FailedSync, 4, varied);
+}
+
+#[test]
+fn any_sync_fails_amid_background_work() {
+    sweep(Fault::FailedSync, 2, |seed| varied(seed).background_threads(3));
+}
+
+#[test]
+fn any_read_fails() {
+    sweep(Fault::FailedRead, 2, |_| tiny());
+}

@@ -1,0 +1,87 @@
+//! The store against a `BTreeMap`, across flushes, compactions, snapshots and reopens.
+
+use fastrand::Rng;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use sealstone::{Db, DirectoryStorage, Durability, MemoryStorage, Suite};
+use sealstone_testkit::model::{Commit, Write};
+use sealstone_testkit::script::{Step, run};
+use sealstone_testkit::seeds::{effort, explain_failure, for_each_seed};
+use sealstone_testkit::tiny;
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 150 * effort() as u32,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// A failure shrinks to the fewest steps that show it.
+    #[test]
+    fn any_steps_agree_with_the_model(steps in prop::collection::vec(step(), 1..600)) {
+        run(&tiny(), MemoryStorage::new(), steps);
+    }
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    any::<u64>().no_shrink().prop_map(|seed| Step::random(&mut Rng::with_seed(seed)))
+}
+
+fn steps(seed: u64, count: usize) -> impl Iterator<Item = Step> {
+    let mut rng = Rng::with_seed(seed);
+    std::iter::repeat_with(move || Step::random(&mut rng)).take(count)
+}
+
+#[test]
+fn one_sequence_agrees_under_many_options() {
+    let option_sets = [
+        Db::builder(),
+        tiny(),
+        tiny().background_threads(1),
+        tiny().background_threads(6).table_size(256),
+        tiny().suite(Suite::Aes256GcmHmacSha3),
+        tiny().cache_size(0).max_open_files(1),
+        tiny().cache_size(8 << 10).index_cache_size(0),
+        tiny().durability(Durability::Buffered).wal_buffer_size(0),
+        tiny().durability(Durability::Buffered).wal_buffer_size(1 << 20).background_threads(3),
+        tiny().durability(Durability::Disk).block_size(1 << 20),
+        tiny().write_buffer_size(32 << 10).table_size(4 << 10).block_size(256),
+    ];
+    for_each_seed(2, |seed| {
+        let expected = run(&option_sets[0], MemoryStorage::new(), steps(seed, 3000));
+        for builder in &option_sets[1..] {
+            let check =
+                || assert!(run(builder, MemoryStorage::new(), steps(seed, 3000)) == expected);
+            explain_failure(|| format!("under {builder:?}"), check);
+        }
+    });
+}
+
+#[test]
+fn a_real_directory_agrees_too() {
+    for_each_seed(1, |seed| {
+        let folder = tempfile::tempdir().unwrap();
+        let builder = tiny().write_buffer_size(8 << 10).background_threads(3);
+        run(&builder, DirectoryStorage::open(&folder).unwrap(), steps(seed, 1500));
+    });
+}
+
+/// Values beyond 64 KiB are read apart from their block, and beyond 256 KiB span log frames.
+#[test]
+fn large_values_mix_with_small_ones() {
+    for_each_seed(2, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let enlarged = steps(seed, 600).map(|mut step| {
+            if let Step::Commit(Commit { writes, .. }) = &mut step
+                && let Write::Put(_, value) = &mut writes[0]
+                && rng.u8(..8) == 0
+            {
+                *value = vec![rng.u8(..); rng.usize(30_000..300_000)];
+            }
+            step
+        });
+        let builder = tiny().write_buffer_size(256 << 10).table_size(512 << 10).block_size(4096);
+        run(&builder.cache_size(4 << 20), MemoryStorage::new(), enlarged);
+    });
+}

@@ -1,0 +1,164 @@
+//! Everything that a hostile host can do to the files, while the store is closed and while it is
+//! open. The judgement is in `sealstone_testkit::hostile`.
+
+use fastrand::Rng;
+use sealstone::{Builder, Suite};
+use sealstone_testkit::allocations::{Meter, measure};
+use sealstone_testkit::disk::{Disk, Image};
+use sealstone_testkit::hostile::Victim;
+use sealstone_testkit::seeds::{explain_failure, for_each_seed};
+use sealstone_testkit::tamper::{Attack, kind};
+use sealstone_testkit::tiny;
+
+#[global_allocator]
+static METER: Meter = Meter;
+
+/// The largest log frame and its read-ahead, with room to spare.
+const MAX_ALLOCATION_BYTES: usize = 1 << 20;
+
+fn varied(seed: u64) -> Builder {
+    match seed % 3 {
+        0 => tiny(),
+        1 => tiny().write_buffer_size(3 << 10).cache_size(0).max_open_files(1),
+        _ => tiny().write_buffer_size(2 << 10).suite(Suite::Aes256GcmHmacSha3),
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    tamperings: u64,
+    alarms: u64,
+}
+
+impl Tally {
+    fn judge(&mut self, what: impl Fn() -> String, judge: impl FnOnce() -> bool) -> bool {
+        let mut is_alarmed = false;
+        explain_failure(what, || {
+            let usage = measure(|| is_alarmed = judge());
+            assert!(usage.largest_bytes <= MAX_ALLOCATION_BYTES, "{usage:?}");
+        });
+        self.tamperings += 1;
+        self.alarms += u64::from(is_alarmed);
+        is_alarmed
+    }
+
+    /// Some tamperings are harmless, such as bytes after a log's end. Most cannot be.
+    fn report(self) {
+        assert!(self.alarms > self.tamperings / 2, "{} alarms in {}", self.alarms, self.tamperings);
+        println!("tamperings: {} ({} raised an alarm)", self.tamperings, self.alarms);
+    }
+}
+
+/// One attack, or now and then two. `None` if nothing changed.
+fn attacked(victim: &Victim, attack: Attack, rng: &mut Rng) -> Option<Image> {
+    let mut image = victim.image.clone();
+    victim.loot.tamper(attack, &mut image, rng);
+    if rng.u8(..4) == 0 {
+        victim.loot.tamper(rng.choice(Attack::ALL).unwrap(), &mut image, rng);
+    }
+    (image != victim.image).then_some(image)
+}
+
+#[test]
+fn an_untouched_store_raises_no_alarm() {
+    for_each_seed(6, |seed| {
+        let victim = Victim::new(&varied(seed), seed, 60, seed % 2 == 0);
+        assert!(!victim.judge_closed(&Disk::holding(&victim.image), &mut Rng::with_seed(seed)));
+    });
+}
+
+#[test]
+fn every_byte_of_every_file_is_flipped() {
+    let mut tally = Tally::default();
+    for_each_seed(2, |seed| {
+        let (mut rng, is_closed) = (Rng::with_seed(seed), seed % 2 == 0);
+        let victim = Victim::new(&varied(seed), seed, 16, is_closed);
+        for (name, bytes) in &victim.image {
+            // The manifest's last record only confirms the one before it.
+            let last_frame = victim.loot.unit_offsets[name].last().map(|offset| offset - 16);
+            for at in 0..bytes.len() {
+                let mut image = victim.image.clone();
+                image.get_mut(name).unwrap()[at] ^= 1 << rng.u8(..8);
+                let may_pass = kind(name) == "manifest" && Some(at) >= last_frame;
+                let judge = || victim.judge_closed(&Disk::holding(&image), &mut rng);
+                let is_alarmed = tally.judge(|| format!("byte {at} of {name}"), judge);
+                assert!(is_alarmed || may_pass, "byte {at} of {name} went unnoticed");
+            }
+        }
+    });
+    tally.report();
+}
+
+#[test]
+fn every_attack_on_a_closed_store() {
+    let mut tally = Tally::default();
+    for_each_seed(6, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let victim = Victim::new(&varied(seed), seed, 60, seed % 2 == 0);
+        for attack in Attack::ALL.repeat(30) {
+            if let Some(image) = attacked(&victim, attack, &mut rng) {
+                tally.judge(
+                    || format!("{attack:?}"),
+                    || victim.judge_closed(&Disk::holding(&image), &mut rng),
+                );
+            }
+        }
+    });
+    tally.report();
+}
+
+#[test]
+fn every_attack_on_an_open_store() {
+    let mut tally = Tally::default();
+    for_each_seed(12, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        for attack in Attack::ALL {
+            let (victim, running) = Victim::running(&varied(seed), seed, 30);
+            if rng.bool() {
+                assert!(
+                    !victim.judge_reads(&running.db, &mut rng),
+                    "warming the caches raised an alarm"
+                );
+            }
+            let Some(image) = attacked(&victim, attack, &mut rng) else { continue };
+            running.disk.overwrite(&image);
+            tally.judge(
+                || format!("{attack:?}"),
+                || victim.judge_open(&running.db, &running.disk, &mut rng),
+            );
+        }
+    });
+    tally.report();
+}
+
+#[test]
+fn reads_that_answer_differently_each_time() {
+    let mut tally = Tally::default();
+    for_each_seed(6, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let victim = Victim::new(&varied(seed), seed, 60, seed % 2 == 0);
+        for attack in Attack::ALL.repeat(10) {
+            let Some(lie) = attacked(&victim, attack, &mut rng) else { continue };
+            let disk = Disk::new(rng.u64(..));
+            disk.overwrite(&victim.image);
+            disk.lie(lie, [0.1, 0.5, 0.9][rng.usize(..3)]);
+            tally.judge(|| format!("{attack:?}"), || victim.judge_closed(&disk, &mut rng));
+        }
+    });
+    tally.report();
+}
+
+#[test]
+fn a_passing_lie_is_not_kept_in_the_cache() {
+    for_each_seed(3, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let (victim, running) = Victim::running(&tiny().cache_size(1 << 20), seed, 60);
+        let mut lie = victim.image.clone();
+        lie.values_mut()
+            .for_each(|bytes| bytes.iter_mut().step_by(40).skip(2).for_each(|byte| *byte ^= 1));
+        for (share, expects_alarm) in [(0.3, true), (0.3, true), (0.0, false)] {
+            running.disk.lie(lie.clone(), share);
+            assert_eq!(victim.judge_reads(&running.db, &mut rng), expects_alarm);
+        }
+    });
+}
