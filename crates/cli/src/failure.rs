@@ -1,0 +1,57 @@
+use std::io;
+
+use sealstone::ErrorKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    NotFound = 1,
+    BadInput = 2,
+    WrongKey = 3,
+    Tampered = 4,
+    NotFresh = 5,
+    Other = 6,
+}
+
+/// Why a command ends early.
+#[derive(Debug)]
+pub enum Failure {
+    /// Whoever reads the output has seen enough, which is no error.
+    PipeClosed,
+    Stop {
+        code: Code,
+        message: String,
+    },
+}
+
+impl Failure {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self::Stop { code, message: message.into() }
+    }
+
+    pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
+        match self {
+            Self::Stop { code, message } => Self::new(code, reword(message)),
+            Self::PipeClosed => self,
+        }
+    }
+
+    pub fn of_output(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::BrokenPipe => Self::PipeClosed,
+            _ => sealstone::Error::io("write to standard output", &cause).into(),
+        }
+    }
+}
+
+impl From<sealstone::Error> for Failure {
+    fn from(error: sealstone::Error) -> Self {
+        let code = match error.kind() {
+            ErrorKind::InvalidInput => Code::BadInput,
+            ErrorKind::WrongKey => Code::WrongKey,
+            ErrorKind::Tampered => Code::Tampered,
+            ErrorKind::Rollback | ErrorKind::Fenced => Code::NotFresh,
+            _ => Code::Other,
+        };
+        Self::new(code, error.to_string())
+    }
+}

@@ -1,0 +1,31 @@
+//! The `sealstone` command.
+
+mod arguments;
+mod commands;
+mod escape;
+mod failure;
+mod import;
+mod lines;
+mod record;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::failure::Failure;
+
+fn main() -> ExitCode {
+    match commands::run(arguments::Arguments::parse()) {
+        Ok(()) | Err(Failure::PipeClosed) => ExitCode::SUCCESS,
+        Err(Failure::Stop { code, message }) => {
+            note(&message);
+            ExitCode::from(code as u8)
+        }
+    }
+}
+
+/// Tells the user something. With standard error closed, there is nobody left to tell.
+fn note(message: &str) {
+    let _ = writeln!(std::io::stderr(), "sealstone: {message}");
+}

@@ -1,0 +1,83 @@
+use std::collections::HashSet;
+use std::fs;
+
+use crate::Scratch;
+
+const CLEAN: &str = "{\"key\":\"\",\"value\":\"\"}\n\
+    {\"key\":\"é🦀\",\"value\":\"a\\r\\nb\\u0000\"}\n\
+    {\"key_base64\":\"/wA=\",\"value_base64\":\"gA==\"}\n";
+
+#[test]
+fn a_file_gives_the_same_entries_however_it_was_saved() {
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+    let windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
+    let scratch = Scratch::new();
+    let variants: [Vec<u8>; 9] = [
+        CLEAN.into(),
+        CLEAN.trim_end().into(),
+        CLEAN.replace('\n', "\r").into(),
+        CLEAN.replace('\n', " \n\n\t\n  ").into(),
+        CLEAN.replace("gA==", "g\\nA").into(),
+        windows.repeat(2).into(),
+        utf16(&windows, u16::to_le_bytes),
+        utf16(&windows, u16::to_be_bytes),
+        utf16(CLEAN, u16::to_le_bytes),
+    ];
+    for (number, bytes) in variants.iter().enumerate() {
+        let ran = scratch.feed(&format!("import data{number} -"), bytes);
+        assert_eq!(ran.code, 0, "variant {number}: {}", ran.err);
+        assert_eq!(scratch.ok(&format!("export data{number}")), CLEAN, "variant {number}");
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_and_exactly_the_lines_before_it_are_kept() {
+    let long_key = format!(r#"{{"key":"{}","value":"secret"}}"#, "k".repeat(65_536));
+    let scratch = Scratch::new();
+    let bad_lines: [(&[u8], &str); 12] = [
+        (b"secret", "not a JSON object"),
+        (br#"["secret"]"#, "JSON array"),
+        (br#"{"key":"secret","#, "does not end on this line"),
+        (br#"{"key":"secret" "value":""}"#, "not valid JSON at column 17"),
+        (br#"{"key":"secret"}"#, "no value"),
+        (br#"{"key":"a","value":["secret"]}"#, "not a string"),
+        (br#"{"key":"a","value":"","secret":""}"#, "unknown"),
+        (br#"{"key":"a","key_base64":"","value":"secret"}"#, "both key and key_base64"),
+        (br#"{"key":"a","value_base64":"secret!"}"#, "not base64"),
+        (b"{\"key\":\"secret\xe9\",\"value\":\"\"}", "byte 15 is not UTF-8"),
+        (b"{\"key\":\"secret\0\",\"value\":\"\"}", "zero byte"),
+        (long_key.as_bytes(), "a key of 65536 bytes"),
+    ];
+    for (number, (line, cause)) in bad_lines.into_iter().enumerate() {
+        let before = CLEAN.replace('\n', "\r\n");
+        let input = [before.as_bytes(), line, b"\n{\"key\":\"later\",\"value\":\"\"}\n"].concat();
+        let ran = scratch.feed(&format!("import data{number} -"), &input);
+        assert_eq!(ran.code, 2, "{}", ran.err);
+        for part in ["standard input, line 4: ", cause, "3 earlier lines were committed"] {
+            assert!(ran.err.contains(part), "{:?} lacks {part:?}", ran.err);
+        }
+        assert!(!ran.err.contains("secret"), "{}", ran.err);
+        assert_eq!(scratch.ok(&format!("export data{number}")), CLEAN);
+    }
+}
+
+#[test]
+fn many_records_come_back_identical_and_none_shows_on_disk() {
+    let scratch = Scratch::new();
+    let entry =
+        |number: u32| (format!("package/{number:06}"), format!("Version: {}", number * 7919));
+    let line = |(key, value)| format!("{{\"key\":\"{key}\",\"value\":\"{value}\"}}\n");
+    let input: String = (0..50_000).map(entry).map(line).collect();
+    fs::write(scratch.path("in.jsonl"), &input).unwrap();
+    scratch.ok("import data in.jsonl");
+    scratch.ok("verify data");
+    assert!(scratch.ok("export data") == input);
+
+    let plain: HashSet<_> = input.as_bytes().windows(8).collect();
+    for path in scratch.files("data") {
+        assert!(
+            !fs::read(&path).unwrap().windows(8).any(|bytes| plain.contains(bytes)),
+            "{path:?}"
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! Runs the real binary in a scratch folder.
+
+mod commands;
+mod import;
+
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+/// A folder with a key in the file `key`.
+struct Scratch(tempfile::TempDir);
+
+struct Ran {
+    code: i32,
+    out: Vec<u8>,
+    err: String,
+}
+
+impl Scratch {
+    fn new() -> Self {
+        let scratch = Self(tempfile::tempdir().unwrap());
+        scratch.ok("keygen key");
+        scratch
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sealstone"));
+        command.current_dir(&self.0).env("SEALSTONE_KEY_FILE", "key").args(words.split(' '));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn feed(&self, words: &str, input: &[u8]) -> Ran {
+        let mut child = self.command(words).spawn().unwrap();
+        // A command that refuses its input need not read all of it.
+        let _ = child.stdin.take().unwrap().write_all(input);
+        let output = child.wait_with_output().unwrap();
+        let err = String::from_utf8(output.stderr).unwrap();
+        Ran { code: output.status.code().unwrap(), out: output.stdout, err }
+    }
+
+    #[track_caller]
+    fn ok(&self, words: &str) -> String {
+        let ran = self.feed(words, b"");
+        assert_eq!(ran.code, 0, "{words}: {}", ran.err);
+        String::from_utf8(ran.out).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, words: &str, code: i32, message: &str) {
+        let ran = self.feed(words, b"");
+        assert!(ran.code == code && ran.err.contains(message), "{words}: {} {}", ran.code, ran.err);
+    }
+
+    fn files(&self, folder: &str) -> Vec<PathBuf> {
+        fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().path()).collect()
+    }
+}
