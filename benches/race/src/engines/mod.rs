@@ -1,0 +1,86 @@
+//! The engines, set up alike: a 64 MiB cache and write buffer, 10-bit Bloom filters, no
+//! compression, and each commit handed to the operating system before it returns.
+
+mod fjall;
+mod rocksdb;
+mod sealstone;
+
+use std::fmt;
+use std::path::Path;
+
+use ::sealstone::{Durability, Suite};
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::data::Key;
+
+const CACHE_BYTES: usize = 64 << 20;
+const WRITE_BUFFER_BYTES: usize = 64 << 20;
+
+pub trait Engine: Sync {
+    /// With `synced`, the commit also waits for `fdatasync`.
+    fn put(&self, key: &Key, value: &[u8], synced: bool) -> Result<()>;
+    /// Lends the value, so that no engine has to copy it for the race's sake.
+    fn get(&self, key: &Key, found: &mut dyn FnMut(&[u8])) -> Result<()>;
+    fn scan(&self, from: &Key, count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()>;
+    /// Flushes, and merges everything into one level.
+    fn compact(&self) -> Result<()>;
+    fn table_bytes(&self) -> Result<u64>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contender {
+    /// Default options
+    Sealstone,
+    /// With `Durability::Buffered`
+    SealstoneBuffered,
+    /// With the HMAC-SHA3-384 suite
+    SealstoneSha3,
+    Rocksdb,
+    Fjall,
+}
+
+impl Contender {
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Rocksdb | Self::Fjall)
+    }
+
+    pub fn open(self, folder: &Path) -> Result<Box<dyn Engine>> {
+        let builder = ::sealstone::Db::builder();
+        match self {
+            Self::Sealstone => sealstone::open(builder, folder),
+            Self::SealstoneBuffered => {
+                sealstone::open(builder.durability(Durability::Buffered), folder)
+            }
+            Self::SealstoneSha3 => sealstone::open(builder.suite(Suite::Aes256GcmHmacSha3), folder),
+            Self::Rocksdb => rocksdb::open(folder),
+            Self::Fjall => fjall::open(folder),
+        }
+    }
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sealstone => "Sealstone",
+            Self::SealstoneBuffered => "Sealstone, Buffered",
+            Self::SealstoneSha3 => "Sealstone, SHA-3",
+            Self::Rocksdb => "RocksDB",
+            Self::Fjall => "fjall",
+        })
+    }
+}
+
+/// The total size of the files in `folder` that end in `extension`.
+fn bytes_of(folder: &Path, extension: &str) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.path().extension().is_some_and(|found| found == extension) {
+            bytes += entry.metadata()?.len();
+        }
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,164 @@
+//! One engine's turn: a new store, and each workload once.
+
+use std::path::PathBuf;
+use std::sync::Barrier;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Key, Shape, Values, key};
+use crate::engines::{Contender, Engine};
+use crate::process;
+use crate::workload::{Client, Step, Workload, Zipf};
+
+#[derive(Serialize, Deserialize)]
+pub struct Heat {
+    pub contender: Contender,
+    pub shape: Shape,
+    pub threads: usize,
+    pub operations: u64,
+    /// Empty for all.
+    pub workloads: Vec<Workload>,
+    pub seed: u64,
+    pub folder: PathBuf,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub timings: Vec<Timing>,
+    /// Bytes written for each byte of keys and values, once the fill's background work has ended.
+    pub write_amplification: f64,
+    /// After a full compaction, without logs.
+    pub space_bytes: u64,
+    pub peak_memory_bytes: u64,
+    /// Opening the cleanly closed store, and one read.
+    pub reopen_seconds: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Timing {
+    pub workload: Workload,
+    pub operations_per_second: f64,
+    /// p50, p99 and p99.9.
+    pub latency_micros: [f64; 3],
+}
+
+impl Heat {
+    pub fn run(&self) -> Result<Outcome> {
+        let (values, zipf) = (Values::new(self.shape.value_bytes), Zipf::new(self.shape.entries));
+        let engine = self.contender.open(&self.folder)?;
+        let mut outcome = Outcome::default();
+        for &workload in Workload::value_variants() {
+            let is_fill = workload == Workload::Fillrandom;
+            if is_fill || self.workloads.is_empty() || self.workloads.contains(&workload) {
+                outcome.timings.push(self.time(&*engine, workload, &values, &zipf)?);
+                process::wait_until_quiet()?;
+            }
+            if is_fill {
+                let data_bytes =
+                    self.shape.entries * (size_of::<Key>() + self.shape.value_bytes) as u64;
+                outcome.write_amplification = process::written_bytes()? as f64 / data_bytes as f64;
+            } else if workload == Workload::ReadUncompacted {
+                engine.compact()?;
+                process::wait_until_quiet()?;
+                outcome.space_bytes = engine.table_bytes()?;
+            }
+        }
+        drop(engine);
+        outcome.peak_memory_bytes = process::peak_memory_bytes()?;
+
+        let start = Instant::now();
+        let engine = self.contender.open(&self.folder)?;
+        perform(&*engine, &values, Step::Read(0), 0, &mut Vec::new())?;
+        outcome.reopen_seconds = start.elapsed().as_secs_f64();
+        Ok(outcome)
+    }
+
+    fn time(
+        &self,
+        engine: &dyn Engine,
+        workload: Workload,
+        values: &Values,
+        zipf: &Zipf,
+    ) -> Result<Timing> {
+        let (count, entries) = (workload.threads(self.threads) as u64, self.shape.entries);
+        let operations = workload.operations(entries, self.operations).max(count);
+        let barrier = Barrier::new(count as usize);
+        let serve = |index: u64| -> Result<(Instant, Instant, Histogram<u64>)> {
+            let rng = fastrand::Rng::with_seed(self.seed << 32 | (workload as u64) << 16 | index);
+            let mut client = Client { workload, rng, zipf, entries, index, count, inserted: 0 };
+            let (mut latencies, mut value) =
+                (Histogram::new_with_max(60_000_000_000, 2)?, Vec::new());
+            barrier.wait();
+            let start = Instant::now();
+            let mut last = start;
+            for version in (index..operations).step_by(count as usize) {
+                perform(engine, values, client.next(), version, &mut value)?;
+                let now = Instant::now();
+                latencies.saturating_record((now - last).as_nanos() as u64);
+                last = now;
+            }
+            Ok((start, last, latencies))
+        };
+        let clients = std::thread::scope(|scope| {
+            let threads: Vec<_> =
+                (0..count).map(|index| scope.spawn(move || serve(index))).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().expect("a client panicked"))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        let (start, end, latencies) = clients
+            .into_iter()
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2 + b.2))
+            .expect("there is a client");
+        Ok(Timing {
+            workload,
+            operations_per_second: operations as f64 / (end - start).as_secs_f64(),
+            latency_micros: [0.5, 0.99, 0.999].map(|q| latencies.value_at_quantile(q) as f64 / 1e3),
+        })
+    }
+}
+
+fn perform(
+    engine: &dyn Engine,
+    values: &Values,
+    step: Step,
+    version: u64,
+    value: &mut Vec<u8>,
+) -> Result<()> {
+    let read = |number| -> Result<Option<bool>> {
+        let (key, mut is_right) = (key(number), None);
+        engine.get(&key, &mut |value| is_right = Some(values.belongs_to(&key, value)))?;
+        Ok(is_right)
+    };
+    if let Step::Read(number) | Step::ReadThenWrite(number) = step {
+        ensure!(read(number)? == Some(true), "entry {number} is missing or wrong");
+    }
+    match step {
+        Step::Read(_) => {}
+        Step::ReadAbsent(number) => ensure!(read(number)?.is_none(), "an absent key was found"),
+        Step::Write(number) | Step::ReadThenWrite(number) | Step::WriteSynced(number) => {
+            values.write(number, version, value);
+            engine.put(&key(number), value, matches!(step, Step::WriteSynced(_)))?;
+        }
+        Step::Scan { from, count } => {
+            let (first, mut last, mut seen, mut is_right) = (key(from), Key::default(), 0, true);
+            engine.scan(&first, count, &mut |key, value| {
+                is_right &= values.belongs_to(key, value)
+                    && if seen == 0 { key == first } else { *key > last[..] };
+                last = key.try_into().unwrap_or_default();
+                seen += 1;
+            })?;
+            // A scan may be short only among the last keys, which begin with high bytes.
+            ensure!(
+                is_right && (seen == count || last[0] >= 0xf0),
+                "a scan from entry {from} is wrong"
+            );
+        }
+    }
+    Ok(())
+}

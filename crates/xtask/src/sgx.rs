@@ -1,0 +1,90 @@
+//! Building for Fortanix EDP, also where rustup cannot add the target.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::shell::{cargo, conda, install_once, output, run};
+
+const TARGET: &str = "x86_64-fortanix-unknown-sgx";
+/// An enclave cannot detect CPU features, so they are fixed when it is built.
+const FEATURES: &str = "-Ctarget-feature=+aes,+pclmulqdq,+avx2";
+
+pub fn build_engine() -> Result<()> {
+    let mut flags = vec![FEATURES.to_owned(), "-Dwarnings".to_owned()];
+    if !has_official_target()? {
+        flags.push(format!("--sysroot={}", build_sysroot()?.display()));
+    }
+    let mut build =
+        cargo(&format!("build --locked --release --package sealstone --target {TARGET}"));
+    run(build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
+}
+
+fn has_official_target() -> Result<bool> {
+    let folder =
+        output(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]))?;
+    Ok(Path::new(&folder).exists()
+        || output(Command::new("rustup").args(["target", "add", TARGET])).is_ok())
+}
+
+/// Compiles the standard library from source. Its unwinder lacks the official one's LVI hardening,
+/// so it serves for tests only.
+fn build_sysroot() -> Result<PathBuf> {
+    let banner = output(Command::new("rustc").arg("--version"))?;
+    let version = banner.split(' ').nth(1).context("rustc printed no version")?;
+    install_once(&format!("sgx-sysroot-{version}"), |sysroot| {
+        let package =
+            conda(&format!("rust-src-{version}"), &["--no-deps", &format!("rust-src={version}")])?;
+        let source = package.join("lib/rustlib/src/rust");
+        let (scratch, libraries) =
+            (sysroot.join("scratch"), sysroot.join(format!("lib/rustlib/{TARGET}/lib")));
+        fs::create_dir_all(&scratch)?;
+        fs::create_dir_all(&libraries)?;
+        build_unwinder(&source.join("src/llvm-project/libunwind"), &scratch, &libraries)?;
+
+        let features = "panic-unwind,backtrace,compiler-builtins-mem";
+        run(cargo(&format!(
+            "build --quiet --locked --release --target {TARGET} --features {features}"
+        ))
+        .arg("--manifest-path")
+        .arg(source.join("library/sysroot/Cargo.toml"))
+        .env("CARGO_TARGET_DIR", &scratch)
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("__CARGO_DEFAULT_LIB_METADATA", "sgx")
+        .env("RUSTFLAGS", "-Zforce-unstable-if-unmarked -Cembed-bitcode=yes"))?;
+        for entry in fs::read_dir(scratch.join(TARGET).join("release/deps"))? {
+            let entry = entry?;
+            if entry.path().extension().is_some_and(|found| found == "rlib" || found == "rmeta") {
+                fs::rename(entry.path(), libraries.join(entry.file_name()))?;
+            }
+        }
+        Ok(fs::remove_dir_all(scratch)?)
+    })
+}
+
+fn build_unwinder(source: &Path, scratch: &Path, libraries: &Path) -> Result<()> {
+    const FLAGS: &str = "-c -O2 -fPIC -ffreestanding -funwind-tables -fvisibility=hidden \
+        -fno-stack-protector -U_FORTIFY_SOURCE -DNDEBUG -DRUST_SGX=1 -D_LIBUNWIND_IS_BAREMETAL \
+        -D_LIBUNWIND_IS_NATIVE_ONLY -D_LIBUNWIND_DISABLE_VISIBILITY_ANNOTATIONS";
+    const C: &str = "-std=c99 -fexceptions";
+    let mut archive = Command::new("ar");
+    archive.arg("crs").arg(libraries.join("libunwind.a"));
+    for (file, language) in [
+        ("UnwindLevel1.c", C),
+        ("UnwindLevel1-gcc-ext.c", C),
+        ("UnwindRustSgx.c", C),
+        ("UnwindRegistersSave.S", C),
+        ("UnwindRegistersRestore.S", C),
+        ("libunwind.cpp", "-std=c++17 -nostdinc++ -fno-exceptions -fno-rtti"),
+    ] {
+        let object = scratch.join(file).with_extension("o");
+        let mut compile = Command::new("cc");
+        compile.args(FLAGS.split_whitespace()).args(language.split_whitespace());
+        compile.arg("-I").arg(source.join("include")).arg(source.join("src").join(file));
+        run(compile.arg("-o").arg(&object))?;
+        archive.arg(object);
+    }
+    run(&mut archive)
+}

@@ -1,0 +1,5 @@
+//! The records of the manifest and the WAL, behind their seal.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| sealstone::fuzzing::sealed_records(input));

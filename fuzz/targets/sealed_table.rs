@@ -1,0 +1,5 @@
+//! The root, partitions and key blocks of a table, behind their seal.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| sealstone::fuzzing::sealed_table(input));
