@@ -10,12 +10,14 @@ use crate::keyring::Keyring;
 use crate::memtable::Memtable;
 use crate::merge::{Cuts, Rewrite};
 use crate::table::TableContext;
-use crate::version::{Catalog, Edit, Frozen, Placed, Source};
+use crate::version::{Catalog, Edit, Frozen, Levels, Placed, Source};
 
 /// Writes `frozen` out, and drops it and the WALs up to its own.
 pub(crate) fn flush(catalog: &Catalog, frozen: &Frozen) -> Result<()> {
     let snapshots = catalog.tree.snapshots.held();
-    let added = write_table(&catalog.tree.tables, &catalog.keyring, &frozen.memtable, snapshots)?;
+    let levels = catalog.tree.view()?.levels.clone();
+    let (context, keyring) = (&catalog.tree.tables, &catalog.keyring);
+    let added = write_table(context, keyring, &frozen.memtable, &levels, snapshots)?;
     catalog.install(Edit {
         added,
         flushed: Some((frozen.last_sequence, frozen.wal)),
@@ -28,10 +30,12 @@ pub(crate) fn write_table(
     context: &Arc<TableContext>,
     keyring: &Keyring,
     memtable: &Arc<Memtable>,
+    levels: &Levels,
     snapshots: Vec<Sequence>,
 ) -> Result<Vec<Placed>> {
-    let (cuts, checkpoint) = (&Cuts::NONE, &|| Ok(()));
-    let rewrite = Rewrite { context, keyring, snapshots, is_bottom: false, cuts, checkpoint };
+    let (cuts, last_level, checkpoint) = (&Cuts::NONE, levels.last_level(), &|| Ok(()));
+    let rewrite =
+        Rewrite { context, keyring, snapshots, is_bottom: false, cuts, last_level, checkpoint };
     let source = Source::memtable(memtable, Walk::Everything);
     let tables = rewrite.run(vec![source], memtable.range_tombstones().cloned().collect())?;
     Ok(tables.into_iter().map(|table| (0, table)).collect())

@@ -1,11 +1,13 @@
 //! A fault at every storage operation of whole workloads, with more faults during recovery, and
 //! with every nonce audited.
 
-use sealstone::{Builder, Suite};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use sealstone::{Builder, ErrorKind, Suite};
 use sealstone_testkit::crash::Sweep;
-use sealstone_testkit::disk::Fault;
+use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::seeds::for_each_seed;
-use sealstone_testkit::{nonces, tiny};
+use sealstone_testkit::{key, nonces, refusal, tiny};
 
 fn sweep(fault: Fault, seeds: u64, builder: impl Fn(u64) -> Builder) {
     let mut points = 0;
@@ -60,4 +62,16 @@ fn any_sync_fails_amid_background_work() {
 #[test]
 fn any_read_fails() {
     sweep(Fault::FailedRead, 2, |_| tiny());
+}
+
+#[test]
+fn a_storage_that_panics_has_failed_and_half_a_batch_is_never_seen() {
+    let disk = Disk::new(0);
+    let db = tiny().open_storage(disk.clone(), &key()).unwrap();
+    let has_panicked = AtomicBool::new(false);
+    disk.watch(move |_| assert!(has_panicked.swap(true, Relaxed), "a faulty storage"));
+    let outcome = db.batch().put("a", "1").put("b", vec![0; 1 << 20]).put("c", "3").commit();
+    assert_eq!(refusal(outcome), ErrorKind::Indeterminate);
+    assert_eq!([db.put("d", "4"), db.heartbeat().map(drop)].map(refusal), [ErrorKind::Io; 2]);
+    assert_eq!(db.iter().count(), 0);
 }

@@ -2,13 +2,13 @@
 //! open. The judgement is in `sealstone_testkit::hostile`.
 
 use fastrand::Rng;
-use sealstone::{Builder, Suite};
+use sealstone::{Builder, Db, ErrorKind, Suite};
 use sealstone_testkit::allocations::{Meter, measure};
 use sealstone_testkit::disk::{Disk, Image};
 use sealstone_testkit::hostile::Victim;
 use sealstone_testkit::seeds::{explain_failure, for_each_seed};
 use sealstone_testkit::tamper::{Attack, kind};
-use sealstone_testkit::tiny;
+use sealstone_testkit::{key, refusal, tiny};
 
 #[global_allocator]
 static METER: Meter = Meter;
@@ -161,4 +161,32 @@ fn a_passing_lie_is_not_kept_in_the_cache() {
             assert_eq!(victim.judge_reads(&running.db, &mut rng), expects_alarm);
         }
     });
+}
+
+#[test]
+fn damage_in_the_middle_of_a_table_ends_no_scan_or_compaction_as_if_complete() {
+    let disk = Disk::new(0);
+    let db = Db::builder().cache_size(0).open_storage(disk.clone(), &key()).unwrap();
+    (0..5000_u32).for_each(|number| db.put(number.to_be_bytes(), [1; 100]).unwrap());
+    db.compact().unwrap();
+    let genuine = disk.image();
+    let mut image = genuine.clone();
+    let (name, table) = image.iter_mut().find(|(name, _)| kind(name) == "table").unwrap();
+    let (name, middle) = (name.clone(), table.len() / 2);
+    table[middle] ^= 1;
+    disk.overwrite(&image);
+
+    for scan in [db.iter().collect::<Vec<_>>(), db.iter().rev().collect()] {
+        assert!((2000..3000).contains(&scan.len()));
+        assert_eq!(refusal(scan[scan.len() - 1].clone()), ErrorKind::Tampered);
+    }
+    db.put([0, 0, 1], "").unwrap();
+    assert_eq!([db.verify(), db.compact()].map(refusal), [ErrorKind::Tampered; 2]);
+    drop(db);
+
+    // The failed compaction dropped nothing, so mending the byte brings everything back.
+    let mut image = disk.image();
+    image.insert(name.clone(), genuine[&name].clone());
+    let db = Db::builder().open_storage(Disk::holding(&image), &key()).unwrap();
+    assert_eq!(db.iter().map(Result::unwrap).count(), 5001);
 }

@@ -17,19 +17,23 @@ pub fn import(db: &Db, input: impl Read, name: &str) -> Result<u64, Failure> {
         batch_bytes: 0,
         read_lines: 0,
         committed_lines: 0,
+        failed_lines: 0,
         entries: 0,
     };
-    let read = import.read_all(input);
-    let line = import.read_lines + 1;
-    let read =
-        read.map_err(|failure| failure.reworded(|cause| format!("{name}, line {line}: {cause}")));
-    let outcome = import.commit().and(read);
-    outcome.map(|()| import.entries).map_err(|failure| {
-        failure.reworded(|message| match import.committed_lines {
-            1 => format!("{message}. 1 earlier line was committed."),
-            count => format!("{message}. {count} earlier lines were committed."),
-        })
-    })
+    let line_fault = import.read_all(input).err().map(|failure| match import.failed_lines {
+        0 => failure.reworded(|cause| format!("{name}, line {}: {cause}", import.read_lines + 1)),
+        _ => failure,
+    });
+    let commit_fault = (import.failed_lines == 0).then(|| import.commit().err()).flatten();
+    let Some(failure) = commit_fault.or(line_fault) else { return Ok(import.entries) };
+    let committed = match import.committed_lines {
+        1 => "1 earlier line was committed".into(),
+        count => format!("{count} earlier lines were committed"),
+    };
+    Err(failure.reworded(|message| match import.failed_lines {
+        0 => format!("{message}. {committed}."),
+        count => format!("{message}. {committed}, and the next {count} may be too."),
+    }))
 }
 
 struct Import<'a> {
@@ -38,6 +42,8 @@ struct Import<'a> {
     batch_bytes: usize,
     read_lines: u64,
     committed_lines: u64,
+    /// The lines of a commit that the storage failed.
+    failed_lines: u64,
     entries: u64,
 }
 
@@ -71,9 +77,9 @@ impl Import<'_> {
     }
 
     fn commit(&mut self) -> Result<(), Failure> {
-        // After a failed commit the batch stays, so that a second call cannot report success.
         if !self.batch.is_empty() {
-            self.batch.commit()?;
+            let lines = self.read_lines - self.committed_lines;
+            self.batch.commit().inspect_err(|_| self.failed_lines = lines)?;
         }
         (self.batch, self.batch_bytes) = (self.db.batch(), 0);
         self.committed_lines = self.read_lines;

@@ -108,6 +108,16 @@ impl Cipher {
     }
 }
 
+impl Drop for Cipher {
+    /// `hmac` does not wipe its padded key, so overwrite it with a public one.
+    fn drop(&mut self) {
+        if let Some(key) = &mut self.mac_key {
+            **key = hmac(&[0; 32]);
+            core::hint::black_box(&mut **key);
+        }
+    }
+}
+
 #[inline]
 fn nonce(offset: u64) -> Nonce {
     let mut nonce = [0; 12];

@@ -2,8 +2,10 @@
 //! lies. Everything random in it follows from a seed.
 
 pub mod allocations;
+pub mod child;
 pub mod crash;
 pub mod disk;
+pub mod folder;
 pub mod hostile;
 pub mod model;
 pub mod nonces;
@@ -11,7 +13,13 @@ pub mod script;
 pub mod seeds;
 pub mod tamper;
 
-use sealstone::{Builder, Db, RootKey};
+use sealstone::{Builder, Db, ErrorKind, Result, RootKey};
+
+/// The kind of error that `outcome` must be.
+#[track_caller]
+pub fn refusal<T>(outcome: Result<T>) -> ErrorKind {
+    outcome.map(drop).expect_err("it was not refused").kind()
+}
 
 /// The key of every test store.
 pub fn key() -> RootKey {

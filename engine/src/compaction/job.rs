@@ -136,12 +136,14 @@ impl Compaction {
                 tombstones.append(&mut table.range_tombstones()?);
             }
         }
+        let last_level = catalog.tree.view()?.levels.last_level().clone();
         let rewrite = Rewrite {
             context: &catalog.tree.tables,
             keyring: &catalog.keyring,
             snapshots: catalog.tree.snapshots.held(),
             is_bottom: self.is_bottom,
             cuts: &self.cuts,
+            last_level: &last_level,
             checkpoint,
         };
         rewrite.run(sources, tombstones)

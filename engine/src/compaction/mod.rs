@@ -6,7 +6,7 @@ mod shape;
 mod sweep;
 
 pub(crate) use job::{Compaction, LevelSet};
-pub(crate) use picker::pick;
+pub(crate) use picker::{pick, pick_level0};
 pub(crate) use sweep::Sweep;
 
 use crate::manifest::LEVELS;

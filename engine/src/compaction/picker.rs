@@ -13,7 +13,7 @@ pub(crate) fn pick(levels: &Levels, options: &Options, busy: LevelSet) -> Option
         .filter(|(_, score)| *score >= 1.0)
         .max_by(|a, b| a.1.total_cmp(&b.1))?;
     if level == 0 {
-        return Some(Compaction::of_level0(levels, options, shape.base_level));
+        return pick_level0(levels, options, busy);
     }
     // The table that moves the most data down for the least rewriting.
     let (run, next) = (levels.level(level), levels.level(level + 1));
@@ -23,4 +23,15 @@ pub(crate) fn pick(levels: &Levels, options: &Options, busy: LevelSet) -> Option
         .map(|table| overlap_bytes(next, &table.meta) as f64 / weight(levels, &table.meta) as f64);
     let (index, _) = costs.enumerate().min_by(|a, b| a.1.total_cmp(&b.1))?;
     Some(Compaction::of_tables(levels, options, level, index..index + 1))
+}
+
+/// The compaction of level 0, if it is due and its levels are free.
+pub(crate) fn pick_level0(
+    levels: &Levels,
+    options: &Options,
+    busy: LevelSet,
+) -> Option<Compaction> {
+    let shape = Shape::of(levels, options);
+    let is_due = shape.score(levels, 0) >= 1.0 && !busy.meets(LevelSet::of(0, shape.base_level));
+    is_due.then(|| Compaction::of_level0(levels, options, shape.base_level))
 }

@@ -14,6 +14,7 @@ const GROWTH: u64 = 10;
 pub(super) struct Shape {
     /// 0 for the levels that should be empty.
     target_bytes: [u64; LEVELS],
+    base_bytes: u64,
     /// Where level 0 is compacted to. The levels between are empty.
     pub base_level: usize,
 }
@@ -28,14 +29,19 @@ impl Shape {
             target_bytes[level] = bytes.max(base_bytes);
         }
         let occupied = (1..level).find(|&level| !levels.level(level).tables.is_empty());
-        Self { target_bytes, base_level: occupied.unwrap_or(level) }
+        Self { target_bytes, base_bytes, base_level: occupied.unwrap_or(level) }
     }
 
     /// How urgently a level other than the last needs compacting: 1 or more if it does.
     pub fn score(&self, levels: &Levels, level: usize) -> f64 {
         let run = levels.level(level);
         match self.target_bytes[level] {
-            _ if level == 0 => levels.level0().len() as f64 / LEVEL0_TRIGGER as f64,
+            _ if level == 0 => {
+                let tables = levels.level0().iter().flat_map(|run| &run.tables);
+                let covered: f64 = tables.map(|table| table.meta.counts.covered_bytes as f64).sum();
+                let by_count = levels.level0().len() as f64 / LEVEL0_TRIGGER as f64;
+                by_count.max(covered / self.base_bytes as f64)
+            }
             0 => f64::from(!run.tables.is_empty()),
             target => {
                 let weight: u64 = run.tables.iter().map(|table| weight(levels, &table.meta)).sum();
@@ -47,10 +53,11 @@ impl Shape {
 
 /// A table's size, plus the space that its deletes are likely to free in the last level.
 pub(super) fn weight(levels: &Levels, table: &TableMeta) -> u64 {
-    let last = levels.level(LAST_LEVEL);
+    let last = levels.last_level();
     let below = &last.tables[last.overlapping(&table.span)];
     let entry_bytes = below.first().map_or(0, |t| t.meta.file_bytes / t.meta.counts.entries.max(1));
     let freed_bytes = table.counts.deletes.saturating_mul(entry_bytes);
+    let freed_bytes = freed_bytes.saturating_add(table.counts.covered_bytes);
     table.file_bytes + freed_bytes.min(overlap_bytes(last, table))
 }
 

@@ -35,6 +35,7 @@ struct State {
     busy_levels: LevelSet,
     /// While a sweep waits for its levels, no new compaction takes them.
     waiting_sweeps: usize,
+    has_told_of_failure: bool,
     is_stopping: bool,
 }
 
@@ -77,7 +78,7 @@ impl Background {
                 .map(|view| sweep.next(&view.levels, &self.catalog.options, state.busy_levels));
             match step {
                 Err(error) => break Err(error),
-                Ok(Some(step)) => state = self.run(state, Job::Compact(step)),
+                Ok(Some(step)) => state = self.relieve_level0(self.run(state, Job::Compact(step))),
                 Ok(None) if sweep.is_done() => break Ok(()),
                 Ok(None) => {
                     state.waiting_sweeps += 1;
@@ -108,8 +109,27 @@ impl Background {
         while !state.is_stopping {
             state = match self.next_job(&state) {
                 Some(job) => self.run(state, job),
-                None => wait(&self.changed, state),
+                None => {
+                    // A commit may have failed the store while someone waited for a job to start.
+                    if self.catalog.check().is_err() && !state.has_told_of_failure {
+                        state.has_told_of_failure = true;
+                        self.changed.notify_all();
+                    }
+                    wait(&self.changed, state)
+                }
             };
+        }
+    }
+
+    /// A sweep takes the place of other compactions, so it must do what writers would wait for.
+    fn relieve_level0<'a>(&'a self, state: Locked<'a>) -> Locked<'a> {
+        let view = self.catalog.tree.view().ok().filter(|_| self.check(&state).is_ok());
+        let options = &self.catalog.options;
+        match view
+            .and_then(|view| compaction::pick_level0(&view.levels, options, state.busy_levels))
+        {
+            Some(job) => self.run(state, Job::Compact(job)),
+            None => state,
         }
     }
 

@@ -1,3 +1,5 @@
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -105,7 +107,7 @@ impl LogWriter {
         let aad = self.link.associated_data(&header);
         self.sealer.seal_tail(&aad, &mut self.frame, FRAME_HEADER_BYTES)?;
         self.link = Link::at_start_of(&self.frame[trailer_start..]);
-        shared.file.append(&self.frame).map_err(|cause| shared.label.io("write", &cause))?;
+        shared.call("write", || shared.file.append(&self.frame))?;
         shared.written_bytes.store(self.sealer.offset(), Ordering::Release);
         Ok(())
     }
@@ -146,11 +148,20 @@ impl LogSync {
             return Err(error.clone());
         }
         let written = self.written_bytes.load(Ordering::Acquire);
-        if let Err(cause) = self.file.sync() {
-            return Err(self.sync_failure.get_or_init(|| self.label.io("sync", &cause)).clone());
+        if let Err(error) = self.call("sync", || self.file.sync()) {
+            return Err(self.sync_failure.get_or_init(|| error).clone());
         }
         self.durable_bytes.store(written, Ordering::Release);
         Ok(())
+    }
+
+    /// A storage that panics has failed. Unwinding instead would leave a record half written, and
+    /// the log open for more.
+    #[inline]
+    fn call(&self, verb: &str, call: impl FnOnce() -> io::Result<()>) -> Result<()> {
+        catch_unwind(AssertUnwindSafe(call))
+            .unwrap_or_else(|_| Err(io::Error::other("the storage panicked")))
+            .map_err(|cause| self.label.io(verb, &cause))
     }
 
     /// The end of the last frame that was written whole.

@@ -3,10 +3,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sealstone_platform::Result;
 
+use super::Rewrite;
 use crate::base::span::{Edge, Span};
 use crate::base::tombstones::Layer;
-use crate::keyring::Keyring;
-use crate::table::{Table, TableBuilder, TableContext};
+use crate::table::{Table, TableBuilder};
 
 /// A table that spans more tables of the next level than this would make its own compaction long.
 const MAX_CROSSED_BOUNDARIES: usize = 16;
@@ -24,9 +24,7 @@ impl Cuts {
 
 /// Writes entries into tables that do not overlap, each with its share of the range tombstones.
 pub(super) struct Outputs<'a> {
-    context: &'a Arc<TableContext>,
-    keyring: &'a Keyring,
-    table_bytes: u64,
+    rewrite: &'a Rewrite<'a>,
     /// Those that the keys have not reached yet.
     boundaries: &'a [Bytes],
     crossed_boundaries: usize,
@@ -39,17 +37,10 @@ pub(super) struct Outputs<'a> {
 }
 
 impl<'a> Outputs<'a> {
-    pub fn new(
-        context: &'a Arc<TableContext>,
-        keyring: &'a Keyring,
-        cuts: &'a Cuts,
-        layers: &'a [Layer],
-    ) -> Self {
+    pub fn new(rewrite: &'a Rewrite, layers: &'a [Layer]) -> Self {
         Self {
-            context,
-            keyring,
-            table_bytes: cuts.table_bytes,
-            boundaries: &cuts.boundaries,
+            rewrite,
+            boundaries: &rewrite.cuts.boundaries,
             crossed_boundaries: 0,
             layers,
             start: Bytes::new(),
@@ -68,9 +59,10 @@ impl<'a> Outputs<'a> {
             return Ok(());
         };
         self.crossed_boundaries += crossed;
-        let is_due = bytes >= self.table_bytes
-            || crossed > 0 && bytes >= self.table_bytes / 2
-            || self.crossed_boundaries > MAX_CROSSED_BOUNDARIES && bytes >= self.table_bytes / 16;
+        let table_bytes = self.rewrite.cuts.table_bytes;
+        let is_due = bytes >= table_bytes
+            || crossed > 0 && bytes >= table_bytes / 2
+            || self.crossed_boundaries > MAX_CROSSED_BOUNDARIES && bytes >= table_bytes / 16;
         if is_due {
             let next_start = Bytes::copy_from_slice(key);
             self.end_table(Edge::Before(next_start.clone()))?;
@@ -83,7 +75,9 @@ impl<'a> Outputs<'a> {
     pub fn table(&mut self) -> Result<&mut TableBuilder> {
         match &mut self.current {
             Some(builder) => Ok(builder),
-            empty => Ok(empty.insert(TableBuilder::create(self.context, self.keyring)?)),
+            empty => {
+                Ok(empty.insert(TableBuilder::create(self.rewrite.context, self.rewrite.keyring)?))
+            }
         }
     }
 
@@ -100,7 +94,9 @@ impl<'a> Outputs<'a> {
             self.table()?;
         }
         if let Some(builder) = self.current.take() {
-            self.finished.push(builder.finish(&layers)?);
+            let spans = layers.iter().flat_map(Layer::fragments).map(|fragment| &fragment.span);
+            let covered_bytes = spans.map(|span| self.rewrite.last_level.bytes_inside(span)).sum();
+            self.finished.push(builder.finish(&layers, covered_bytes)?);
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use crate::base::span::Edge;
 use crate::base::tombstones::{Layer, Tombstone};
 use crate::keyring::Keyring;
 use crate::table::{Table, TableContext};
-use crate::version::Source;
+use crate::version::{Run, Source};
 
 /// How much work is done between two chances to give up. Small jobs always finish.
 const CHECKPOINT_BYTES: usize = 4 << 20;
@@ -29,6 +29,8 @@ pub(crate) struct Rewrite<'a> {
     /// Whether nothing older than the inputs exists for any of their keys.
     pub is_bottom: bool,
     pub cuts: &'a Cuts,
+    /// Only to estimate what range tombstones will free.
+    pub last_level: &'a Run,
     /// An error from this abandons the work.
     pub checkpoint: &'a dyn Fn() -> Result<()>,
 }
@@ -39,7 +41,7 @@ impl Rewrite<'_> {
         let (stripes, layers) = self.layer_by_stripe(tombstones);
         let obsolete_layers = usize::from(self.is_bottom && stripes.last() == Some(&0));
         let kept_layers = &layers[..layers.len() - obsolete_layers];
-        let mut outputs = Outputs::new(self.context, self.keyring, self.cuts, kept_layers);
+        let mut outputs = Outputs::new(self, kept_layers);
 
         let mut merger = Merger::new(sources, Walk::Everything, &Edge::before(b""))?;
         let (mut last_key, mut last_stripe) = (Vec::new(), None);

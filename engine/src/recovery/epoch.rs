@@ -31,7 +31,13 @@ impl Recovered {
             key, keyring, mut state, levels, mut spilled, last_sequence, mut report, ..
         } = self;
         let files = &context.files;
-        spilled.extend(write_table(&context, &keyring, self.memtable.memtable(), Vec::new())?);
+        spilled.extend(write_table(
+            &context,
+            &keyring,
+            self.memtable.memtable(),
+            &levels,
+            Vec::new(),
+        )?);
         drop(self.memtable);
 
         // The WAL's id comes after the manifest's, so a record in it proves the manifest finished.

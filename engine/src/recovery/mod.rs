@@ -21,7 +21,7 @@ use crate::keyring::{Keyring, StoreKey};
 use crate::manifest::{Seal, State};
 use crate::memtable::MemtableWriter;
 use crate::options::Options;
-use crate::storage::{FileId, Files, Listing};
+use crate::storage::{FileId, Listing};
 use crate::table::{Table, TableContext};
 use crate::version::{Levels, Placed};
 
@@ -60,8 +60,8 @@ pub(crate) fn recover(
                 (StoreKey::generate(&[provider])?, Suite::default(), State::default(), None)
             }
         };
-    let keyring =
-        Keyring::new(key.store, options.suite.unwrap_or(suite), newest_id(files, &listing)?);
+    let newest = newest_id(seal.as_ref(), &state, &listing);
+    let keyring = Keyring::new(key.store, options.suite.unwrap_or(suite), newest);
     let levels = open_tables(context, &state, &listing)?;
 
     let (mut memtable, mut spilled) = (MemtableWriter::new(options.write_buffer_bytes), Vec::new());
@@ -71,6 +71,7 @@ pub(crate) fn recover(
                 context,
                 &keyring,
                 memtable.memtable(),
+                &levels,
                 Vec::new(),
             )?);
             memtable = MemtableWriter::new(options.write_buffer_bytes);
@@ -101,15 +102,15 @@ pub(crate) fn recover(
     })
 }
 
-/// An id that no listed file exceeds in either part.
-fn newest_id(files: &Files, listing: &Listing) -> Result<FileId> {
-    listing.sizes.keys().try_fold(FileId::default(), |newest, name| {
-        if name.id.number >= FileId::LIMIT / 2 {
-            return Err(files.label(*name).tampered("no store has made that many files"));
-        }
-        let generation = newest.generation.max(name.id.generation);
-        Ok(FileId { generation, number: newest.number.max(name.id.number) })
-    })
+/// An id after which new files can be named. It rests on the manifest, and steps over the files
+/// that a crash may have left. Names far beyond those are no crash's, and do not move it.
+fn newest_id(seal: Option<&Seal>, state: &State, listing: &Listing) -> FileId {
+    const MAX_ORPHANS: u64 = 1 << 24;
+    let known = state.tables.keys().copied().chain(seal.map(|seal| seal.name().id));
+    let known = known.fold(state.newest_wal, FileId::max);
+    let listed = listing.sizes.keys().map(|name| name.id.number);
+    let near = listed.filter(|number| *number <= known.number + MAX_ORPHANS);
+    FileId { number: near.fold(known.number, u64::max), ..known }
 }
 
 /// Checks that each table is there and has its size. Its bytes are verified when they are read.

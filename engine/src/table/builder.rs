@@ -122,7 +122,7 @@ impl TableBuilder {
 
     /// Adds range tombstones, newest layer first, and makes the table durable. It must hold an
     /// entry or a tombstone. It is deleted when dropped, until it is told otherwise.
-    pub fn finish(mut self, layers: &[Layer]) -> Result<Arc<Table>> {
+    pub fn finish(mut self, layers: &[Layer], covered_bytes: u64) -> Result<Arc<Table>> {
         let mut key_span = None;
         if let Some(start) = self.first_key.take() {
             let end = successor(&self.keys.last_key);
@@ -139,6 +139,7 @@ impl TableBuilder {
 
         let tombstones = layers.iter().flat_map(Layer::fragments);
         self.counts.range_tombstones = tombstones.clone().count() as u64;
+        self.counts.covered_bytes = covered_bytes;
         let span = Span::hull(tombstones.map(|t| &t.span).chain(&key_span));
         let span = span.expect("a table is never empty");
         self.output.finish(root_offset, span, self.counts)

@@ -23,6 +23,8 @@ pub(crate) struct Counts {
     /// Entries that follow a newer version of their key.
     pub old_versions: u64,
     pub range_tombstones: u64,
+    /// The size of the last level's tables that those covered whole, when the table was written.
+    pub covered_bytes: u64,
 }
 
 impl TableMeta {
@@ -39,10 +41,10 @@ impl TableMeta {
     pub fn encode(&self, out: &mut impl Sink) {
         self.key.encode(out);
         self.span.encode(out);
-        let Counts { entries, deletes, old_versions, range_tombstones } = self.counts;
-        for number in
-            [self.file_bytes, self.root_offset, entries, deletes, old_versions, range_tombstones]
-        {
+        let Counts { entries, deletes, old_versions, range_tombstones, covered_bytes } =
+            self.counts;
+        let counts = [entries, deletes, old_versions, range_tombstones, covered_bytes];
+        for number in [self.file_bytes, self.root_offset].into_iter().chain(counts) {
             out.put_varint(number);
         }
     }
@@ -58,6 +60,7 @@ impl TableMeta {
             deletes: input.varint()?,
             old_versions: input.varint()?,
             range_tombstones: input.varint()?,
+            covered_bytes: input.varint()?,
         };
         Ok(Self { key, file_bytes, root_offset, span, counts })
     }

@@ -34,6 +34,10 @@ impl Levels {
         &self.sorted[level]
     }
 
+    pub fn last_level(&self) -> &Arc<Run> {
+        self.level(LEVELS - 1)
+    }
+
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.runs.iter().flat_map(|run| &run.tables)
     }

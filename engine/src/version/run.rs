@@ -45,6 +45,14 @@ impl Run {
         self.first_reaching(&span.start)..self.count_before(&span.end)
     }
 
+    /// The size of the tables that lie wholly inside `span`.
+    pub fn bytes_inside(&self, span: &Span) -> u64 {
+        let metas = self.tables[self.overlapping(span)].iter().map(|table| &table.meta);
+        let inside =
+            metas.filter(|meta| span.start <= meta.span.start && meta.span.end <= span.end);
+        inside.map(|meta| meta.file_bytes).sum()
+    }
+
     /// The first table that ends after `key`.
     fn first_reaching(&self, key: &[u8]) -> usize {
         self.tables.partition_point(|table| !table.meta.span.end.is_after(key))

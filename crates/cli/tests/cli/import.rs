@@ -81,3 +81,19 @@ fn many_records_come_back_identical_and_none_shows_on_disk() {
         );
     }
 }
+
+#[test]
+fn a_commit_that_the_storage_fails_names_the_lines_in_doubt() {
+    let scratch = Scratch::new();
+    let line = format!("{{\"key\":\"k\",\"value\":\"{}\"}}\n", "v".repeat(1 << 19));
+    std::fs::write(scratch.path("lines"), line.repeat(9)).unwrap();
+    // No file may grow beyond 3,000 blocks of 512 bytes.
+    let script = r#"trap "" XFSZ; ulimit -f 3000; exec "$0" import db lines --key-file key"#;
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_sealstone")]).current_dir(scratch.path(""));
+    let output = shell.output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(6));
+    assert!(message.contains("may or may not have been stored"), "{message}");
+    assert!(message.contains("2 earlier lines were committed, and the next 2 may be"), "{message}");
+}

@@ -9,6 +9,7 @@ use super::{Call, Disk, Fault};
 
 struct Writer {
     disk: Disk,
+    name: String,
     index: usize,
 }
 
@@ -31,7 +32,10 @@ impl Disk {
             state.files.push(File::default());
             state.names.insert(name.into(), index);
         }
-        error.map_or_else(|| Ok(Box::new(Writer { disk: self.clone(), index })), Err)
+        error.map_or_else(
+            || Ok(Box::new(Writer { disk: self.clone(), name: name.into(), index })),
+            Err,
+        )
     }
 }
 
@@ -55,8 +59,6 @@ impl Storage for Disk {
         if !exists_in_lie.unwrap_or(index.is_some()) {
             return Err(io::ErrorKind::NotFound.into());
         }
-        state.open_readers += 1;
-        state.most_open_readers = state.most_open_readers.max(state.open_readers);
         Ok(Box::new(Reader { disk: self.clone(), name: name.into(), index }))
     }
 
@@ -90,6 +92,8 @@ impl Storage for Disk {
 impl LogFile for Writer {
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
         let offsets = crate::nonces::take_recent_offsets();
+        let watcher = self.disk.state().watcher.clone();
+        watcher.inspect(|watcher| watcher(&self.name));
         let mut state = self.disk.state();
         let error = state.admit(Call::Write)?;
         let stored = match error {
@@ -143,11 +147,5 @@ impl ReadFile for Reader {
 
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.with_bytes(|bytes| bytes.get(offset as usize..).unwrap_or_default().read_exact(buffer))
-    }
-}
-
-impl Drop for Reader {
-    fn drop(&mut self) {
-        self.disk.state().open_readers -= 1;
     }
 }

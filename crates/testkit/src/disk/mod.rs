@@ -70,10 +70,11 @@ struct State {
     struck: Option<Fault>,
     /// What a share of all reads see instead of the files, and that share.
     lie: Option<(Image, f64)>,
-    open_readers: usize,
-    most_open_readers: usize,
     changes: u64,
+    watcher: Option<Arc<Watcher>>,
 }
+
+type Watcher = dyn Fn(&str) + Send + Sync;
 
 impl Disk {
     /// An empty disk.
@@ -86,9 +87,8 @@ impl Disk {
             planned: None,
             struck: None,
             lie: None,
-            open_readers: 0,
-            most_open_readers: 0,
             changes: 0,
+            watcher: None,
         })))
     }
 
@@ -163,15 +163,15 @@ impl Disk {
         self.state().lie = Some((image, share));
     }
 
+    /// Calls `watcher` with the file's name before each append, on the thread that makes it.
+    pub fn watch(&self, watcher: impl Fn(&str) + Send + Sync + 'static) {
+        self.state().watcher = Some(Arc::new(watcher));
+    }
+
     /// Where each sealed unit of a file begins. It is known only while nonces are audited.
     pub fn unit_offsets(&self, name: &str) -> Vec<usize> {
         let state = self.state();
         state.files[state.names[name]].unit_offsets.clone()
-    }
-
-    /// The most files that were ever open for reading at once.
-    pub fn most_open_files(&self) -> usize {
-        self.state().most_open_readers
     }
 
     /// How many creations, writes, syncs and deletions have been asked for.
