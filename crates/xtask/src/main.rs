@@ -1,8 +1,10 @@
 //! `cargo xtask`: jobs that install or start things. What they install goes under `target/tools`.
 
+mod fuzz;
 mod race;
 mod sgx;
 mod shell;
+mod torture;
 
 use anyhow::Result;
 use clap::Parser;
@@ -18,6 +20,22 @@ enum Task {
     },
     /// Run rustfmt, clippy and the tests on the race, which is outside the workspace
     CheckRace,
+    /// Run the model, crash, tamper and kill tests for much longer
+    Torture {
+        /// How many times the usual number of seeds to run
+        #[arg(long, default_value_t = 15)]
+        effort: u64,
+    },
+    /// Run the fuzz targets; this needs a nightly toolchain
+    Fuzz {
+        /// The targets to run [default: all]
+        targets: Vec<String>,
+        /// How long each one runs
+        #[arg(long, default_value_t = 300)]
+        seconds: u64,
+    },
+    /// Run rustfmt and clippy on the fuzz targets
+    CheckFuzz,
     /// Build the engine for x86_64-fortanix-unknown-sgx
     SgxBuild,
 }
@@ -26,6 +44,9 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Race { arguments } => race::race(&arguments),
         Task::CheckRace => race::check(),
+        Task::Torture { effort } => torture::torture(effort),
+        Task::Fuzz { targets, seconds } => fuzz::fuzz(targets, seconds),
+        Task::CheckFuzz => fuzz::check(),
         Task::SgxBuild => sgx::build_engine(),
     }
 }
