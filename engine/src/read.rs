@@ -28,7 +28,7 @@ pub(crate) struct Scan {
 struct End {
     merger: Merger,
     exit: Edge,
-    /// The key that was last yielded or found dead. The merger may still be on it.
+    /// The key that was last yielded or found dead. The merger stays on a yielded one.
     passed: Vec<u8>,
 }
 
@@ -55,7 +55,7 @@ impl Scan {
             true => (Walk::Backward(self.sequence), back, &*front),
         };
         let end = match end {
-            Some(end) => end.leave_passed_key().map(|()| end)?,
+            Some(end) => end.merger.leave_key(&end.passed).map(|()| end)?,
             None => end.insert(End::new(&self.view, &self.span, walk)?),
         };
         while let Some(entry) = end.merger.entry() {
@@ -82,7 +82,9 @@ impl Scan {
                 let (key, value) = end.merger.open()?;
                 return Ok(Some(copy_out(&mut self.output, key, value)));
             }
-            end.leave_passed_key()?;
+            if end.merger.entry().is_some_and(|entry| *entry.key == *end.passed) {
+                end.merger.leave_key(&end.passed)?;
+            }
         }
         Ok(None)
     }
@@ -93,14 +95,6 @@ impl End {
         let merger = Merger::new(view.sources(span, walk), walk, &span.entrance(walk))?;
         Ok(Self { merger, exit: span.exit(walk), passed: Vec::new() })
     }
-
-    #[inline]
-    fn leave_passed_key(&mut self) -> Result<()> {
-        while self.merger.entry().is_some_and(|entry| *entry.key == *self.passed) {
-            self.merger.advance()?;
-        }
-        Ok(())
-    }
 }
 
 #[inline]
@@ -109,7 +103,7 @@ fn copy_out(output: &mut BytesMut, key: &[u8], value: &[u8]) -> (Bytes, Bytes) {
     if bytes > OUTPUT_BYTES {
         return (Bytes::copy_from_slice(key), Bytes::copy_from_slice(value));
     }
-    if !output.try_reclaim(bytes) {
+    if output.capacity() < bytes && !output.try_reclaim(OUTPUT_BYTES) {
         *output = BytesMut::with_capacity(OUTPUT_BYTES);
     }
     output.extend_from_slice(key);

@@ -104,8 +104,10 @@ impl Heat {
             Ok((start, last, latencies))
         };
         let clients = std::thread::scope(|scope| {
-            let threads: Vec<_> =
-                (0..count).map(|index| scope.spawn(move || serve(index))).collect();
+            // Named, so that a profile can be split by workload.
+            let named = || std::thread::Builder::new().name(workload.name());
+            let spawn = |index| named().spawn_scoped(scope, move || serve(index));
+            let threads = (0..count).map(spawn).collect::<Result<Vec<_>, _>>()?;
             threads
                 .into_iter()
                 .map(|thread| thread.join().expect("a client panicked"))

@@ -1,10 +1,14 @@
 use super::span::{head, shared_prefix_bytes};
 
+const GROUP: usize = 16;
+
 /// Sorted keys, searched through a flat array of the eight bytes that follow their shared prefix.
 #[derive(Default)]
 pub(crate) struct Fences {
     shared_bytes: usize,
     heads: Box<[u64]>,
+    /// The last head of each whole group, so that a search waits for memory twice, not at each step.
+    summary: Box<[u64]>,
     /// Key `i` is `keys[offsets[i]..offsets[i + 1]]`.
     offsets: Box<[usize]>,
     keys: Box<[u8]>,
@@ -21,9 +25,12 @@ impl Fences {
             *end += key.len();
             Some(*end)
         });
+        let heads: Box<[_]> =
+            keys.iter().map(|key| u64::from_be_bytes(head(&key[shared_bytes..]))).collect();
         Self {
             shared_bytes,
-            heads: keys.iter().map(|key| u64::from_be_bytes(head(&key[shared_bytes..]))).collect(),
+            summary: heads.iter().copied().skip(GROUP - 1).step_by(GROUP).collect(),
+            heads,
             offsets: std::iter::once(0).chain(ends).collect(),
             keys: keys.concat().into(),
         }
@@ -32,6 +39,12 @@ impl Fences {
     #[inline]
     pub fn get(&self, index: usize) -> &[u8] {
         &self.keys[self.offsets[index]..self.offsets[index + 1]]
+    }
+
+    /// Starts fetching a fence from memory, so that the wait overlaps with other work.
+    #[inline]
+    pub fn warm(&self, index: usize) {
+        std::hint::black_box(self.keys.get(self.offsets[index]).copied());
     }
 
     /// How many fences are at or before `key`.
@@ -47,7 +60,9 @@ impl Fences {
             },
         };
         let wanted = u64::from_be_bytes(head(rest));
-        let low = self.heads.partition_point(|&head| head < wanted);
+        let first = GROUP * self.summary.partition_point(|&head| head < wanted);
+        let group = self.heads[first..].iter().take(GROUP);
+        let low = first + group.filter(|head| **head < wanted).count();
         if self.heads.get(low) != Some(&wanted) {
             return low;
         }
@@ -63,7 +78,10 @@ impl Fences {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        size_of_val(&*self.heads) + size_of_val(&*self.offsets) + self.keys.len()
+        size_of_val(&*self.heads)
+            + size_of_val(&*self.summary)
+            + size_of_val(&*self.offsets)
+            + self.keys.len()
     }
 }
 
@@ -86,7 +104,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..500 {
             let prefix = vec![1; rng.usize(..12)];
-            let count = rng.usize(..20);
+            let count = rng.usize(..70);
             let mut tail = |most: usize| -> Vec<u8> {
                 (0..rng.usize(..most)).map(|_| u8::from(rng.u8(..8) == 0)).collect()
             };

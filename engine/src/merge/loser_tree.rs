@@ -60,6 +60,19 @@ impl Merger {
         Ok(())
     }
 
+    /// Moves past every version of `key`, which is the current entry's.
+    #[inline]
+    pub fn leave_key(&mut self, key: &[u8]) -> Result<()> {
+        let head = self.heads[self.source()];
+        self.advance()?;
+        while self.heads[self.source()] == head
+            && self.entry().is_some_and(|entry| entry.key == key)
+        {
+            self.advance()?;
+        }
+        Ok(())
+    }
+
     /// Moves the sources from `first_source` on to `edge`, unless they are there already.
     pub fn skip(&mut self, first_source: usize, edge: &Edge) -> Result<()> {
         let mut has_moved = false;

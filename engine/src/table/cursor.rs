@@ -6,8 +6,8 @@ use sealstone_platform::Result;
 use super::Table;
 use super::directory::{Directory, length};
 use super::index::Partition;
-use super::key_block::KeyBlock;
-use super::reader::{Index, WHOLE_BLOCK_BYTES, sized};
+use super::reader::{Index, WHOLE_BLOCK_BYTES};
+use super::scratch::{Buffers, Scratch, sized};
 use crate::base::cursor::{Cursor, Entry, Walk};
 use crate::base::span::Edge;
 
@@ -20,7 +20,8 @@ pub(crate) struct TableCursor {
     walk: Walk,
     /// `None` before the first seek and at the end.
     block: Option<OpenBlock>,
-    keys: KeyBlock,
+    /// The bytes of the window, and the open block's keys.
+    scratch: Scratch,
     position: usize,
     window: Window,
     /// Holds a value that is too large for the window.
@@ -33,11 +34,10 @@ struct OpenBlock {
     number: usize,
 }
 
-/// A copy of part of the file. Units are opened in place, so each can be opened only once.
+/// The part of the file that has been copied in. Units are opened in place, so each can be opened only once.
 #[derive(Default)]
 struct Window {
     range: Range<u64>,
-    bytes: Vec<u8>,
     /// 0 until the first block, which goes through the block cache.
     read_ahead_bytes: u64,
 }
@@ -49,11 +49,17 @@ impl Window {
     }
 
     #[inline]
-    fn get(&mut self, range: &Range<u64>) -> &mut [u8] {
-        &mut self.bytes[(range.start - self.range.start) as usize..][..length(range)]
+    fn get<'a>(&self, bytes: &'a mut [u8], range: &Range<u64>) -> &'a mut [u8] {
+        &mut bytes[(range.start - self.range.start) as usize..][..length(range)]
     }
 
-    fn fill(&mut self, table: &Table, needed: Range<u64>, walk: Walk) -> Result<()> {
+    fn fill(
+        &mut self,
+        bytes: &mut Vec<u8>,
+        table: &Table,
+        needed: Range<u64>,
+        walk: Walk,
+    ) -> Result<()> {
         let ahead =
             if walk == Walk::Everything { MAX_READ_AHEAD_BYTES } else { self.read_ahead_bytes };
         self.read_ahead_bytes = (2 * ahead).clamp(FIRST_READ_AHEAD_BYTES, MAX_READ_AHEAD_BYTES);
@@ -62,7 +68,7 @@ impl Window {
         } else {
             needed.start..needed.end.max((needed.start + ahead).min(table.meta.root_offset))
         };
-        let buffer = sized(&mut self.bytes, length(&self.range));
+        let buffer = sized(bytes, length(&self.range));
         match ahead {
             0 => table.read_cached(self.range.start, buffer),
             _ => table.read(self.range.start, buffer),
@@ -77,7 +83,7 @@ impl TableCursor {
             table,
             walk,
             block: None,
-            keys: KeyBlock::default(),
+            scratch: Scratch::take(),
             position: 0,
             window: Window::default(),
             large_value: Vec::new(),
@@ -98,15 +104,16 @@ impl TableCursor {
         let extent = block.partition.blocks.extent(block.number);
         let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
         let needed = if is_whole { extent.whole() } else { extent.unit.clone() };
+        let Buffers { bytes, keys } = &mut *self.scratch;
         if !self.window.holds(&needed) {
-            self.window.fill(&self.table, needed, self.walk)?;
+            self.window.fill(bytes, &self.table, needed, self.walk)?;
         }
-        let unit = self.window.get(&extent.unit);
+        let unit = self.window.get(bytes, &extent.unit);
         self.table
-            .open_key_block(&self.index, &block.partition, block.number, unit, &mut self.keys)
+            .open_key_block(&self.index, &block.partition, block.number, unit, keys)
             .inspect_err(|_| self.table.forget_cached(self.window.range.start))?;
         if let Walk::Forward(visible) | Walk::Backward(visible) = self.walk {
-            self.keys.keep_visible(visible);
+            keys.keep_visible(visible);
         }
         self.block = Some(block);
         Ok(())
@@ -149,11 +156,11 @@ impl TableCursor {
 
     /// Moves on through the blocks until the position is on an entry.
     fn settle(&mut self) -> Result<()> {
-        while self.position >= self.keys.count() {
+        while self.position >= self.scratch.keys.count() {
             let Some(block) = self.next_block()? else { break };
             self.load(block)?;
             self.position =
-                if self.walk.is_backward() { self.stepped(self.keys.count()) } else { 0 };
+                if self.walk.is_backward() { self.stepped(self.scratch.keys.count()) } else { 0 };
         }
         Ok(())
     }
@@ -175,23 +182,23 @@ impl Cursor for TableCursor {
         if self.block.as_ref().map(place) != Some(place(&target)) {
             self.load(target)?;
         }
-        let rank = edge.key().map_or(self.keys.count(), |key| self.keys.rank(key));
+        let rank = edge.key().map_or(self.scratch.keys.count(), |key| self.scratch.keys.rank(key));
         self.position = if self.walk.is_backward() { self.stepped(rank) } else { rank };
         self.settle()
     }
 
     #[inline]
     fn entry(&self) -> Option<Entry<'_>> {
-        self.block.is_some().then(|| self.keys.entry(self.position))
+        self.block.is_some().then(|| self.scratch.keys.entry(self.position))
     }
 
     #[inline]
     fn open(&mut self) -> Result<(&[u8], &[u8])> {
-        let (key, range) =
-            (self.keys.entry(self.position).key, self.keys.value_range(self.position));
+        let Buffers { bytes, keys } = &mut *self.scratch;
+        let (key, range) = (keys.entry(self.position).key, keys.value_range(self.position));
         let window_start = self.window.range.start;
         let unit = if self.window.holds(&range) {
-            self.window.get(&range)
+            self.window.get(bytes, &range)
         } else {
             let unit = sized(&mut self.large_value, length(&range));
             self.table.read(range.start, unit)?;
@@ -204,6 +211,6 @@ impl Cursor for TableCursor {
     #[inline]
     fn advance(&mut self) -> Result<()> {
         self.position = self.stepped(self.position);
-        if self.position < self.keys.count() { Ok(()) } else { self.settle() }
+        if self.position < self.scratch.keys.count() { Ok(()) } else { self.settle() }
     }
 }

@@ -37,9 +37,11 @@ impl KeyBlockBuilder {
 /// A decoded key block. Decoding again reuses its memory.
 #[derive(Default)]
 pub(super) struct KeyBlock {
-    /// The versions of a key share one copy of it.
+    /// The versions of a key share one copy of it. What follows the last key is scratch space.
     keys: Vec<u8>,
     entries: Vec<BlockEntry>,
+    /// From this sequence on, a reader sees every entry.
+    all_visible_from: Sequence,
 }
 
 #[derive(Clone, Copy)]
@@ -62,32 +64,34 @@ impl KeyBlock {
         bounds: Range<&[u8]>,
         trailer_bytes: usize,
     ) -> Parsed<()> {
-        let Self { keys, entries } = self;
-        keys.clear();
+        let Self { keys, entries, all_visible_from } = self;
         entries.clear();
+        *all_visible_from = Sequence::ZERO;
         let mut input = Decoder::new(&plain);
         let mut value_offset = values.start;
-        let (mut key_start, mut previous_sequence) = (0, Sequence::LATEST);
+        let (mut key_start, mut key_end, mut previous_sequence) = (0, 0, Sequence::LATEST);
         while !input.is_empty() {
-            let previous_bytes = keys.len() - key_start;
-            let shared = input.size(previous_bytes)?;
+            let shared = input.size(key_end - key_start)?;
             let unshared = input.size(MAX_KEY_BYTES - shared)?;
             let value_field = input.size(MAX_VALUE_BYTES + 1)?;
             let sequence = Sequence::decode(&mut input)?;
+            let rest = input.rest();
             let suffix = input.take(unshared)?;
 
             // The shared prefix is as long as it can be, so the next byte decides the order.
-            let is_ordered = match (suffix.first(), keys.get(key_start + shared)) {
+            let is_ordered = match (suffix.first(), keys[key_start..key_end].get(shared)) {
                 (None, None) => sequence < previous_sequence,
                 (next, previous) => next > previous,
             };
             ensure(is_ordered, "its keys are out of order")?;
             if unshared > 0 {
-                ensure(keys.len() <= MAX_BLOCK_BYTES, "a key block is too large")?;
-                let previous_start = std::mem::replace(&mut key_start, keys.len());
-                keys.extend_from_within(previous_start..previous_start + shared);
-                keys.extend_from_slice(suffix);
+                ensure(key_end <= MAX_BLOCK_BYTES, "a key block is too large")?;
+                append_key(keys, key_start..key_end, shared, rest, unshared);
+                (key_start, key_end) = (key_end, key_end + shared + unshared);
+            } else if !entries.is_empty() {
+                *all_visible_from = Sequence::LATEST.next();
             }
+            *all_visible_from = sequence.max(*all_visible_from);
             let sealed_bytes = if value_field == 0 { 0 } else { value_field - 1 + trailer_bytes };
             entries.push(BlockEntry {
                 key_start: key_start as u32,
@@ -108,11 +112,19 @@ impl KeyBlock {
 
     /// Keeps only each key's newest version at or before `sequence`.
     pub fn keep_visible(&mut self, sequence: Sequence) {
+        if sequence >= self.all_visible_from {
+            return;
+        }
         let mut kept_key = None;
         self.entries.retain(|entry| {
             let key = Some((entry.key_start, entry.key_bytes));
             entry.sequence <= sequence && std::mem::replace(&mut kept_key, key) != key
         });
+    }
+
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.keys.len() + self.entries.capacity() * size_of::<BlockEntry>()
     }
 
     #[inline]
@@ -150,5 +162,31 @@ impl KeyBlock {
     #[inline]
     fn key(&self, entry: &BlockEntry) -> &[u8] {
         &self.keys[entry.key_start as usize..][..entry.key_bytes as usize]
+    }
+}
+
+/// Writes a key after the `previous` one: `shared` bytes of that, then `unshared` bytes of `rest`.
+/// Short parts are copied at a fixed size, which needs no call.
+#[inline]
+fn append_key(
+    keys: &mut Vec<u8>,
+    previous: Range<usize>,
+    shared: usize,
+    rest: &[u8],
+    unshared: usize,
+) {
+    const SHORT: usize = 16;
+    let suffix_start = previous.end + shared;
+    let room = suffix_start + unshared + SHORT;
+    if keys.len() < room {
+        keys.resize(room.max(1024).next_power_of_two(), 0);
+    }
+    match keys[previous.start..].first_chunk::<SHORT>() {
+        Some(&short) if shared <= SHORT => keys[previous.end..][..SHORT].copy_from_slice(&short),
+        _ => keys.copy_within(previous.start..previous.start + shared, previous.end),
+    }
+    match rest.first_chunk::<SHORT>() {
+        Some(short) if unshared <= SHORT => keys[suffix_start..][..SHORT].copy_from_slice(short),
+        _ => keys[suffix_start..][..unshared].copy_from_slice(&rest[..unshared]),
     }
 }

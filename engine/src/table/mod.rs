@@ -18,6 +18,7 @@ mod key_block;
 mod meta;
 mod output;
 mod reader;
+mod scratch;
 #[cfg(test)]
 mod tests;
 

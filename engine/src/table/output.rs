@@ -10,7 +10,9 @@ use crate::base::span::Span;
 use crate::keyring::{FileKey, Keyring};
 use crate::storage::{FileKind, FileLabel, LiveFile};
 
-const WRITE_BYTES: usize = 256 << 10;
+/// Whole, aligned pieces let the operating system cache a file in large pages, which are quicker to
+/// write and to find.
+const WRITE_BYTES: usize = 512 << 10;
 
 /// A new table file. Units are sealed into a buffer, which is written out in large pieces.
 pub(super) struct Output {
@@ -45,7 +47,10 @@ impl Output {
         let start = self.buffer.len();
         fill(&mut self.buffer);
         self.sealer.seal_tail(aad, &mut self.buffer, start)?;
-        if self.buffer.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
+        match self.buffer.len() / WRITE_BYTES {
+            0 => Ok(()),
+            pieces => self.write(pieces * WRITE_BYTES),
+        }
     }
 
     /// Seals the unit that describes everything since `start`.
@@ -62,16 +67,16 @@ impl Output {
 
     /// Makes the file durable. The last unit must have been its root.
     pub fn finish(mut self, root_offset: u64, span: Span, counts: Counts) -> Result<Arc<Table>> {
-        self.write()?;
+        self.write(self.buffer.len())?;
         let file_bytes = self.offset();
         self.file.finish().map_err(|cause| self.label.io("sync", &cause))?;
         let meta = TableMeta { key: self.key, file_bytes, root_offset, span, counts };
         Ok(Table::with_file(Arc::new(meta), &self.context, self.live))
     }
 
-    fn write(&mut self) -> Result<()> {
-        self.file.append(&self.buffer).map_err(|cause| self.label.io("write", &cause))?;
-        self.buffer.clear();
+    fn write(&mut self, bytes: usize) -> Result<()> {
+        self.file.append(&self.buffer[..bytes]).map_err(|cause| self.label.io("write", &cause))?;
+        self.buffer.drain(..bytes);
         Ok(())
     }
 }

@@ -1,4 +1,3 @@
-use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use sealstone_platform::Result;
 use super::directory::length;
 use super::index::{Partition, Root};
 use super::key_block::KeyBlock;
+use super::scratch::{Buffers, Scratch, sized};
 use super::{KEY_BLOCK, PARTITION, ROOT, TableContext, TableCursor, TableMeta};
 use crate::base::cursor::{Cursor, Lookup, Probe, Walk};
 use crate::base::sequence::Sequence;
@@ -37,11 +37,6 @@ pub(super) struct Index {
     opener: Opener,
     pub root: Root,
     partitions: Slots<Partition>,
-}
-
-thread_local! {
-    /// Lets a point read allocate nothing but its result.
-    static SCRATCH: RefCell<(Vec<u8>, KeyBlock)> = RefCell::default();
 }
 
 impl Table {
@@ -81,9 +76,7 @@ impl Table {
             if partition.filter.may_contain(probe.hash)
                 && let Some(block) = partition.blocks.fences.interval(probe.key)
             {
-                found = with_scratch(|buffer, keys| {
-                    self.get_in_block(&index, &partition, block, probe, deleted_at, (buffer, keys))
-                })?;
+                found = self.get_in_block(&index, &partition, block, probe, deleted_at)?;
             }
         }
         Ok(found.or(deleted_at.map(|_| Lookup::Deleted)))
@@ -96,9 +89,11 @@ impl Table {
         block: usize,
         probe: Probe,
         deleted_at: Option<Sequence>,
-        (buffer, keys): (&mut Vec<u8>, &mut KeyBlock),
     ) -> Result<Option<Lookup>> {
+        let mut scratch = Scratch::take();
+        let Buffers { bytes: buffer, keys } = &mut *scratch;
         let extent = partition.blocks.extent(block);
+        partition.blocks.fences.warm(block);
         let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
         let fetched = if is_whole { extent.whole() } else { extent.unit.clone() };
         let buffer = sized(buffer, length(&fetched));
@@ -265,23 +260,4 @@ impl Table {
     fn block_id(&self, offset: u64) -> BlockId {
         BlockId { table_number: self.label.name.id.number, offset }
     }
-}
-
-#[inline]
-fn with_scratch<T>(mut work: impl FnMut(&mut Vec<u8>, &mut KeyBlock) -> T) -> T {
-    // The scratch space is gone in a thread's destructors, and taken if a storage reads a store.
-    let reused = SCRATCH.try_with(|scratch| {
-        let (buffer, keys) = &mut *scratch.try_borrow_mut().ok()?;
-        Some(work(buffer, keys))
-    });
-    reused.ok().flatten().unwrap_or_else(|| work(&mut Vec::new(), &mut KeyBlock::default()))
-}
-
-/// The first `bytes` bytes of `buffer`, which only ever grows, so that it is zeroed only once.
-#[inline]
-pub(super) fn sized(buffer: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
-    if buffer.len() < bytes {
-        *buffer = vec![0; bytes];
-    }
-    &mut buffer[..bytes]
 }
