@@ -28,6 +28,9 @@ mod db;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+#[cfg(feature = "parts")]
+#[doc(hidden)]
+pub mod parts;
 
 mod recovery;
 
@@ -76,3 +79,9 @@ pub mod platform {
         ReadFile, Storage, StorageLock, TableFile,
     };
 }
+
+/// Runs the manual's snippets.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

@@ -1,0 +1,46 @@
+//! The log and the memtable on their own, for the benchmarks. This is not part of the API.
+
+use bytes::Bytes;
+use sealstone_crypto::Suite;
+use sealstone_platform::{Result, Storage};
+
+use crate::base::codec::Sink;
+use crate::base::cursor::{Lookup, Probe};
+use crate::base::operation::Operation;
+use crate::base::sequence::Sequence;
+use crate::keyring::{Keyring, StoreId};
+use crate::log::LogWriter;
+use crate::memtable::MemtableWriter;
+use crate::storage::{FileId, FileKind, Files};
+
+pub struct Log(LogWriter);
+
+impl Log {
+    pub fn create(storage: impl Storage) -> Result<Self> {
+        let keyring = Keyring::new(StoreId([1; 16]), Suite::default(), FileId::default());
+        let ((key, sealer), files) = (keyring.issue(FileKind::Wal)?, Files::new(Box::new(storage)));
+        LogWriter::create(&files, key.name(), &key.header.encode(), sealer).map(Self)
+    }
+
+    pub fn append(&mut self, record: &[u8]) -> Result<()> {
+        self.0.put(record);
+        self.0.end_record()
+    }
+}
+
+pub struct Memtable(MemtableWriter, Sequence);
+
+impl Memtable {
+    pub fn new(expected_bytes: usize) -> Self {
+        Self(MemtableWriter::new(expected_bytes), Sequence::ZERO)
+    }
+
+    pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.1 = self.1.next();
+        Operation::put(key, value).map(|put| self.0.apply(self.1, put))
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<Bytes> {
+        self.0.memtable().get(Probe::new(key, self.1)).and_then(Lookup::into_value)
+    }
+}
