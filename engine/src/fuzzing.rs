@@ -45,15 +45,24 @@ pub fn sealed_records(input: &[u8]) {
     let mut log = LogWriter::create(&files, key.name(), &key.header.encode(), sealer).unwrap();
     log.put(input);
     log.end_record().unwrap();
-    let (mut memtable, mut last) = (MemtableWriter::new(0), Sequence::ZERO);
-    let _ = wal::replay(&files, &key, &mut last, |sequence, operation| {
-        memtable.apply(sequence, operation);
+    let (mut memtables, mut last) = (MemtableWriter::new(0, []), Sequence::ZERO);
+    let _ = wal::replay(&files, &key, &mut last, |sequence, mutation| {
+        memtables.add_keyspace(mutation.keyspace);
+        memtables.apply(sequence, mutation);
         Ok(())
     });
-    memtable.memtable().get(Probe::new(b"a", last));
+    for memtable in memtables.memtables().values() {
+        memtable.get(Probe::new(b"a", last));
+    }
 }
 
 /// The root, partitions and key blocks of a table, behind their seal.
 pub fn sealed_table(input: &[u8]) {
     table::fuzzing::parse(input);
+}
+
+/// The keys and values of typed keyspaces.
+#[cfg(feature = "serde")]
+pub fn typed_entries(input: &[u8]) {
+    crate::typed::fuzz(input);
 }

@@ -24,6 +24,11 @@
 //! ```
 
 // Each group imports only from the groups below it.
+#[cfg(feature = "tokio")]
+mod asynchronous;
+#[cfg(feature = "serde")]
+mod typed;
+
 mod db;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
@@ -31,6 +36,8 @@ pub mod fuzzing;
 #[cfg(feature = "parts")]
 #[doc(hidden)]
 pub mod parts;
+
+mod backup;
 
 mod recovery;
 
@@ -61,15 +68,29 @@ pub use bytes::Bytes;
 pub use sealstone_crypto::Suite;
 pub use sealstone_platform::{Error, ErrorKind, KeyProvider, Result, Storage};
 
-pub use crate::base::limits::{MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
-pub use crate::db::{Batch, Builder, Db, Iter, KeyRange, Snapshot};
+#[cfg(feature = "tokio")]
+pub use crate::asynchronous::{
+    AsyncDb, AsyncKeyspace, AsyncSnapshot, AsyncTransaction, EntryStream,
+};
+pub use crate::backup::{Doubt, SalvageReport};
+pub use crate::base::limits::{
+    MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_KEYSPACE_NAME_BYTES, MAX_KEYSPACES, MAX_VALUE_BYTES,
+};
+pub use crate::db::stats;
+pub use crate::db::stats::Stats;
+pub use crate::db::{
+    Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, Snapshot, Transaction,
+};
 pub use crate::freshness::Heartbeat;
 pub use crate::keyring::RootKey;
-pub use crate::options::Durability;
+pub use crate::manifest::DEFAULT_KEYSPACE;
+pub use crate::options::{CompactionStyle, Compression, Durability, KeyspaceOptions, Sealing};
 pub use crate::recovery::OpenReport;
 #[cfg(unix)]
 pub use crate::storage::DirectoryStorage;
 pub use crate::storage::MemoryStorage;
+#[cfg(feature = "serde")]
+pub use crate::typed::{Typed, TypedIter};
 
 /// What it takes to implement a storage, a key provider or host memory of your own.
 pub mod platform {

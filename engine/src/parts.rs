@@ -6,7 +6,8 @@ use sealstone_platform::{Result, Storage};
 
 use crate::base::codec::Sink;
 use crate::base::cursor::{Lookup, Probe};
-use crate::base::operation::Operation;
+use crate::base::keyspace::KeyspaceId;
+use crate::base::operation::{Mutation, Operation};
 use crate::base::sequence::Sequence;
 use crate::keyring::{Keyring, StoreId};
 use crate::log::LogWriter;
@@ -32,15 +33,19 @@ pub struct Memtable(MemtableWriter, Sequence);
 
 impl Memtable {
     pub fn new(expected_bytes: usize) -> Self {
-        Self(MemtableWriter::new(expected_bytes), Sequence::ZERO)
+        Self(MemtableWriter::new(expected_bytes, [KeyspaceId::DEFAULT]), Sequence::ZERO)
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.1 = self.1.next();
-        Operation::put(key, value).map(|put| self.0.apply(self.1, put))
+        Operation::put(key, value).map(|operation| {
+            self.0.apply(self.1, Mutation { keyspace: KeyspaceId::DEFAULT, operation })
+        })
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Bytes> {
-        self.0.memtable().get(Probe::new(key, self.1)).and_then(Lookup::into_value)
+        self.0.memtables()[&KeyspaceId::DEFAULT]
+            .get(Probe::new(key, self.1))
+            .and_then(Lookup::into_value)
     }
 }

@@ -26,7 +26,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// The handle was opened read-only.
     ReadOnly,
-    /// A requirement of a batch did not hold. Nothing was written.
+    /// A requirement of a batch did not hold, or what a transaction read has changed. Nothing was
+    /// written.
     Conflict,
     /// The commit may or may not be there after reopening.
     Indeterminate,
@@ -36,6 +37,8 @@ pub enum ErrorKind {
     Closed,
     /// The storage reported an error.
     Io,
+    /// A stored key or value is genuine, but not of the type that was asked for.
+    Undecodable,
 }
 
 /// An error. Its message says what failed, where, and what to do next, and never holds a key or

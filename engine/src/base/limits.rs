@@ -7,6 +7,11 @@ pub const MAX_VALUE_BYTES: usize = 256 << 20;
 /// The largest batch: its keys and values, plus 16 bytes for each operation or requirement.
 pub const MAX_BATCH_BYTES: usize = 1 << 30;
 
+/// The most keyspaces that a store can have.
+pub const MAX_KEYSPACES: usize = 4096;
+/// The longest name of a keyspace, in bytes.
+pub const MAX_KEYSPACE_NAME_BYTES: usize = 255;
+
 /// The largest block size that can be configured.
 pub(crate) const MAX_BLOCK_BYTES: usize = 1 << 20;
 pub(crate) const BATCH_OVERHEAD_BYTES: usize = 16;
@@ -25,6 +30,13 @@ pub(crate) fn check_value(value: &[u8]) -> Result<()> {
 
 pub(crate) fn check_batch(bytes: usize) -> Result<()> {
     check("batch", bytes, MAX_BATCH_BYTES, "commit it in parts")
+}
+
+pub(crate) fn check_keyspace_name(name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Err(Error::new(ErrorKind::InvalidInput, "a keyspace's name is empty; give it one"));
+    }
+    check("keyspace name", name.len(), MAX_KEYSPACE_NAME_BYTES, "shorten it")
 }
 
 #[inline]

@@ -3,6 +3,7 @@
 pub(crate) mod codec;
 pub(crate) mod cursor;
 pub(crate) mod fences;
+pub(crate) mod keyspace;
 pub(crate) mod limits;
 pub(crate) mod lock;
 pub(crate) mod operation;

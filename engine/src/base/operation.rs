@@ -3,14 +3,44 @@ use std::ops::Bound;
 use sealstone_platform::Result;
 
 use super::codec::{Decoder, Malformed, Parsed, Sink};
+use super::keyspace::KeyspaceId;
 use super::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES, check_key, check_value};
 use super::span::Span;
 
 const PUT: u8 = 1;
 const DELETE: u8 = 2;
 const DELETE_RANGE: u8 = 3;
+/// Comes before an operation in any keyspace but the default one.
+const IN_KEYSPACE: u8 = 4;
 
-/// One change, which takes one sequence number. Batches and the WAL encode it alike.
+/// An operation and its keyspace. Batches and the WAL encode it alike.
+#[derive(Clone)]
+pub(crate) struct Mutation<'a> {
+    pub keyspace: KeyspaceId,
+    pub operation: Operation<'a>,
+}
+
+impl<'a> Mutation<'a> {
+    #[inline]
+    pub fn encode(&self, out: &mut impl Sink) {
+        if self.keyspace != KeyspaceId::DEFAULT {
+            out.put_byte(IN_KEYSPACE);
+            self.keyspace.encode(out);
+        }
+        self.operation.encode(out);
+    }
+
+    #[inline]
+    pub fn decode(input: &mut Decoder<'a>) -> Parsed<Self> {
+        let keyspace = match input.rest().first() {
+            Some(&IN_KEYSPACE) => input.byte().and_then(|_| KeyspaceId::decode(input))?,
+            _ => KeyspaceId::DEFAULT,
+        };
+        Ok(Self { keyspace, operation: Operation::decode(input)? })
+    }
+}
+
+/// One change, which takes one sequence number.
 #[derive(Clone)]
 pub(crate) enum Operation<'a> {
     Put {
@@ -46,7 +76,7 @@ impl<'a> Operation<'a> {
     }
 
     #[inline]
-    pub fn encode(&self, out: &mut impl Sink) {
+    fn encode(&self, out: &mut impl Sink) {
         match self {
             Self::Put { key, value } => {
                 out.put_byte(PUT);
@@ -65,7 +95,7 @@ impl<'a> Operation<'a> {
     }
 
     #[inline]
-    pub fn decode(input: &mut Decoder<'a>) -> Parsed<Self> {
+    fn decode(input: &mut Decoder<'a>) -> Parsed<Self> {
         Ok(match input.byte()? {
             PUT => Self::Put {
                 key: input.string(MAX_KEY_BYTES)?,

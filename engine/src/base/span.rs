@@ -71,6 +71,11 @@ impl Span {
         }
     }
 
+    pub fn of_key(key: &[u8]) -> Self {
+        let end = successor(key);
+        Self { start: end.slice(..key.len()), end: Edge::Before(end) }
+    }
+
     pub fn with_prefix(prefix: &[u8]) -> Self {
         let end = prefix.iter().rposition(|&byte| byte != 0xff).map_or(Edge::End, |last| {
             Edge::Before([&prefix[..last], &[prefix[last] + 1]].concat().into())
@@ -110,6 +115,26 @@ impl Span {
         let bounds = spans.into_iter().map(|span| (&span.start, &span.end));
         let (start, end) = bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
         Some(Self { start: start.clone(), end: end.clone() })
+    }
+
+    /// The keys of `spans`, as spans that ascend and do not touch.
+    pub fn union(mut spans: Vec<Self>) -> Vec<Self> {
+        spans.retain(|span| !span.is_empty());
+        spans.sort_by(|a, b| a.start.cmp(&b.start));
+        spans.dedup_by(|next, kept| {
+            let touches = kept.end.key().is_none_or(|end| *next.start <= *end);
+            if touches && next.end > kept.end {
+                kept.end = next.end.clone();
+            }
+            touches
+        });
+        spans
+    }
+
+    /// Whether this span shares a key with `union`, which comes from [`Span::union`].
+    pub fn meets(&self, union: &[Self]) -> bool {
+        let first = union.partition_point(|other| !other.end.is_after(&self.start));
+        union.get(first).is_some_and(|other| self.end.is_after(&other.start))
     }
 
     pub fn key_bytes(&self) -> usize {
@@ -153,6 +178,25 @@ pub(crate) fn shared_prefix_bytes(a: &[u8], b: &[u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_union_holds_exactly_the_keys_of_its_spans() {
+        let mut rng = fastrand::Rng::with_seed(6);
+        for count in (0..8).cycle().take(500) {
+            let mut span = || {
+                let end = Some(rng.u8(..24)).filter(|end| *end < 22);
+                let end = end.map_or(Edge::End, |end| Edge::before(&[end]));
+                Span { start: vec![rng.u8(..20)].into(), end }
+            };
+            let spans: Vec<_> = std::iter::repeat_with(&mut span).take(count).collect();
+            let union = Span::union(spans.clone());
+            assert!(union.is_sorted_by(|a, b| a.end < Edge::Before(b.start.clone())));
+            for key in (0..25).map(|byte| [byte]) {
+                let is_held = spans.iter().any(|span| span.contains(&key));
+                assert_eq!(Span::of_key(&key).meets(&union), is_held);
+            }
+        }
+    }
 
     #[test]
     fn a_prefix_ends_at_the_next_possible_prefix() {

@@ -15,7 +15,7 @@ pub(crate) struct Tombstone {
 
 /// Sorted tombstones that do not overlap. Where snapshots must tell overlapping ones apart, they
 /// are kept in separate layers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Layer(Box<[Tombstone]>);
 
 impl Layer {

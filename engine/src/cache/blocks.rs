@@ -40,6 +40,8 @@ struct Shard {
     /// Fingerprints of recent misses. A block is admitted on its second, so that a miss on cold
     /// data costs no copy.
     missed: Box<[u16]>,
+    hits: u64,
+    misses: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -61,6 +63,8 @@ impl BlockCache {
                 written: 0,
                 slots: vec![Slot::default(); slots].into(),
                 missed: vec![0; slots.div_ceil(4)].into(),
+                hits: 0,
+                misses: 0,
             }))
         };
         Ok(Self {
@@ -93,6 +97,19 @@ impl BlockCache {
         Ok(())
     }
 
+    /// Bytes in use, hits and misses. Reads that passed a busy shard are not counted.
+    pub fn usage(&self) -> [u64; 3] {
+        self.shards.iter().map(Lock::lock).fold([0; 3], |[bytes, hits, misses], shard| {
+            [bytes + shard.written.min(shard.ring_bytes), hits + shard.hits, misses + shard.misses]
+        })
+    }
+
+    /// What the slots take up in trusted memory.
+    pub fn trusted_bytes(&self) -> usize {
+        let bytes = |shard: &Shard| size_of_val(&*shard.slots) + size_of_val(&*shard.missed);
+        self.shards.iter().map(|shard| bytes(&shard.lock())).sum()
+    }
+
     /// Drops a block that failed verification, so that the next read asks the storage again.
     pub fn forget(&self, id: BlockId) {
         if let Some(mut shard) = self.shard(id.hash()).map(Lock::lock) {
@@ -118,6 +135,7 @@ impl Shard {
         let is_hit = slot.id == id && self.written - slot.position <= self.ring_bytes;
         if is_hit {
             self.ring.read((slot.position % self.ring_bytes) as usize, buffer);
+            self.hits += 1;
         }
         is_hit
     }
@@ -125,6 +143,7 @@ impl Shard {
     /// Returns whether the block also missed a short while ago.
     #[inline]
     fn note_miss(&mut self, hash: u64) -> bool {
+        self.misses += 1;
         let fingerprint = (hash >> 16) as u16;
         let last = &mut self.missed[spread(hash, self.missed.len())];
         std::mem::replace(last, fingerprint) == fingerprint

@@ -25,6 +25,7 @@ struct Ring {
     filled: VecDeque<(Weak<dyn Evict>, usize)>,
     /// The length at which entries of dropped slots are next swept out.
     sweep_at: usize,
+    loads: u64,
 }
 
 trait Evict: Send + Sync {
@@ -35,6 +36,15 @@ trait Evict: Send + Sync {
 impl Budget {
     pub fn new(capacity: usize) -> Arc<Self> {
         Arc::new(Self { capacity, used: AtomicUsize::new(0), ring: Lock::default() })
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    /// How often a slot was found empty. Hits are not counted, since that would slow them.
+    pub fn loads(&self) -> u64 {
+        self.ring.lock().loads
     }
 
     pub fn clear(&self) {
@@ -132,6 +142,7 @@ impl<T: Send + Sync + 'static> Slots<T> {
         let value = Some(Arc::new(value));
         let (slot, budget) = (&self.0.slots[index], &self.0.budget);
         let mut ring = budget.ring.lock();
+        ring.loads += 1;
         if slot.value.load().is_none() {
             budget.shrink(&mut ring, budget.capacity.saturating_sub(cost));
             budget.used.fetch_add(cost, Relaxed);

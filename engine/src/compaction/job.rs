@@ -3,154 +3,197 @@ use std::sync::Arc;
 
 use sealstone_platform::Result;
 
-use super::LAST_LEVEL;
-use crate::base::cursor::Walk;
+use super::busy::{Claim, LevelSet};
+use super::{LAST_LEVEL, parallel};
+use crate::base::sequence::Sequence;
 use crate::base::span::Span;
-use crate::manifest::LEVELS;
+use crate::manifest::{KeyspaceMeta, LEVELS, Position};
 use crate::merge::{Cuts, Rewrite};
 use crate::options::Options;
 use crate::table::Table;
-use crate::version::{Catalog, Edit, Levels, Placed, Run, Source};
+use crate::version::{Catalog, Edit, Placed, Run, Space};
 
-/// Levels that running compactions read or write. No two compactions share one.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct LevelSet(u8);
-
-impl LevelSet {
-    pub(super) fn of(input_level: usize, output_level: usize) -> Self {
-        Self(1 << input_level | 1 << output_level)
-    }
-
-    pub(super) fn meets(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    pub fn insert(&mut self, other: Self) {
-        self.0 |= other.0;
-    }
-
-    pub fn remove(&mut self, other: Self) {
-        self.0 &= !other.0;
-    }
+/// Replaces some tables of one keyspace.
+pub(crate) struct Compaction {
+    pub claim: Claim,
+    keyspace: Arc<KeyspaceMeta>,
+    /// Newest first.
+    inputs: Vec<(Position, Arc<Run>)>,
+    output: Position,
+    method: Method,
 }
 
-/// A merge of some tables with those that they overlap in a deeper level.
-pub(crate) struct Compaction {
-    pub levels: LevelSet,
-    /// Each input run and its level, newest first.
-    inputs: Vec<(usize, Arc<Run>)>,
-    output_level: usize,
-    is_bottom: bool,
-    /// Whether the tables can change level without being rewritten.
-    is_move: bool,
-    cuts: Cuts,
+enum Method {
+    Merge {
+        is_bottom: bool,
+        cuts: Cuts,
+    },
+    /// The tables change level without being rewritten.
+    Move,
+    Expire,
 }
 
 impl Compaction {
-    /// Level 0 must not be empty.
-    pub(super) fn of_level0(levels: &Levels, options: &Options, output_level: usize) -> Self {
-        Self::new(levels, options, 0, levels.level0().to_vec(), output_level)
+    /// Merges level 0, which must not be empty, into a deeper level.
+    pub(super) fn of_level0(space: &Space, options: &Options, output_level: usize) -> Self {
+        let inputs = whole_runs(space, 0..space.levels.level0().len());
+        Self::into_level(space, options, inputs, output_level)
     }
 
-    /// Tables of the last level are rewritten in place.
+    /// Merges tables into the next level. Those of the last level are rewritten in place.
     pub(super) fn of_tables(
-        levels: &Levels,
+        space: &Space,
         options: &Options,
         level: usize,
         tables: Range<usize>,
     ) -> Self {
-        let run = Run::new(levels.level(level).tables[tables].to_vec());
-        Self::new(levels, options, level, vec![run], LAST_LEVEL.min(level + 1))
+        let run = Run::new(space.levels.level(level).tables[tables].to_vec());
+        let inputs = vec![(Position::new(space.meta.id, level, Sequence::ZERO), run)];
+        Self::into_level(space, options, inputs, LAST_LEVEL.min(level + 1))
+    }
+
+    /// Merges neighbouring runs of level 0 into one, which stays there.
+    pub(super) fn within_level0(space: &Space, options: &Options, runs: Range<usize>) -> Self {
+        let is_bottom = runs.end == space.levels.runs().len();
+        let inputs = whole_runs(space, runs);
+        let cuts = Cuts { table_bytes: options.table_bytes(), ..Cuts::NONE };
+        Self::new(space, inputs[0].0, inputs, Method::Merge { is_bottom, cuts })
+    }
+
+    /// Merges every run into the last level.
+    pub(super) fn of_everything(space: &Space, options: &Options) -> Self {
+        let inputs = whole_runs(space, 0..space.levels.runs().len());
+        let output = Position::new(space.meta.id, LAST_LEVEL, Sequence::ZERO);
+        let cuts = Cuts { table_bytes: options.table_bytes(), ..Cuts::NONE };
+        Self::new(space, output, inputs, Method::Merge { is_bottom: true, cuts })
+    }
+
+    /// Drops the runs from `first` on, which are the oldest.
+    pub(super) fn expiring(space: &Space, first: usize) -> Self {
+        let inputs = whole_runs(space, first..space.levels.runs().len());
+        Self::new(space, inputs[inputs.len() - 1].0, inputs, Method::Expire)
     }
 
     fn new(
-        levels: &Levels,
+        space: &Space,
+        output: Position,
+        inputs: Vec<(Position, Arc<Run>)>,
+        method: Method,
+    ) -> Self {
+        let levels = LevelSet::of(inputs[0].0.level, output.level);
+        let claim = Claim { keyspace: output.keyspace, levels };
+        Self { claim, keyspace: space.meta.clone(), inputs, output, method }
+    }
+
+    fn into_level(
+        space: &Space,
         options: &Options,
-        level: usize,
-        upper: Vec<Arc<Run>>,
+        mut inputs: Vec<(Position, Arc<Run>)>,
         output_level: usize,
     ) -> Self {
-        let is_small = |table: &Arc<Table>| table.meta.file_bytes < options.table_bytes() / 16;
-        let upper_tables =
-            Run::new(upper.iter().flat_map(|run| run.tables.iter().cloned()).collect());
-        let mut inputs: Vec<_> = upper.into_iter().map(|run| (level, run)).collect();
+        let output = Position::new(space.meta.id, output_level, Sequence::ZERO);
+        let small_bytes = options.table_bytes() / 16;
+        let upper = Run::new(inputs.iter().flat_map(|(_, run)| run.tables.to_vec()).collect());
 
-        let mut is_move = false;
-        if level != output_level {
-            let lower = levels.level(output_level);
+        let mut may_move = false;
+        if inputs[0].0.level != output_level {
+            let lower = space.levels.level(output_level);
             let mut overlapped = lower.overlapping(&hull(&inputs));
-            is_move = overlapped.is_empty()
-                && upper_tables.is_disjoint()
-                && !upper_tables.tables.iter().any(is_small);
-            if !is_move {
+            may_move = overlapped.is_empty()
+                && upper.is_disjoint()
+                && upper.file_bytes / upper.tables.len() as u64 >= small_bytes;
+            if !may_move {
                 // Absorbing small neighbours keeps short-lived writers from leaving countless files.
-                let is_small_at = |index: usize| lower.tables.get(index).is_some_and(is_small);
+                let is_small_at = |index: usize| {
+                    lower.tables.get(index).is_some_and(|table| table.meta.file_bytes < small_bytes)
+                };
                 overlapped.start -= usize::from(is_small_at(overlapped.start.wrapping_sub(1)));
                 overlapped.end += usize::from(is_small_at(overlapped.end));
-                inputs.push((output_level, Run::new(lower.tables[overlapped].to_vec())));
+                inputs.push((output, Run::new(lower.tables[overlapped].to_vec())));
             }
         }
 
         let span = hull(&inputs);
         let mut deeper = (output_level + 1..LEVELS).map(|level| {
-            let run = levels.level(level);
+            let run = space.levels.level(level);
             &run.tables[run.overlapping(&span)]
         });
         let below = deeper.find(|tables| !tables.is_empty()).unwrap_or_default();
         let is_bottom = below.is_empty();
-        let boundaries = below.iter().map(|table| table.meta.span.start.clone()).collect();
-        Self {
-            levels: LevelSet::of(level, output_level),
-            inputs,
-            output_level,
-            is_bottom,
-            is_move: is_move
-                && !(is_bottom && upper_tables.tables.iter().any(|t| t.meta.has_garbage())),
-            cuts: Cuts { table_bytes: options.table_bytes(), boundaries },
+        if may_move && !(is_bottom && upper.tables.iter().any(|table| table.meta.has_garbage())) {
+            return Self::new(space, output, inputs, Method::Move);
         }
+        let boundaries = below.iter().map(|table| table.meta.span.start.clone()).collect();
+        let cuts = Cuts { table_bytes: options.table_bytes(), boundaries };
+        Self::new(space, output, inputs, Method::Merge { is_bottom, cuts })
     }
 
     /// An error from `checkpoint` abandons the work and leaves nothing behind.
-    pub fn run(self, catalog: &Catalog, checkpoint: &dyn Fn() -> Result<()>) -> Result<()> {
-        let placed = |(level, run): &(usize, Arc<Run>)| -> Vec<Placed> {
-            run.tables.iter().map(|table| (*level, table.clone())).collect()
+    pub fn run(
+        self,
+        catalog: &Catalog,
+        checkpoint: &(dyn Fn() -> Result<()> + Sync),
+    ) -> Result<()> {
+        let tree = &catalog.tree;
+        let placed = |(position, run): &(Position, Arc<Run>)| -> Vec<Placed> {
+            run.tables.iter().map(|table| (*position, table.clone())).collect()
         };
         let removed: Vec<_> = self.inputs.iter().flat_map(placed).collect();
-        let outputs = match self.is_move {
-            true => removed.iter().map(|(_, table)| table.clone()).collect(),
-            false => self.merge(catalog, checkpoint)?,
+        let (method, outputs) = match &self.method {
+            Method::Expire => ("expired", Vec::new()),
+            Method::Move => ("moved", removed.iter().map(|(_, table)| table.clone()).collect()),
+            Method::Merge { is_bottom, cuts } => {
+                match self.merge(catalog, *is_bottom, cuts, checkpoint) {
+                    Err(_) if tree.space(self.keyspace.id).is_err() => return Ok(()),
+                    outputs => ("merged", outputs?),
+                }
+            }
         };
-        let added = outputs.into_iter().map(|table| (self.output_level, table)).collect();
-        catalog.install(Edit { removed, added, flushed: None })
+        tree.meters.compactions.add(1);
+        let (input_tables, output_tables) = (removed.len(), outputs.len());
+        let added = outputs.into_iter().map(|table| (self.output, table)).collect();
+        catalog.install(Edit { removed, added, flushed: None })?;
+        let (store, keyspace, level) =
+            (catalog.files().location(), self.keyspace.id.0, self.output.level);
+        tracing::debug!(store, keyspace, method, level, input_tables, output_tables, "compacted");
+        Ok(())
     }
 
+    /// Gives up if the keyspace is dropped.
     fn merge(
         &self,
         catalog: &Catalog,
-        checkpoint: &dyn Fn() -> Result<()>,
+        is_bottom: bool,
+        cuts: &Cuts,
+        checkpoint: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<Vec<Arc<Table>>> {
-        let (mut sources, mut tombstones) = (Vec::new(), Vec::new());
-        for (_, run) in &self.inputs {
-            sources.push(Source::run(run, 0..run.tables.len(), Walk::Everything));
-            for table in &run.tables {
-                tombstones.append(&mut table.range_tombstones()?);
-            }
-        }
-        let last_level = catalog.tree.view()?.levels.last_level().clone();
+        let space = || catalog.tree.space(self.keyspace.id);
+        let last_level = space()?.levels.last_level().clone();
         let rewrite = Rewrite {
-            context: &catalog.tree.tables,
-            keyring: &catalog.keyring,
+            workshop: catalog.workshop(),
+            keyspace: &self.keyspace.options,
             snapshots: catalog.tree.snapshots.held(),
-            is_bottom: self.is_bottom,
-            cuts: &self.cuts,
+            is_bottom,
+            cuts,
             last_level: &last_level,
-            checkpoint,
+            checkpoint: &|| space().and_then(|_| checkpoint()),
         };
-        rewrite.run(sources, tombstones)
+        let runs: Vec<_> = self.inputs.iter().map(|(_, run)| run).collect();
+        let tables = parallel::merge(&rewrite, &runs)?;
+        catalog.tree.meters.compacted_bytes.add(tables.iter().map(|t| t.meta.file_bytes).sum());
+        Ok(tables)
     }
 }
 
-fn hull(inputs: &[(usize, Arc<Run>)]) -> Span {
+fn whole_runs(space: &Space, runs: Range<usize>) -> Vec<(Position, Arc<Run>)> {
+    let positioned = |index| {
+        let (level, rank) = space.levels.place(index);
+        (Position::new(space.meta.id, level, rank), space.levels.runs()[index].clone())
+    };
+    runs.map(positioned).collect()
+}
+
+fn hull(inputs: &[(Position, Arc<Run>)]) -> Span {
     let spans = inputs.iter().flat_map(|(_, run)| &run.tables).map(|table| &table.meta.span);
     Span::hull(spans).expect("a compaction has inputs")
 }

@@ -7,9 +7,9 @@ use crate::options::Options;
 use crate::table::TableMeta;
 use crate::version::{Levels, Run};
 
-/// Level 0 is compacted when it has this many tables.
+/// Level 0 is compacted when it has this many runs, or as many bytes as these would.
 const LEVEL0_TRIGGER: usize = 4;
-const GROWTH: u64 = 10;
+pub(super) const GROWTH: u64 = 10;
 
 pub(super) struct Shape {
     /// 0 for the levels that should be empty.
@@ -38,9 +38,11 @@ impl Shape {
         match self.target_bytes[level] {
             _ if level == 0 => {
                 let tables = levels.level0().iter().flat_map(|run| &run.tables);
-                let covered: f64 = tables.map(|table| table.meta.counts.covered_bytes as f64).sum();
+                let bytes =
+                    |meta: &TableMeta| meta.file_bytes as f64 + meta.counts.covered_bytes as f64;
+                let bytes: f64 = tables.map(|table| bytes(&table.meta)).sum();
                 let by_count = levels.level0().len() as f64 / LEVEL0_TRIGGER as f64;
-                by_count.max(covered / self.base_bytes as f64)
+                by_count.max(bytes / self.base_bytes as f64)
             }
             0 => f64::from(!run.tables.is_empty()),
             target => {

@@ -1,13 +1,16 @@
+use super::busy::LevelSet;
 use super::shape::Shape;
-use super::{Compaction, LAST_LEVEL, LevelSet};
+use super::{Busy, Compaction, LAST_LEVEL, pick_in};
 use crate::base::span::{Edge, Span};
 use crate::options::Options;
-use crate::version::Levels;
+use crate::table::TableMeta;
+use crate::version::Space;
 
 /// Bounds the spare disk space that one step needs, and how long it keeps its levels busy.
 const TABLES_PER_STEP: usize = 8;
 
-/// Moves everything to the last level and drops the garbage there: level by level, in key order.
+/// Moves all of a keyspace to the last level and drops the garbage there: level by level, in key
+/// order. A FIFO keyspace keeps its order of age, and only drops what has expired.
 ///
 /// Other compactions may run between its steps. They only move data down, so what was stored when
 /// the sweep began is always ahead of it.
@@ -29,10 +32,18 @@ impl Sweep {
     /// The next step. `None` means that it is done, or must wait for a `busy` level.
     pub fn next(
         &mut self,
-        levels: &Levels,
+        space: &Space,
         options: &Options,
-        busy: LevelSet,
+        all_busy: &Busy,
     ) -> Option<Compaction> {
+        let (levels, busy) = (&*space.levels, all_busy.of(space.meta.id));
+        if space.meta.options.is_fifo() {
+            let step = pick_in(space, options, all_busy, false);
+            if step.is_none() && !busy.meets(LevelSet::of(0, LAST_LEVEL)) {
+                self.level = LAST_LEVEL + 1;
+            }
+            return step;
+        }
         while !self.is_done() {
             let output_level = match self.level {
                 0 => Shape::of(levels, options).base_level,
@@ -41,7 +52,7 @@ impl Sweep {
             if busy.meets(LevelSet::of(self.level, output_level)) {
                 break;
             }
-            if let Some(step) = self.step_in_level(levels, options, output_level) {
+            if let Some(step) = self.step_in_level(space, options, output_level) {
                 return Some(step);
             }
             (self.level, self.edge) = (self.level + 1, Edge::before(b""));
@@ -51,22 +62,25 @@ impl Sweep {
 
     fn step_in_level(
         &mut self,
-        levels: &Levels,
+        space: &Space,
         options: &Options,
         output_level: usize,
     ) -> Option<Compaction> {
+        let levels = &*space.levels;
         let Edge::Before(start) = std::mem::replace(&mut self.edge, Edge::End) else { return None };
         if self.level == 0 {
             let is_empty = levels.level0().is_empty();
-            return (!is_empty).then(|| Compaction::of_level0(levels, options, output_level));
+            return (!is_empty).then(|| Compaction::of_level0(space, options, output_level));
         }
         let run = levels.level(self.level);
+        let is_stale =
+            |meta: &TableMeta| meta.has_garbage() || meta.layout != space.meta.options.layout();
         let needs_work =
-            |index: &usize| self.level < LAST_LEVEL || run.tables[*index].meta.has_garbage();
+            |index: &usize| self.level < LAST_LEVEL || is_stale(&run.tables[*index].meta);
         let ahead = run.overlapping(&Span { start, end: Edge::End });
         let first = ahead.clone().find(needs_work)?;
         let count = (first..ahead.end).take(TABLES_PER_STEP).take_while(needs_work).count();
         self.edge = run.tables[first + count - 1].meta.span.end.clone();
-        Some(Compaction::of_tables(levels, options, self.level, first..first + count))
+        Some(Compaction::of_tables(space, options, self.level, first..first + count))
     }
 }

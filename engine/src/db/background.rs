@@ -7,8 +7,9 @@ use std::thread::JoinHandle;
 
 use sealstone_platform::{ErrorKind, Result};
 
+use crate::base::keyspace::KeyspaceId;
 use crate::base::lock::{Lock, wait};
-use crate::compaction::{self, Compaction, LevelSet, Sweep};
+use crate::compaction::{self, Busy, Compaction, Sweep};
 use crate::flush::flush;
 use crate::version::{Catalog, Frozen};
 use crate::write::{Committer, Scheduler};
@@ -32,7 +33,7 @@ struct State {
     is_preparing: bool,
     is_flushing: bool,
     compactions: usize,
-    busy_levels: LevelSet,
+    busy: Busy,
     /// While a sweep waits for its levels, no new compaction takes them.
     waiting_sweeps: usize,
     has_told_of_failure: bool,
@@ -41,7 +42,7 @@ struct State {
 
 enum Job {
     PrepareSwitch,
-    Flush(Frozen),
+    Flush(Arc<Frozen>),
     Compact(Compaction),
 }
 
@@ -70,17 +71,24 @@ impl Background {
 
     /// Moves everything that is in tables now to the last level, on the calling thread.
     pub fn sweep(&self) -> Result<()> {
+        let ids: Vec<_> = self.catalog.tree.view()?.spaces().map(|space| space.meta.id).collect();
+        ids.into_iter().try_for_each(|id| self.sweep_keyspace(id))
+    }
+
+    fn sweep_keyspace(&self, id: KeyspaceId) -> Result<()> {
         let (mut sweep, mut state) = (Sweep::new(), self.state.lock());
         let outcome = loop {
-            let step = self
-                .check(&state)
-                .and_then(|()| self.catalog.tree.view())
-                .map(|view| sweep.next(&view.levels, &self.catalog.options, state.busy_levels));
+            if let Err(error) = self.check(&state) {
+                break Err(error);
+            }
+            // It may have been dropped meanwhile.
+            let Ok(space) = self.catalog.tree.space(id) else { break Ok(()) };
+            let step = sweep.next(&space, &self.catalog.options, &state.busy);
+            drop(space);
             match step {
-                Err(error) => break Err(error),
-                Ok(Some(step)) => state = self.relieve_level0(self.run(state, Job::Compact(step))),
-                Ok(None) if sweep.is_done() => break Ok(()),
-                Ok(None) => {
+                Some(step) => state = self.relieve_level0(self.run(state, Job::Compact(step))),
+                None if sweep.is_done() => break Ok(()),
+                None => {
                     state.waiting_sweeps += 1;
                     state = wait(&self.changed, state);
                     state.waiting_sweeps -= 1;
@@ -125,9 +133,8 @@ impl Background {
     fn relieve_level0<'a>(&'a self, state: Locked<'a>) -> Locked<'a> {
         let view = self.catalog.tree.view().ok().filter(|_| self.check(&state).is_ok());
         let options = &self.catalog.options;
-        match view
-            .and_then(|view| compaction::pick_level0(&view.levels, options, state.busy_levels))
-        {
+        let job = view.and_then(|view| compaction::pick(&view, options, &state.busy, true));
+        match job {
             Some(job) => self.run(state, Job::Compact(job)),
             None => state,
         }
@@ -157,7 +164,7 @@ impl Background {
         }
         let most_compactions = state.thread_count.saturating_sub(RESERVED_THREADS).max(1);
         let may_compact = state.compactions < most_compactions && state.waiting_sweeps == 0;
-        let pick = || compaction::pick(&view.levels, &self.catalog.options, state.busy_levels);
+        let pick = || compaction::pick(&view, &self.catalog.options, &state.busy, false);
         may_compact.then(pick)?.map(Job::Compact)
     }
 
@@ -176,13 +183,13 @@ impl Background {
                 state.is_flushing = false;
             }
             Job::Compact(job) => {
-                let levels = job.levels;
+                let claim = job.claim;
                 state.compactions += 1;
-                state.busy_levels.insert(levels);
+                state.busy.insert(claim);
                 state =
                     self.unlocked(state, || job.run(catalog, &|| self.check(&self.state.lock())));
                 state.compactions -= 1;
-                state.busy_levels.remove(levels);
+                state.busy.remove(claim);
             }
         }
         self.changed.notify_all();

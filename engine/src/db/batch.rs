@@ -3,16 +3,17 @@ use std::sync::{Arc, Weak};
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
-use super::KeyRange;
 use super::store::Store;
-use crate::base::limits::{BATCH_OVERHEAD_BYTES, check_batch, check_key, check_value};
-use crate::base::operation::Operation;
+use super::{KeyRange, Keyspace};
+use crate::base::keyspace::KeyspaceId;
+use crate::base::operation::{Mutation, Operation};
 use crate::options::Durability;
-use crate::write::{Request, Requirement};
+use crate::write::Request;
 
 /// Changes that are committed together or not at all, in the order in which they were added.
 ///
-/// Requirements are checked at the commit, against the store as it is just before it.
+/// Requirements are checked at the commit, against the store as it is just before it. The methods
+/// that end in `_in` take any keyspace of the store, and the others use the default one.
 ///
 /// ```
 /// # use sealstone::{Db, ErrorKind, MemoryStorage, RootKey};
@@ -29,41 +30,74 @@ pub struct Batch {
     store: Weak<Store>,
     request: Request,
     durability: Option<Durability>,
-    operation_count: usize,
-    bytes: usize,
-    /// The first limit that was exceeded. It is reported by the commit.
+    /// The first call that was refused. It is reported by the commit.
     refusal: Option<Error>,
 }
 
 impl Batch {
     pub(super) fn new(store: &Arc<Store>) -> Self {
         let (store, request) = (Arc::downgrade(store), Request::default());
-        Self { store, request, durability: None, operation_count: 0, bytes: 0, refusal: None }
+        Self { store, request, durability: None, refusal: None }
     }
 
     /// Sets the value of `key`.
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> &mut Self {
-        self.add(Operation::put(key.as_ref(), value.as_ref()).map(Some))
+        self.add(None, Operation::put(key.as_ref(), value.as_ref()).map(Some))
     }
 
     /// Removes `key`.
     pub fn delete(&mut self, key: impl AsRef<[u8]>) -> &mut Self {
-        self.add(Operation::delete(key.as_ref()).map(Some))
+        self.add(None, Operation::delete(key.as_ref()).map(Some))
     }
 
     /// Removes every key in `range`.
     pub fn delete_range(&mut self, range: impl KeyRange) -> &mut Self {
-        self.add(Operation::delete_range(range.bounds()))
+        self.add(None, Operation::delete_range(range.bounds()))
     }
 
     /// Commits only if `key` has no value.
     pub fn require_absent(&mut self, key: impl AsRef<[u8]>) -> &mut Self {
-        self.require(key.as_ref(), None)
+        self.require(None, key.as_ref(), None)
     }
 
     /// Commits only if `key` has exactly this value.
     pub fn require_value(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> &mut Self {
-        self.require(key.as_ref(), Some(value.as_ref()))
+        self.require(None, key.as_ref(), Some(value.as_ref()))
+    }
+
+    /// Sets the value of `key` in `keyspace`.
+    pub fn put_in(
+        &mut self,
+        keyspace: &Keyspace,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> &mut Self {
+        self.add(Some(keyspace), Operation::put(key.as_ref(), value.as_ref()).map(Some))
+    }
+
+    /// Removes `key` from `keyspace`.
+    pub fn delete_in(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>) -> &mut Self {
+        self.add(Some(keyspace), Operation::delete(key.as_ref()).map(Some))
+    }
+
+    /// Removes every key in `range` from `keyspace`.
+    pub fn delete_range_in(&mut self, keyspace: &Keyspace, range: impl KeyRange) -> &mut Self {
+        self.add(Some(keyspace), Operation::delete_range(range.bounds()))
+    }
+
+    /// Commits only if `key` has no value in `keyspace`.
+    pub fn require_absent_in(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>) -> &mut Self {
+        self.require(Some(keyspace), key.as_ref(), None)
+    }
+
+    /// Commits only if `key` has exactly this value in `keyspace`.
+    pub fn require_value_in(
+        &mut self,
+        keyspace: &Keyspace,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> &mut Self {
+        self.require(Some(keyspace), key.as_ref(), Some(value.as_ref()))
     }
 
     /// Overrides the store's durability for this batch.
@@ -74,19 +108,20 @@ impl Batch {
 
     /// How many puts and deletes the batch holds.
     pub fn len(&self) -> usize {
-        self.operation_count
+        self.request.mutation_count
     }
 
     /// Whether the batch holds no put or delete.
     pub fn is_empty(&self) -> bool {
-        self.operation_count == 0
+        self.len() == 0
     }
 
     /// Applies the batch atomically. The batch itself stays as it is.
     ///
     /// # Errors
     /// `Conflict` if a requirement does not hold, and `InvalidInput` if a key, a value or the batch
-    /// is over its limit; nothing is written then. Otherwise as for [`Db::put`](crate::Db::put).
+    /// is over its limit, or a keyspace is dropped or of another store; nothing is written then.
+    /// Otherwise as for [`Keyspace::put`].
     pub fn commit(&self) -> Result<()> {
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
@@ -97,49 +132,46 @@ impl Batch {
                 "the batch's store is closed; open it again and make a new batch",
             )
         })?;
-        let background = store.writable()?;
-        let durability = self.durability.unwrap_or(background.catalog.options.durability);
-        background.committer.commit_request(background, &self.request, self.bytes, durability)
+        store.commit(&self.request, self.durability)
     }
 
-    fn add(&mut self, operation: Result<Option<Operation>>) -> &mut Self {
-        let Some(operation) = operation.transpose() else { return self };
-        if self.admit(operation.as_ref().map(Operation::data_bytes).map_err(Error::clone))
-            && let Ok(operation) = operation
-        {
-            self.request.push(&operation);
-            self.operation_count += 1;
-        }
-        self
+    fn add(
+        &mut self,
+        keyspace: Option<&Keyspace>,
+        operation: Result<Option<Operation>>,
+    ) -> &mut Self {
+        self.change(keyspace, |request, keyspace| {
+            operation?.map_or(Ok(()), |operation| request.push(&Mutation { keyspace, operation }))
+        })
     }
 
-    fn require(&mut self, key: &[u8], value: Option<&[u8]>) -> &mut Self {
-        let expected = value.unwrap_or_default();
-        if self
-            .admit(check_key(key).and(check_value(expected)).map(|()| key.len() + expected.len()))
-        {
-            self.request
-                .requirements
-                .push(Requirement { key: key.into(), value: value.map(Into::into) });
-        }
-        self
+    fn require(
+        &mut self,
+        keyspace: Option<&Keyspace>,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> &mut Self {
+        self.change(keyspace, |request, keyspace| request.require(keyspace, key, value))
     }
 
-    /// Counts one more item of the given size, and returns whether the batch is still valid.
-    fn admit(&mut self, data_bytes: Result<usize>) -> bool {
+    /// Does nothing once the batch is refused.
+    pub(crate) fn change(
+        &mut self,
+        keyspace: Option<&Keyspace>,
+        change: impl FnOnce(&mut Request, KeyspaceId) -> Result<()>,
+    ) -> &mut Self {
         if self.refusal.is_none() {
-            let counted = data_bytes.and_then(|bytes| {
-                self.bytes += bytes + BATCH_OVERHEAD_BYTES;
-                check_batch(self.bytes)
+            let id = keyspace.map_or(Ok(KeyspaceId::DEFAULT), |keyspace| {
+                keyspace.check_store(self.store.as_ptr()).map(|()| keyspace.id)
             });
-            self.refusal = counted.err();
+            self.refusal = id.and_then(|id| change(&mut self.request, id)).err();
         }
-        self.refusal.is_none()
+        self
     }
 }
 
 impl fmt::Debug for Batch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batch").field("len", &self.operation_count).finish_non_exhaustive()
+        f.debug_struct("Batch").field("len", &self.len()).finish_non_exhaustive()
     }
 }

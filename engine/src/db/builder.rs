@@ -7,7 +7,7 @@ use sealstone_platform::{HeapMemory, HostMemory, KeyProvider, Result, Storage};
 use super::Db;
 use super::store::Store;
 use crate::freshness::Heartbeat;
-use crate::options::{Durability, Options};
+use crate::options::{Durability, KeyspaceOptions, Options};
 
 /// Opens a store with options. All of them may differ from one open to the next.
 ///
@@ -47,8 +47,8 @@ impl Builder {
         self
     }
 
-    /// Bytes at which the memtable is flushed, from 1 KiB to 2 GiB. The default is 64 MiB. While
-    /// one memtable is being flushed, a second one fills.
+    /// Bytes at which recent commits are flushed, from 1 KiB to 2 GiB, for all keyspaces together.
+    /// The default is 64 MiB. While one buffer is being flushed, a second one fills.
     pub fn write_buffer_size(mut self, bytes: usize) -> Self {
         self.options.write_buffer_bytes = bytes;
         self
@@ -85,6 +85,19 @@ impl Builder {
     /// thread whose commit fills the memtable does that work.
     pub fn background_threads(mut self, count: usize) -> Self {
         self.options.background_threads = count;
+        self
+    }
+
+    /// How many threads share the opening, merging and sealing of each large compaction, up to 64.
+    /// The default is 1. The others are started for it, beside the background threads.
+    pub fn compaction_threads(mut self, count: usize) -> Self {
+        self.options.compaction_threads = count;
+        self
+    }
+
+    /// The options of the default keyspace. Without this it keeps those that it has.
+    pub fn default_keyspace(mut self, options: KeyspaceOptions) -> Self {
+        self.options.default_keyspace = Some(options);
         self
     }
 
@@ -128,10 +141,16 @@ impl Builder {
 
     /// Opens the store in any [`Storage`]. The errors are those of [`Builder::open`].
     pub fn open_storage(self, storage: impl Storage, key: &dyn KeyProvider) -> Result<Db> {
+        self.open_store(Box::new(storage), key).and_then(Db::new)
+    }
+
+    pub(super) fn open_store(
+        self,
+        storage: Box<dyn Storage>,
+        key: &dyn KeyProvider,
+    ) -> Result<Store> {
         self.options.validate()?;
-        let (memory, expected) = (&*self.host_memory, self.expected.as_ref());
-        let store = Store::open(Box::new(storage), key, self.options, memory, expected)?;
-        Ok(Db { store: Arc::new(store) })
+        Store::open(storage, key, self.options, &*self.host_memory, self.expected.as_ref())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Opening a store by its path.
+//! The calls that take paths.
 
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::Path;
@@ -6,8 +6,10 @@ use std::path::Path;
 use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
 
 use super::{Builder, Db};
+use crate::backup::SalvageReport;
+use crate::freshness::{self, Heartbeat};
+use crate::recovery;
 use crate::storage::directory::{DirectoryStorage, printable};
-use crate::{freshness, recovery};
 
 impl Db {
     /// Opens the store in a directory with default options, creating it if the directory is
@@ -19,6 +21,19 @@ impl Db {
     pub fn open(path: impl AsRef<Path>, key: &dyn KeyProvider) -> Result<Self> {
         Self::builder().open(path, key)
     }
+
+    /// Copies the store into a directory while it stays in use, and returns the copy's heartbeat.
+    ///
+    /// The copy holds every commit made before the call, and opens with the same key. All of it has
+    /// been authenticated when this returns. Backing up to the same directory again writes only the
+    /// tables that it lacks, and leaves the earlier backup whole until the new one is.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the directory holds another store, or a copy that has commits of its own.
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<Heartbeat> {
+        self.store().writable()?;
+        self.backup_to_storage(directory(path.as_ref(), true, false)?)
+    }
 }
 
 impl Builder {
@@ -29,28 +44,65 @@ impl Builder {
     /// for an option that is out of range.
     pub fn open(self, path: impl AsRef<Path>, key: &dyn KeyProvider) -> Result<Db> {
         self.options.validate()?;
-        let (path, expects_heartbeat) = (path.as_ref(), self.expected.is_some());
+        let expects_heartbeat = self.expected.is_some();
         let may_create = self.options.create && !self.options.read_only && !expects_heartbeat;
-        let storage =
-            if may_create { DirectoryStorage::create(path) } else { DirectoryStorage::open(path) };
-        let storage = storage.map_err(|cause| {
-            let location = printable(path);
-            match cause.kind() {
-                _ if location.is_empty() => Error::new(
-                    ErrorKind::InvalidInput,
-                    "the store's path is empty; name a directory",
-                ),
-                NotFound | NotADirectory if expects_heartbeat => freshness::no_store(&location),
-                NotFound if !may_create => recovery::not_a_store(&location),
-                NotADirectory => Error::new(
-                    ErrorKind::NotAStore,
-                    format!(
-                        "{location} is not a directory, so it cannot be a store; check the path"
-                    ),
-                ),
-                _ => Error::io(format_args!("open the directory {location}"), &cause),
-            }
-        })?;
-        self.open_storage(storage, key)
+        self.open_storage(directory(path.as_ref(), may_create, expects_heartbeat)?, key)
     }
+
+    /// Copies a backup into a directory that holds no store, verifies it, and opens it there. The
+    /// backup stays as it is. Give its heartbeat to [`Builder::expect_heartbeat`], so that no older
+    /// backup can pass for it.
+    ///
+    /// Heartbeats from after the backup are refused by the restored store; take a new one.
+    pub fn restore(
+        self,
+        backup: impl AsRef<Path>,
+        path: impl AsRef<Path>,
+        key: &dyn KeyProvider,
+    ) -> Result<Db> {
+        let backup = directory(backup.as_ref(), false, self.expected.is_some())?;
+        self.restore_with(Box::new(backup), || directory(path.as_ref(), true, false), key)
+    }
+
+    /// Copies what still verifies from a damaged store into a new one in an empty directory, and
+    /// reports the key ranges that it cannot vouch for. The damaged store stays as it is.
+    ///
+    /// The new store opens with the same key, but no earlier heartbeat applies to it. Give the latest
+    /// to [`Builder::expect_heartbeat`]; without it, commits that were cut off a log go unnoticed.
+    ///
+    /// # Errors
+    /// `Tampered` if the manifest is missing or its key slots are damaged.
+    pub fn salvage(
+        self,
+        damaged: impl AsRef<Path>,
+        path: impl AsRef<Path>,
+        key: &dyn KeyProvider,
+    ) -> Result<SalvageReport> {
+        let damaged = directory(damaged.as_ref(), false, false)?;
+        self.salvage_with(
+            Box::new(damaged),
+            || Ok(Box::new(directory(path.as_ref(), true, false)?)),
+            key,
+        )
+    }
+}
+
+fn directory(path: &Path, may_create: bool, expects_heartbeat: bool) -> Result<DirectoryStorage> {
+    let storage =
+        if may_create { DirectoryStorage::create(path) } else { DirectoryStorage::open(path) };
+    storage.map_err(|cause| {
+        let location = printable(path);
+        match cause.kind() {
+            _ if location.is_empty() => {
+                Error::new(ErrorKind::InvalidInput, "the store's path is empty; name a directory")
+            }
+            NotFound | NotADirectory if expects_heartbeat => freshness::no_store(&location),
+            NotFound if !may_create => recovery::not_a_store(&location),
+            NotADirectory => Error::new(
+                ErrorKind::NotAStore,
+                format!("{location} is not a directory, so it cannot be a store; check the path"),
+            ),
+            _ => Error::io(format_args!("open the directory {location}"), &cause),
+        }
+    })
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sealstone_platform::Result;
 
+use super::pending::Trail;
 use super::store::Store;
-use crate::base::sequence::Sequence;
 use crate::base::span::Span;
-use crate::read::Scan;
+use crate::read::{Reading, Scan};
 
 /// Keys and values in key order, from either end, as they were when the iterator was made.
 ///
@@ -19,17 +19,20 @@ use crate::read::Scan;
 pub struct Iter {
     /// `None` at the end. The scan comes first, so that it lets its files go while the store is open.
     state: Option<Result<(Scan, Arc<Store>)>>,
+    /// In a transaction, the record of what has been read.
+    trail: Option<Arc<Trail>>,
 }
 
 impl Iter {
-    /// Reads at `sequence`, or else at the latest visible commit.
-    pub(super) fn new(store: &Arc<Store>, span: Span, sequence: Option<Sequence>) -> Self {
-        let tree = &store.tree;
-        let state = tree.view().map(|view| {
-            let sequence = sequence.unwrap_or_else(|| tree.visible.get());
-            (!span.is_empty()).then(|| (Scan::new(view, sequence, span), store.clone()))
-        });
-        Self { state: state.transpose() }
+    pub(super) fn new(
+        store: &Arc<Store>,
+        reading: Result<Reading>,
+        span: Span,
+        trail: Option<Arc<Trail>>,
+    ) -> Self {
+        let state = reading
+            .map(|reading| (!span.is_empty()).then(|| (Scan::new(reading, span), store.clone())));
+        Self { state: state.transpose(), trail }
     }
 
     #[inline]
@@ -40,6 +43,9 @@ impl Iter {
             }
             Err(error) => Some(Err(error.clone())),
         };
+        if let Some(trail) = &self.trail {
+            trail.note(backward, item.as_ref().and_then(|item| Some(&item.as_ref().ok()?.0)));
+        }
         if !matches!(item, Some(Ok(_))) {
             self.state = None;
         }

@@ -3,38 +3,48 @@
 mod background;
 mod batch;
 mod builder;
+mod copies;
 #[cfg(unix)]
 mod directory;
+mod forward;
 mod iter;
+mod keyspace;
+mod keyspaces;
+mod load;
+mod pending;
 mod range;
 mod snapshot;
+pub mod stats;
 mod store;
+mod transaction;
 
 use std::fmt;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use sealstone_platform::Result;
 
 pub use self::batch::Batch;
 pub use self::builder::Builder;
+use self::forward::{forward_reads, forward_writes};
 pub use self::iter::Iter;
+pub use self::keyspace::Keyspace;
+pub use self::load::BulkLoad;
 pub use self::range::KeyRange;
 pub use self::snapshot::Snapshot;
 use self::store::Store;
-use crate::base::limits::check_key;
-use crate::base::operation::Operation;
-use crate::base::span::Span;
+pub use self::transaction::Transaction;
+use crate::base::keyspace::KeyspaceId;
 use crate::freshness::Heartbeat;
 use crate::recovery::OpenReport;
 
-/// An open store: an ordered map from byte strings to byte strings.
+/// An open store: an ordered map from byte strings to byte strings, and any number of further
+/// [`Keyspace`]s.
 ///
 /// Clones are cheap and share the store, across threads too. Every call that reads fails with
 /// `Tampered` rather than return a value that the store did not write.
 #[derive(Clone)]
 pub struct Db {
-    store: Arc<Store>,
+    default: Keyspace,
 }
 
 impl Db {
@@ -43,73 +53,27 @@ impl Db {
         Builder::default()
     }
 
-    /// The value of `key`, if it has one.
-    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
-        self.get_bytes(key.as_ref())
-    }
-
-    /// Whether `key` has a value.
-    pub fn contains_key(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.get(key)?.is_some())
-    }
-
-    /// Sets the value of `key`.
-    ///
-    /// # Errors
-    /// `InvalidInput` if the key or the value is over its limit. `Indeterminate` if the storage
-    /// failed during this commit; after that, or a failure in the background, every write fails
-    /// until the store is reopened, and reads go on.
-    pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.commit(Operation::put(key.as_ref(), value.as_ref())?)
-    }
-
-    /// Removes `key`, whether or not it has a value. The errors are those of [`Db::put`].
-    pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.commit(Operation::delete(key.as_ref())?)
-    }
-
-    /// Removes every key in `range`, at the cost of one write. The errors are those of [`Db::put`].
-    pub fn delete_range(&self, range: impl KeyRange) -> Result<()> {
-        self.batch().delete_range(range).commit()
-    }
+    forward_reads!();
+    forward_writes!();
 
     /// Starts an atomic batch.
     pub fn batch(&self) -> Batch {
-        Batch::new(&self.store)
+        Batch::new(self.store())
     }
 
-    /// The entries whose keys are in `range`.
-    ///
-    /// ```
-    /// # use sealstone::{Db, MemoryStorage, RootKey};
-    /// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
-    /// db.batch().put("a", "1").put("b", "2").put("c", "3").commit()?;
-    /// let (key, value) = db.range("a".."c").next_back().unwrap()?;
-    /// assert_eq!((key, value), ("b".into(), "2".into()));
-    /// # Ok::<(), sealstone::Error>(())
-    /// ```
-    pub fn range(&self, range: impl KeyRange) -> Iter {
-        Iter::new(&self.store, Span::from_bounds(range.bounds()), None)
-    }
-
-    /// The entries whose keys begin with `prefix`.
-    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Iter {
-        Iter::new(&self.store, Span::with_prefix(prefix.as_ref()), None)
-    }
-
-    /// All entries.
-    pub fn iter(&self) -> Iter {
-        self.range(..)
+    /// Starts loading sorted entries straight into tables of the default keyspace.
+    pub fn bulk_load(&self) -> Result<BulkLoad> {
+        self.default.bulk_load()
     }
 
     /// A view of the store as it is now, which later commits do not change.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::new(&self.store)
+        Snapshot::new(&self.default)
     }
 
     /// Makes every earlier commit survive a power cut.
     pub fn sync(&self) -> Result<()> {
-        let background = self.store.writable()?;
+        let background = self.store().writable()?;
         background.committer.sync(background).map(drop)
     }
 
@@ -118,19 +82,21 @@ impl Db {
     /// # Errors
     /// `ReadOnly` on a read-only handle, which cannot know that what it read is durable.
     pub fn heartbeat(&self) -> Result<Heartbeat> {
-        self.store.heartbeat()
+        self.store().heartbeat()
     }
 
     /// Writes every earlier commit into a table, and waits for that.
     pub fn flush(&self) -> Result<()> {
-        self.store.flush()
+        self.store().flush()
     }
 
     /// Flushes, and then moves everything to the last level, which frees the space of all that is
     /// deleted or overwritten and that no snapshot sees. Other threads can go on meanwhile.
+    ///
+    /// Tables get their keyspace's sealing and compression. FIFO keyspaces only drop what has expired.
     pub fn compact(&self) -> Result<()> {
         self.flush()?;
-        self.store.writable()?.sweep()
+        self.store().writable()?.sweep()
     }
 
     /// Reads and authenticates every live byte in the storage, past all caches.
@@ -138,39 +104,35 @@ impl Db {
     /// # Errors
     /// `Tampered`, naming the first file that is not as it was written.
     pub fn verify(&self) -> Result<()> {
-        self.store.verify()
+        self.store().verify()
     }
 
     /// What opening the store found.
     pub fn open_report(&self) -> &OpenReport {
-        &self.store.report
+        &self.store().report
     }
 
     /// Flushes, stops the background threads and releases the lock. From then on every clone,
     /// snapshot, batch and iterator fails with `Closed`; closing again does nothing.
     ///
-    /// Dropping the last clone, snapshot and iterator closes the store too, but cannot report an error.
+    /// Dropping the last clone, keyspace, snapshot, transaction and iterator closes the store too, but
+    /// cannot report an error.
     pub fn close(&self) -> Result<()> {
-        self.store.close()
+        self.store().close()
     }
 
-    fn get_bytes(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        check_key(key)?;
-        self.store.tree.get(key, None)
+    fn new(store: Store) -> Result<Self> {
+        let meta = store.tree.space(KeyspaceId::DEFAULT)?.meta.clone();
+        Ok(Self { default: Keyspace::new(&Arc::new(store), &meta) })
     }
 
-    fn commit(&self, operation: Operation) -> Result<()> {
-        let background = self.store.writable()?;
-        background.committer.commit_one(
-            background,
-            operation,
-            background.catalog.options.durability,
-        )
+    fn store(&self) -> &Arc<Store> {
+        &self.default.store
     }
 }
 
 impl fmt::Debug for Db {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Db").field(&self.store.tree.tables.files.location()).finish()
+        f.debug_tuple("Db").field(&self.store().tree.tables.files.location()).finish()
     }
 }

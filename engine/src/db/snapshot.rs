@@ -1,17 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use sealstone_platform::Result;
 
-use super::store::Store;
-use super::{Iter, KeyRange};
-use crate::base::limits::check_key;
+use super::Keyspace;
+use super::forward::forward_reads;
+use super::keyspace::Moment;
 use crate::base::sequence::Sequence;
-use crate::base::span::Span;
+use crate::version::Tree;
 
-/// The store as it was at one moment. While it lives it keeps the store open, and compaction keeps
-/// the versions that it sees.
+/// All keyspaces as they were at one moment. While it lives it keeps the store open, and compaction
+/// keeps the versions that it sees.
 ///
 /// ```
 /// # use sealstone::{Db, MemoryStorage, RootKey};
@@ -23,59 +22,47 @@ use crate::base::span::Span;
 /// # Ok::<(), sealstone::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Snapshot(Arc<Hold>);
+pub struct Snapshot {
+    pub(crate) default: Keyspace,
+}
 
-struct Hold {
-    store: Arc<Store>,
-    sequence: Sequence,
+/// Makes flush and compaction keep what a reader at `sequence` sees.
+pub(super) struct Hold {
+    pub tree: Arc<Tree>,
+    pub sequence: Sequence,
 }
 
 impl Snapshot {
-    pub(super) fn new(store: &Arc<Store>) -> Self {
-        let sequence = store.tree.snapshots.hold(&store.tree.visible);
-        Self(Arc::new(Hold { store: store.clone(), sequence }))
+    pub(super) fn new(default: &Keyspace) -> Self {
+        Self { default: default.at(Moment::Snapshot(Arc::new(Hold::new(&default.store.tree)))) }
     }
 
-    /// Like [`Db::get`](crate::Db::get).
-    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
-        let key = key.as_ref();
-        check_key(key)?;
-        self.0.store.tree.get(key, Some(self.0.sequence))
-    }
+    forward_reads!();
 
-    /// Like [`Db::contains_key`](crate::Db::contains_key).
-    pub fn contains_key(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.get(key)?.is_some())
+    /// A handle through which `keyspace` is read as of this snapshot. One that was created later
+    /// is empty.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the keyspace is of another store.
+    pub fn keyspace(&self, keyspace: &impl AsRef<Keyspace>) -> Result<Keyspace> {
+        self.default.sibling(keyspace.as_ref())
     }
+}
 
-    /// Like [`Db::range`](crate::Db::range).
-    pub fn range(&self, range: impl KeyRange) -> Iter {
-        self.scan(Span::from_bounds(range.bounds()))
-    }
-
-    /// Like [`Db::prefix`](crate::Db::prefix).
-    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Iter {
-        self.scan(Span::with_prefix(prefix.as_ref()))
-    }
-
-    /// Like [`Db::iter`](crate::Db::iter).
-    pub fn iter(&self) -> Iter {
-        self.scan(Span::ALL)
-    }
-
-    fn scan(&self, span: Span) -> Iter {
-        Iter::new(&self.0.store, span, Some(self.0.sequence))
+impl Hold {
+    pub fn new(tree: &Arc<Tree>) -> Self {
+        Self { sequence: tree.snapshots.hold(&tree.visible), tree: tree.clone() }
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.store.tree.snapshots.release(self.sequence);
+        self.tree.snapshots.release(self.sequence);
     }
 }
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("sequence", &self.0.sequence.0).finish()
+        f.debug_struct("Snapshot").finish_non_exhaustive()
     }
 }

@@ -7,17 +7,19 @@ use sealstone_platform::{
 };
 
 use super::background::Background;
+use crate::backup::{Original, Purpose};
 use crate::base::lock::Lock;
+use crate::base::sequence::Sequence;
 use crate::flush::flush;
 use crate::freshness::Heartbeat;
-use crate::keyring::{StoreId, StoreKey};
+use crate::keyring::{FileKey, StoreKey};
 use crate::manifest::{Epoch, Seal, State};
-use crate::options::Options;
+use crate::options::{Durability, Options};
 use crate::recovery::{self, OpenReport, Recovered};
-use crate::storage::Files;
+use crate::storage::{FileKind, Files};
 use crate::table::TableContext;
-use crate::version::{Tree, View};
-use crate::write::{Committer, Scheduler};
+use crate::version::{Restructuring, Tree, View};
+use crate::write::{Committer, Request, Scheduler};
 
 pub(super) struct Store {
     pub tree: Arc<Tree>,
@@ -28,11 +30,11 @@ pub(super) struct Store {
 }
 
 enum Access {
-    Writable { background: Arc<Background>, store: StoreId, epoch: Epoch },
+    Writable { background: Arc<Background>, epoch: Epoch },
     ReadOnly(Box<OpenedLogs>),
 }
 
-/// What a read-only handle needs in order to verify its logs again.
+/// What a read-only handle needs in order to verify its logs again, and to be copied.
 struct OpenedLogs {
     key: StoreKey,
     seal: Seal,
@@ -53,15 +55,12 @@ impl Store {
         let context = TableContext::new(files, &options, host_memory)?;
         let recovered = recovery::recover(&context, &options, provider, expected)?;
         let (tree, report, access) = if options.read_only {
-            let Recovered { key, seal, state, levels, memtable, last_sequence, report, .. } =
+            let Recovered { key, seal, state, mut view, backlog, last_sequence, report, .. } =
                 recovered;
             let seal = seal.expect("a read-only open creates no store");
-            let view = View {
-                active: memtable.memtable().clone(),
-                frozen: None,
-                levels: Arc::new(levels),
-            };
+            view.begin(&state.keyspaces, &backlog.memtables);
             let tree = Arc::new(Tree::new(view, last_sequence, context));
+            tree.meters.memtable_bytes.set(backlog.memtables.memory_bytes() as u64);
             (tree, report, Access::ReadOnly(Box::new(OpenedLogs { key, seal, state })))
         } else {
             let started = recovered.begin_epoch(context, options)?;
@@ -70,12 +69,9 @@ impl Store {
             let background = Background::start(started.catalog, committer);
             let mut report = started.report;
             report.background_threads = background.thread_count();
-            (
-                tree,
-                report,
-                Access::Writable { background, store: started.store, epoch: started.epoch },
-            )
+            (tree, report, Access::Writable { background, epoch: started.epoch })
         };
+        tracing::info!(store = tree.tables.files.location(), ?report, "opened");
         Ok(Self { tree, report, access, storage_lock: Lock::new(Some(lock)) })
     }
 
@@ -87,11 +83,57 @@ impl Store {
         }
     }
 
+    pub fn is_read_only(&self) -> bool {
+        matches!(self.access, Access::ReadOnly(_))
+    }
+
+    pub fn commit(&self, request: &Request, durability: Option<Durability>) -> Result<()> {
+        let background = self.writable()?;
+        let durability = durability.unwrap_or(background.catalog.options.durability);
+        background.committer.commit_request(background, request, durability)
+    }
+
+    /// See [`Committer::restructure`].
+    pub fn restructure(
+        &self,
+        plan: impl FnOnce(&View, Sequence) -> Result<Option<Restructuring>>,
+    ) -> Result<()> {
+        let background = self.writable()?;
+        background.committer.restructure(background, plan)
+    }
+
     pub fn heartbeat(&self) -> Result<Heartbeat> {
-        let Access::Writable { background, store, epoch } = &self.access else {
+        let Access::Writable { background, epoch } = &self.access else {
             return Err(self.read_only());
         };
-        Ok(Heartbeat::issue(*store, epoch, background.committer.sync(&**background)?))
+        let synced = background.committer.sync(&**background)?;
+        Ok(Heartbeat::issue(background.catalog.key.store, epoch, synced))
+    }
+
+    pub fn oldest_wal(&self) -> Option<FileKey> {
+        match &self.access {
+            Access::Writable { background, .. } => background.catalog.oldest_wal(),
+            Access::ReadOnly(logs) => logs.state.wals.values().next().cloned(),
+        }
+    }
+
+    pub fn backup(&self, target: Box<dyn Storage>) -> Result<Heartbeat> {
+        self.flush()?;
+        let catalog = &self.writable()?.catalog;
+        let (mut state, _tables) = catalog.pin()?;
+        state.wals.clear();
+        let (key, header) = (&catalog.key, catalog.keyring.next_header(FileKind::Manifest));
+        let (context, last_sequence) = (&self.tree.tables, state.flushed);
+        Original { context, key, header, state, last_sequence }.copy_to(target, Purpose::Backup)
+    }
+
+    /// Copies a store that was opened read-only.
+    pub fn restore(&self, target: Box<dyn Storage>) -> Result<Heartbeat> {
+        let Access::ReadOnly(logs) = &self.access else { unreachable!("its WALs could grow") };
+        let OpenedLogs { key, seal, state } = &**logs;
+        let (context, last_sequence) = (&self.tree.tables, self.tree.visible.get());
+        Original { context, key, header: seal.header, state: state.clone(), last_sequence }
+            .copy_to(target, Purpose::Restore)
     }
 
     pub fn flush(&self) -> Result<()> {
@@ -111,7 +153,7 @@ impl Store {
             Access::Writable { background, .. } => background.catalog.verify_logs()?,
             Access::ReadOnly(logs) => logs.verify(&self.tree)?,
         }
-        self.tree.view()?.levels.tables().try_for_each(|table| table.verify())
+        self.tree.view()?.tables().try_for_each(|table| table.verify())
     }
 
     pub fn close(&self) -> Result<()> {
@@ -119,6 +161,8 @@ impl Store {
         let Some(_released_last) = storage_lock.take() else { return Ok(()) };
         let outcome = self.writable().map_or(Ok(()), close_writable);
         self.tree.close();
+        let error = outcome.as_ref().err().map(tracing::field::display);
+        tracing::info!(store = self.tree.tables.files.location(), error, "closed");
         outcome
     }
 
@@ -149,8 +193,9 @@ fn close_writable(background: &Background) -> Result<()> {
     let next_wal = committer.take_next_wal().map(|writer| writer.wal().key.name().id);
     let outcome = last.and_then(|mut last| {
         catalog.check()?;
-        if let Some(frozen) = &catalog.tree.view()?.frozen {
-            flush(catalog, frozen)?;
+        let frozen = catalog.tree.view()?.frozen.clone();
+        if let Some(frozen) = frozen {
+            flush(catalog, &frozen)?;
         }
         last.wal = next_wal.unwrap_or(last.wal);
         flush(catalog, &last)

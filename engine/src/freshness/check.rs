@@ -40,7 +40,7 @@ pub(crate) fn check(
             "it is a fork of the heartbeat's store, or the heartbeat was altered",
         ));
     }
-    let end = lineage.get(number + 1).map_or(recovered, |next| next.began_after);
+    let end = lineage.end_of(number, recovered);
     if end < sequence {
         let finding = format_args!(
             "epoch {number} ends at sequence {}, before the heartbeat's {}",

@@ -1,4 +1,5 @@
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sealstone_crypto::{Opener, Salt, Sealer, SecretKey, Suite, random};
 use sealstone_platform::Result;
@@ -7,6 +8,9 @@ use super::header::decode_suite;
 use super::{FileHeader, HEADER_BYTES, StoreId};
 use crate::base::codec::{Decoder, Parsed, Sink};
 use crate::storage::{FileId, FileKind, FileName, InputFile};
+
+/// Far beyond any real date, and within what every system's clock type holds.
+const MAX_SECONDS: u64 = 1 << 36;
 
 /// Gives each new file its name and its own key.
 pub(crate) struct Keyring {
@@ -36,7 +40,8 @@ impl Keyring {
         let dek = SecretKey::generate()?;
         let mut sealer = Sealer::new(&dek, header.suite, &header.encode())?;
         sealer.skip(HEADER_BYTES);
-        Ok((FileKey { header, dek, salt: *sealer.salt() }, sealer))
+        let issued_seconds = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs().min(MAX_SECONDS));
+        Ok((FileKey { header, dek, salt: *sealer.salt(), issued_seconds }, sealer))
     }
 }
 
@@ -46,11 +51,21 @@ pub(crate) struct FileKey {
     pub header: FileHeader,
     dek: SecretKey,
     salt: Salt,
+    /// By the host's clock, so no protection rests on it.
+    issued_seconds: u64,
 }
 
 impl FileKey {
     pub fn name(&self) -> FileName {
         self.header.name
+    }
+
+    pub fn issued(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_secs(self.issued_seconds)
+    }
+
+    pub fn opener(&self) -> Opener {
+        Opener::new(&self.dek, self.header.suite, &self.header.encode(), &self.salt)
     }
 
     /// Checks that `file` begins as the manifest says, and returns its opener. Nothing in the
@@ -61,7 +76,7 @@ impl FileKey {
         if expected != found {
             return Err(file.label.tampered("its header differs from the manifest's record"));
         }
-        Ok(Opener::new(&self.dek, self.header.suite, &expected, &self.salt))
+        Ok(self.opener())
     }
 
     pub fn encode(&self, out: &mut impl Sink) {
@@ -70,12 +85,14 @@ impl FileKey {
         out.put(&self.header.dek_id);
         out.put(self.dek.expose());
         out.put(&self.salt);
+        out.put_varint(self.issued_seconds);
     }
 
     pub fn decode(input: &mut Decoder, store: StoreId, kind: FileKind) -> Parsed<Self> {
         let name = FileName { id: FileId::decode(input)?, kind };
         let header =
             FileHeader { store, name, suite: decode_suite(input)?, dek_id: *input.array()? };
-        Ok(Self { header, dek: SecretKey::from_bytes(input.array()?), salt: *input.array()? })
+        let (dek, salt) = (SecretKey::from_bytes(input.array()?), *input.array()?);
+        Ok(Self { header, dek, salt, issued_seconds: input.varint()?.min(MAX_SECONDS) })
     }
 }

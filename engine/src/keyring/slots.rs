@@ -26,6 +26,17 @@ impl StoreKey {
     }
 }
 
+/// Lets an open store read its own backups, with no provider at hand.
+impl KeyProvider for StoreKey {
+    fn wrap(&self, _: &SecretKey, _: &[u8]) -> Result<KeySlot> {
+        unreachable!("a backup takes the slots of its store")
+    }
+
+    fn unwrap(&self, _: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>> {
+        Ok((context == self.store.0).then(|| self.secret.clone()))
+    }
+}
+
 impl KeySlots {
     pub const MAX_ENCODED_BYTES: usize =
         1 + MAX_SLOTS * (5 + KeySlot::MAX_KIND_BYTES + 2 * KeySlot::MAX_FIELD_BYTES);

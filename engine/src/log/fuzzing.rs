@@ -35,9 +35,12 @@ pub(crate) fn parse(input: &[u8]) {
     storage.create_log(&name.to_string()).unwrap().append(&bytes).unwrap();
 
     let file = files.open(name).unwrap();
-    let mut reader =
-        LogReader::new(&file, bytes.len() as u64, &header, key.unlock(&file).unwrap()).unwrap();
-    let mut expected = records.iter();
+    let open = || LogReader::new(&file, bytes.len() as u64, &header, key.opener()).unwrap();
+    let (mut reader, mut expected) = (open(), records.iter());
+    while let Some(record) = reader.next_surviving_record().unwrap() {
+        assert!(expected.any(|genuine| genuine == record), "salvage made up a record");
+    }
+    let (mut reader, mut expected) = (open(), records.iter());
     loop {
         match reader.next_record() {
             Ok(Some(record)) => assert_eq!(Some(record), expected.next().map(Vec::as_slice)),

@@ -2,7 +2,7 @@ use sealstone_crypto::{MAX_SEALED_BYTES, Opener};
 use sealstone_platform::Result;
 use zeroize::Zeroizing;
 
-use super::frame::{FRAME_HEADER_BYTES, FrameHeader, Link};
+use super::frame::{FRAME_HEADER_BYTES, FrameHeader, Link, MAX_PAYLOAD_BYTES};
 use crate::storage::InputFile;
 
 const READ_AHEAD_BYTES: usize = 256 << 10;
@@ -51,6 +51,49 @@ impl<'a> LogReader<'a> {
             return Err(file.label.tampered(finding));
         }
         Ok(None)
+    }
+
+    /// The next record that verifies whole, passing over any damage. This is only for salvage.
+    pub fn next_surviving_record(&mut self) -> Result<Option<&[u8]>> {
+        self.record.clear();
+        let (mut gap_start, mut lacks_start) = (None, false);
+        loop {
+            let frame_start = self.offset;
+            let Some(ends_record) = self.read_frame()? else {
+                gap_start.get_or_insert(frame_start);
+                self.record.clear();
+                if self.pass_damage()? { continue } else { return Ok(None) }
+            };
+            // Only a full frame is continued, so a shorter gap has ended its record. Read from its
+            // middle, a record would turn users' values into operations.
+            if let Some(gap_start) = gap_start.take() {
+                lacks_start = frame_start - gap_start >= MAX_PAYLOAD_BYTES as u64;
+            }
+            if ends_record && !std::mem::take(&mut lacks_start) {
+                return Ok(Some(&self.record));
+            } else if ends_record {
+                self.record.clear();
+            }
+        }
+    }
+
+    /// Moves from a frame that failed to the next frame header, and takes its link from the file.
+    fn pass_damage(&mut self) -> Result<bool> {
+        let (file, trailer_bytes) = (self.window.file, self.opener.suite().trailer_bytes() as u64);
+        let failed = self.offset;
+        while let Some(raw) = self.window.frame_header(self.offset)? {
+            self.offset += match FrameHeader::decode(&raw, file.label.name.id, self.offset) {
+                Some(header) if self.offset == failed => {
+                    (FRAME_HEADER_BYTES + header.payload_bytes) as u64 + trailer_bytes
+                }
+                Some(_) => {
+                    file.read(self.offset.saturating_sub(trailer_bytes), &mut self.link.0)?;
+                    return Ok(true);
+                }
+                None => 1,
+            };
+        }
+        Ok(false)
     }
 
     /// Where the chain ends, once `next_record` has returned `None`.

@@ -86,6 +86,34 @@ fn a_frame_is_found_right_after_zeroed_pages() {
     }
 }
 
+#[test]
+fn salvage_passes_over_damage_and_never_starts_inside_a_record() {
+    let sizes = [10, 10, 2 * MAX_PAYLOAD_BYTES + 5, 10, 10];
+    let records: Vec<_> = (1..).zip(sizes).map(|(byte, size)| vec![byte; size]).collect();
+    let (bytes, salt) = write(&records, 5);
+    let (second, third) = (HEADER.len() + 42, HEADER.len() + 84);
+    let full_frame = MAX_PAYLOAD_BYTES + 32;
+    for (at, survivors) in [
+        (second, &[1, 3, 4, 5][..]),
+        (second + 20, &[1, 3, 4, 5]),
+        // A tag is also the next frame's link.
+        (second - 1, &[3, 4, 5]),
+        (third, &[1, 2, 4, 5]),
+        (third + full_frame + 100, &[1, 2, 4, 5]),
+        (third + 2 * full_frame + 18, &[1, 2, 4, 5]),
+    ] {
+        let mut flipped = bytes.clone();
+        flipped[at] ^= 1;
+        let file = holding(&flipped).open(NAME).unwrap();
+        let opener = Opener::new(&secret(), SUITE, b"", &salt);
+        let mut reader = LogReader::new(&file, bytes.len() as u64, HEADER, opener).unwrap();
+        for survivor in survivors {
+            assert!(reader.next_surviving_record().unwrap().unwrap() == records[survivor - 1]);
+        }
+        assert!(reader.next_surviving_record().unwrap().is_none(), "byte {at}");
+    }
+}
+
 /// Key, nonce and ciphertext are all genuine here; only the link can object.
 #[test]
 fn the_chain_starts_at_the_file_header() {

@@ -49,6 +49,11 @@ impl Lineage {
         self.0.back()
     }
 
+    /// The last sequence of an epoch that is here. The current one has come as far as `last`.
+    pub fn end_of(&self, number: u64, last: Sequence) -> Sequence {
+        self.get(number + 1).map_or(last, |next| next.began_after)
+    }
+
     /// An epoch that can follow the current one.
     pub fn successor(&self, began_after: Sequence) -> Result<Epoch> {
         let number = self.current().map_or(1, |epoch| epoch.number + 1);

@@ -7,6 +7,7 @@ mod edit;
 
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod keyspace;
 mod lineage;
 mod preamble;
 mod reader;
@@ -14,7 +15,9 @@ mod state;
 mod writer;
 
 pub(crate) use edit::Change;
+pub use keyspace::DEFAULT_KEYSPACE;
+pub(crate) use keyspace::{KeyspaceMeta, Keyspaces, Position};
 pub(crate) use lineage::{Epoch, Lineage, MAX_EPOCHS};
-pub(crate) use reader::{LoadedManifest, Seal, load};
+pub(crate) use reader::{LoadedManifest, Seal, load, load_surviving};
 pub(crate) use state::{LEVELS, State};
 pub(crate) use writer::Manifest;

@@ -6,7 +6,7 @@ use super::{Change, State};
 use crate::base::codec::{Decoder, Parsed};
 use crate::keyring::{FileHeader, HEADER_BYTES, HeaderFault, StoreId, StoreKey};
 use crate::log::{Link, LogReader, claims_durable};
-use crate::storage::{FileName, Files, InputFile};
+use crate::storage::{FileLabel, FileName, Files, InputFile};
 
 pub(crate) struct LoadedManifest {
     pub key: StoreKey,
@@ -19,7 +19,7 @@ pub(crate) struct LoadedManifest {
 /// Identifies a manifest's verified content, so that it can be checked again later.
 #[derive(Clone)]
 pub(crate) struct Seal {
-    pub(super) header: FileHeader,
+    pub header: FileHeader,
     pub(super) preamble: Vec<u8>,
     pub(super) end: (u64, Link),
 }
@@ -29,6 +29,43 @@ pub(crate) fn load(
     files: &Files,
     name: FileName,
     provider: &dyn KeyProvider,
+) -> Result<Option<LoadedManifest>> {
+    load_with(files, name, provider, |log, label, store| {
+        let mut state = State::default();
+        while let Some(record) = log.next_record()? {
+            apply_record(&mut state, record, store).map_err(|fault| label.malformed(fault))?;
+        }
+        if state.lineage.current().is_none() {
+            return Err(label.tampered("its first record is missing"));
+        }
+        Ok(state)
+    })
+}
+
+/// Like [`load`], for salvage: it applies whatever edits verify, so its state may contradict itself.
+pub(crate) fn load_surviving(
+    files: &Files,
+    name: FileName,
+    provider: &dyn KeyProvider,
+) -> Result<Option<LoadedManifest>> {
+    load_with(files, name, provider, |log, _, store| {
+        let mut state = State::default();
+        while let Some(record) = log.next_surviving_record()? {
+            let mut input = Decoder::new(record);
+            while let Ok(change) = Change::decode(&mut input, store) {
+                // It takes effect even where an edit that it builds on is lost.
+                let _ = state.apply(change);
+            }
+        }
+        Ok(state)
+    })
+}
+
+fn load_with(
+    files: &Files,
+    name: FileName,
+    provider: &dyn KeyProvider,
+    read_records: impl FnOnce(&mut LogReader, &FileLabel, StoreId) -> Result<State>,
 ) -> Result<Option<LoadedManifest>> {
     let file = files.open(name)?;
     let size = file.size()?;
@@ -50,13 +87,7 @@ pub(crate) fn load(
 
     let opener = Opener::new(&key.secret, header.suite, &header.encode(), &preamble.salt);
     let mut log = LogReader::new(&file, size, preamble.bytes, opener)?;
-    let mut state = State::default();
-    while let Some(record) = log.next_record()? {
-        apply_record(&mut state, record, key.store).map_err(|fault| file.label.malformed(fault))?;
-    }
-    if state.lineage.current().is_none() {
-        return Err(file.label.tampered("its first record is missing"));
-    }
+    let state = read_records(&mut log, &file.label, key.store)?;
     let seal = Seal { header, preamble: preamble.bytes.to_vec(), end: log.end() };
     Ok(Some(LoadedManifest { key, suite: header.suite, state, torn_bytes: log.torn_bytes(), seal }))
 }

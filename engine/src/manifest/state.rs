@@ -1,25 +1,43 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Change, Lineage};
+use super::{Change, KeyspaceMeta, Keyspaces, Lineage, Position};
 use crate::base::codec::{Parsed, ensure};
+use crate::base::keyspace::KeyspaceId;
 use crate::base::sequence::Sequence;
 use crate::keyring::FileKey;
+use crate::options::KeyspaceOptions;
 use crate::storage::{FileId, FileKind, FileName};
 use crate::table::TableMeta;
 
-/// Level 0 holds flushed tables, which may overlap. Each other level is one sorted run.
+/// Level 0 holds any number of sorted runs, which may overlap. Each other level is one.
 pub(crate) const LEVELS: usize = 7;
 
 /// The sum of a manifest's edits.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct State {
     pub lineage: Lineage,
     pub flushed: Sequence,
     pub wals: BTreeMap<FileId, FileKey>,
     /// The last WAL that this manifest ever named.
     pub newest_wal: FileId,
-    pub tables: BTreeMap<FileId, (usize, Arc<TableMeta>)>,
+    /// The default keyspace is always among them.
+    pub keyspaces: Keyspaces,
+    pub tables: BTreeMap<FileId, (Position, Arc<TableMeta>)>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        let default = KeyspaceMeta::of_default(KeyspaceOptions::new());
+        Self {
+            lineage: Lineage::default(),
+            flushed: Sequence::ZERO,
+            wals: BTreeMap::new(),
+            newest_wal: FileId::default(),
+            keyspaces: [(default.id, default)].into(),
+            tables: BTreeMap::new(),
+        }
+    }
 }
 
 impl State {
@@ -41,10 +59,20 @@ impl State {
                 std::mem::replace(&mut self.newest_wal, id) < id
             }
             Change::RemoveWal(id) => self.wals.remove(&id).is_some(),
-            Change::AddTable { level, meta } => {
-                self.tables.insert(meta.id(), (level, meta)).is_none()
+            Change::AddTable(position, meta) => {
+                self.tables.insert(meta.id(), (position, meta)).is_none()
+                    && self.keyspaces.contains_key(&position.keyspace)
             }
             Change::RemoveTable(id) => self.tables.remove(&id).is_some(),
+            Change::SetKeyspace(meta) => {
+                let name = meta.name.clone();
+                self.keyspaces.insert(meta.id, meta).is_none_or(|old| old.name == name)
+            }
+            Change::RemoveKeyspace(KeyspaceId::DEFAULT) => false,
+            Change::RemoveKeyspace(id) => {
+                self.tables.retain(|_, (position, _)| position.keyspace != id);
+                self.keyspaces.remove(&id).is_some()
+            }
         };
         ensure(is_consistent, "an edit contradicts the ones before it")
     }
@@ -53,9 +81,15 @@ impl State {
     pub(super) fn snapshot(&self) -> Vec<Change> {
         let epochs = self.lineage.epochs().cloned().map(Change::BeginEpoch);
         let wals = self.wals.values().cloned().map(Change::AddWal);
-        let tables =
-            self.tables.values().cloned().map(|(level, meta)| Change::AddTable { level, meta });
-        epochs.chain([Change::Flushed(self.flushed)]).chain(wals).chain(tables).collect()
+        let keyspaces = self.keyspaces.values().cloned().map(Change::SetKeyspace);
+        let tables = self.tables.values().cloned().map(|(at, meta)| Change::AddTable(at, meta));
+        let flushed = [Change::Flushed(self.flushed)];
+        epochs.chain(flushed).chain(wals).chain(keyspaces).chain(tables).collect()
+    }
+
+    /// The last id among the files that this state knows of.
+    pub fn newest_id(&self) -> FileId {
+        self.tables.keys().copied().fold(self.newest_wal, FileId::max)
     }
 
     pub fn names(&self, file: FileName) -> bool {

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,8 +10,9 @@ const MEMTABLE_BYTES_PER_WORD: usize = 512;
 /// A Bloom filter that keeps each key's four bits in one word.
 ///
 /// Relaxed access is enough: a reader learns of an entry only through a sequence that was
-/// published after it.
-pub(super) struct Filter(Box<[AtomicU64]>);
+/// published after it. Clones share their bits.
+#[derive(Clone)]
+pub(super) struct Filter(Arc<[AtomicU64]>);
 
 impl Filter {
     pub fn new(memtable_bytes: usize) -> Self {

@@ -1,4 +1,7 @@
 //! Recent commits, sorted in memory. One thread writes, and any number read without a lock.
+//!
+//! Each keyspace has its own memtable. They share one arena, one filter and one budget, and are all
+//! flushed together, so a keyspace that is rarely written holds no WAL back.
 
 mod arena;
 mod cursor;
@@ -7,18 +10,19 @@ mod range_deletes;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod writer;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use self::arena::{Arena, ArenaWriter, Place};
+use self::arena::{Arena, Place};
 pub(crate) use self::cursor::MemtableCursor;
 use self::filter::Filter;
 use self::range_deletes::RangeDeletes;
 use self::tree::{Target, Tree};
-use crate::base::cursor::{Entry, Lookup, Probe, filter_hash};
-use crate::base::operation::Operation;
+pub(crate) use self::writer::MemtableWriter;
+use crate::base::cursor::{Entry, Lookup, Probe};
 use crate::base::sequence::Sequence;
 use crate::base::tombstones::Tombstone;
 
@@ -60,8 +64,8 @@ impl Memtable {
         !self.range_deletes.is_empty()
     }
 
-    pub fn range_tombstones(&self) -> impl Iterator<Item = &Tombstone> {
-        self.range_deletes.iter()
+    pub fn range_tombstones_after(&self, sequence: Sequence) -> impl Iterator<Item = &Tombstone> {
+        self.range_deletes.after(sequence)
     }
 
     /// The newest version of `key` at or before `sequence`.
@@ -89,60 +93,5 @@ impl Memtable {
         let is_delete = value_bytes == DELETED;
         let value = if is_delete { &[] } else { &rest[..value_bytes as usize] };
         (Entry { key, sequence, is_delete }, value)
-    }
-}
-
-/// The only way to add to a memtable.
-pub(crate) struct MemtableWriter {
-    memtable: Arc<Memtable>,
-    arena: ArenaWriter,
-    memory_bytes: usize,
-}
-
-impl MemtableWriter {
-    /// `expected_bytes` only sizes the filter.
-    pub fn new(expected_bytes: usize) -> Self {
-        let arena = ArenaWriter::default();
-        let memtable = Arc::new(Memtable {
-            arena: arena.arena().clone(),
-            tree: Tree::new(),
-            filter: Filter::new(expected_bytes),
-            range_deletes: RangeDeletes::default(),
-        });
-        Self { memtable, arena, memory_bytes: 0 }
-    }
-
-    pub fn memtable(&self) -> &Arc<Memtable> {
-        &self.memtable
-    }
-
-    /// What the operations so far take up. It is 0 only if there were none.
-    #[inline]
-    pub fn memory_bytes(&self) -> usize {
-        self.memory_bytes
-    }
-
-    /// Sequences must rise, and keys and values must be within their limits.
-    #[inline]
-    pub fn apply(&mut self, sequence: Sequence, operation: Operation) {
-        self.memory_bytes += match operation {
-            Operation::Put { key, value } => self.insert(sequence, key, value, value.len() as u32),
-            Operation::Delete { key } => self.insert(sequence, key, &[], DELETED),
-            Operation::DeleteRange(span) => {
-                self.memtable.range_deletes.push(Tombstone { span, sequence })
-            }
-        };
-    }
-
-    fn insert(&mut self, sequence: Sequence, key: &[u8], value: &[u8], value_field: u32) -> usize {
-        let mut header = [0; ENTRY_HEADER_BYTES];
-        header[..8].copy_from_slice(&sequence.0.to_le_bytes());
-        header[8..10].copy_from_slice(&(key.len() as u16).to_le_bytes());
-        header[10..].copy_from_slice(&value_field.to_le_bytes());
-        let memtable = &*self.memtable;
-        memtable.filter.add(filter_hash(key));
-        let place = self.arena.push([&header, key, value]);
-        let tree_bytes = memtable.tree.insert(&memtable.target(key, sequence), place);
-        ENTRY_HEADER_BYTES + key.len() + value.len() + tree_bytes
     }
 }

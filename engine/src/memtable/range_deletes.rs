@@ -43,8 +43,9 @@ impl RangeDeletes {
         self.count.load(Ordering::Acquire) == 0
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Tombstone> {
-        self.nodes.iter().map(|(_, (tombstone, _))| tombstone)
+    pub fn after(&self, sequence: Sequence) -> impl Iterator<Item = &Tombstone> {
+        let newest_first = (0..self.count.load(Ordering::Acquire)).rev();
+        newest_first.map(|index| &self.nodes[index].0).take_while(move |t| t.sequence > sequence)
     }
 
     #[inline]

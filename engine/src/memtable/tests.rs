@@ -2,8 +2,12 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::base::cursor::{Cursor, Walk};
+use crate::base::keyspace::KeyspaceId;
+use crate::base::operation::{Mutation, Operation};
 use crate::base::sequence::Watermark;
 use crate::base::span::{Edge, Span};
+
+const ID: KeyspaceId = KeyspaceId::DEFAULT;
 
 fn walk(memtable: &Arc<Memtable>, walk: Walk) -> Vec<(Vec<u8>, u64)> {
     let mut cursor = MemtableCursor::new(memtable.clone(), walk);
@@ -19,32 +23,41 @@ fn walk(memtable: &Arc<Memtable>, walk: Walk) -> Vec<(Vec<u8>, u64)> {
 #[test]
 fn walks_yield_the_newest_visible_version_of_each_key() {
     let mut rng = fastrand::Rng::with_seed(5);
-    let mut writer = MemtableWriter::new(0);
+    let mut writer = MemtableWriter::new(0, [ID]);
     let mut history = Vec::new();
     for sequence in 1..=if cfg!(miri) { 300 } else { 20_000 } {
         // Short keys have many versions; long ones tie in their first 16 bytes.
         let mut key = vec![[0, 0xff][rng.usize(..2)]; [0, 7, 15, 20][rng.usize(..4)]];
         key.extend((0..rng.usize(..5)).map(|_| [0, 1, 2, 3, 0xff][rng.usize(..5)]));
-        writer.apply(Sequence(sequence), Operation::Put { key: &key, value: &[] });
+        writer.apply(
+            Sequence(sequence),
+            Mutation { keyspace: ID, operation: Operation::Put { key: &key, value: &[] } },
+        );
         history.push((key, sequence));
     }
     for visible in [0, 1, 100, history.len() / 2, history.len()] {
         let newest: BTreeMap<_, _> = history[..visible].iter().cloned().collect();
         let mut expected: Vec<_> = newest.into_iter().collect();
-        assert_eq!(walk(writer.memtable(), Walk::Forward(Sequence(visible as u64))), expected);
+        assert_eq!(
+            walk(&writer.memtables()[&ID], Walk::Forward(Sequence(visible as u64))),
+            expected
+        );
         expected.reverse();
-        assert_eq!(walk(writer.memtable(), Walk::Backward(Sequence(visible as u64))), expected);
+        assert_eq!(
+            walk(&writer.memtables()[&ID], Walk::Backward(Sequence(visible as u64))),
+            expected
+        );
     }
     history.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1)));
-    assert_eq!(walk(writer.memtable(), Walk::Everything), history);
+    assert_eq!(walk(&writer.memtables()[&ID], Walk::Everything), history);
 }
 
 #[test]
 fn readers_see_every_published_entry_while_nodes_split() {
     let count = if cfg!(miri) { 150 } else { 150_000 };
     let key = |sequence: u64| sequence.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_be_bytes();
-    let mut writer = MemtableWriter::new(1 << 10);
-    let (memtable, published) = (writer.memtable().clone(), Watermark::new(Sequence::ZERO));
+    let mut writer = MemtableWriter::new(1 << 10, [ID]);
+    let (memtable, published) = (writer.memtables()[&ID].clone(), Watermark::new(Sequence::ZERO));
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while published.get().0 < count {
@@ -58,7 +71,7 @@ fn readers_see_every_published_entry_while_nodes_split() {
         });
         for sequence in 1..=count {
             let put = Operation::Put { key: &key(sequence), value: &sequence.to_le_bytes() };
-            writer.apply(Sequence(sequence), put);
+            writer.apply(Sequence(sequence), Mutation { keyspace: ID, operation: put });
             published.raise(Sequence(sequence));
         }
     });
@@ -67,15 +80,18 @@ fn readers_see_every_published_entry_while_nodes_split() {
 #[test]
 fn nested_range_deletes_take_little_memory_and_keep_their_history() {
     let count: u32 = if cfg!(miri) { 50 } else { 10_000 };
-    let mut writer = MemtableWriter::new(0);
+    let mut writer = MemtableWriter::new(0, [ID]);
     for index in 1..=count {
         let span = Span { start: Bytes::new(), end: Edge::before(&index.to_be_bytes()) };
-        writer.apply(Sequence(index.into()), Operation::DeleteRange(span));
+        writer.apply(
+            Sequence(index.into()),
+            Mutation { keyspace: ID, operation: Operation::DeleteRange(span) },
+        );
     }
     assert!(writer.memory_bytes() < 300 * count as usize);
     for index in 1..=count {
         let seen =
-            |key: u32| writer.memtable().covering(&key.to_be_bytes(), Sequence(index.into()));
+            |key: u32| writer.memtables()[&ID].covering(&key.to_be_bytes(), Sequence(index.into()));
         assert_eq!(seen(index - 1).unwrap().sequence.0, index.into());
         assert!(seen(index).is_none());
     }

@@ -13,7 +13,8 @@ use crate::base::span::head;
 
 /// Makes a node twelve cache lines.
 const FANOUT: usize = 31;
-const NODES_PER_CHUNK: usize = 16;
+/// Few, since every keyspace and transaction begins with one chunk.
+const NODES_PER_CHUNK: usize = 4;
 /// Node 0 stays the leftmost leaf, so it is no leaf's successor.
 const NO_LEAF: u32 = 0;
 

@@ -37,13 +37,13 @@ pub(super) struct Outputs<'a> {
 }
 
 impl<'a> Outputs<'a> {
-    pub fn new(rewrite: &'a Rewrite, layers: &'a [Layer]) -> Self {
+    pub fn new(rewrite: &'a Rewrite, layers: &'a [Layer], start: Bytes) -> Self {
         Self {
             rewrite,
             boundaries: &rewrite.cuts.boundaries,
             crossed_boundaries: 0,
             layers,
-            start: Bytes::new(),
+            start,
             current: None,
             finished: Vec::new(),
         }
@@ -76,13 +76,14 @@ impl<'a> Outputs<'a> {
         match &mut self.current {
             Some(builder) => Ok(builder),
             empty => {
-                Ok(empty.insert(TableBuilder::create(self.rewrite.context, self.rewrite.keyring)?))
+                Ok(empty
+                    .insert(TableBuilder::create(self.rewrite.workshop, self.rewrite.keyspace)?))
             }
         }
     }
 
-    pub fn finish(mut self) -> Result<Vec<Arc<Table>>> {
-        self.end_table(Edge::End)?;
+    pub fn finish(mut self, end: Edge) -> Result<Vec<Arc<Table>>> {
+        self.end_table(end)?;
         Ok(self.finished)
     }
 

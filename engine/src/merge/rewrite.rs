@@ -12,18 +12,18 @@ use super::outputs::Outputs;
 use super::{Cuts, Merger};
 use crate::base::cursor::Walk;
 use crate::base::sequence::Sequence;
-use crate::base::span::Edge;
+use crate::base::span::Span;
 use crate::base::tombstones::{Layer, Tombstone};
-use crate::keyring::Keyring;
-use crate::table::{Table, TableContext};
+use crate::options::KeyspaceOptions;
+use crate::table::{Table, Workshop};
 use crate::version::{Run, Source};
 
 /// How much work is done between two chances to give up. Small jobs always finish.
 const CHECKPOINT_BYTES: usize = 4 << 20;
 
 pub(crate) struct Rewrite<'a> {
-    pub context: &'a Arc<TableContext>,
-    pub keyring: &'a Keyring,
+    pub workshop: Workshop<'a>,
+    pub keyspace: &'a KeyspaceOptions,
     /// Ascending, and taken after the inputs were chosen.
     pub snapshots: Vec<Sequence>,
     /// Whether nothing older than the inputs exists for any of their keys.
@@ -32,21 +32,27 @@ pub(crate) struct Rewrite<'a> {
     /// Only to estimate what range tombstones will free.
     pub last_level: &'a Run,
     /// An error from this abandons the work.
-    pub checkpoint: &'a dyn Fn() -> Result<()>,
+    pub checkpoint: &'a (dyn Fn() -> Result<()> + Sync),
 }
 
 impl Rewrite<'_> {
-    /// `sources` walk everything, newest first, and `tombstones` are all of theirs.
-    pub fn run(&self, sources: Vec<Source>, tombstones: Vec<Tombstone>) -> Result<Vec<Arc<Table>>> {
+    /// Rewrites what lies in `span`. `sources` walk everything, newest first, and `tombstones` are
+    /// all of theirs.
+    pub fn run(
+        &self,
+        span: &Span,
+        sources: Vec<Source>,
+        tombstones: Vec<Tombstone>,
+    ) -> Result<Vec<Arc<Table>>> {
         let (stripes, layers) = self.layer_by_stripe(tombstones);
         let obsolete_layers = usize::from(self.is_bottom && stripes.last() == Some(&0));
         let kept_layers = &layers[..layers.len() - obsolete_layers];
-        let mut outputs = Outputs::new(self, kept_layers);
+        let mut outputs = Outputs::new(self, kept_layers, span.start.clone());
 
-        let mut merger = Merger::new(sources, Walk::Everything, &Edge::before(b""))?;
+        let mut merger = Merger::new(sources, Walk::Everything, &span.entrance(Walk::Everything))?;
         let (mut last_key, mut last_stripe) = (Vec::new(), None);
         let mut work_bytes = 0;
-        while let Some(entry) = merger.entry() {
+        while let Some(entry) = merger.entry().filter(|entry| span.end.is_after(entry.key)) {
             if last_stripe.is_none() || entry.key != last_key {
                 outputs.begin_key(entry.key)?;
                 entry.key.clone_into(&mut last_key);
@@ -77,7 +83,7 @@ impl Rewrite<'_> {
             }
             merger.advance()?;
         }
-        outputs.finish()
+        outputs.finish(span.end.clone())
     }
 
     #[inline]

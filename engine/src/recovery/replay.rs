@@ -1,6 +1,6 @@
 use sealstone_platform::Result;
 
-use crate::base::operation::Operation;
+use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::manifest::State;
 use crate::storage::{FileName, Files};
@@ -15,7 +15,7 @@ pub(crate) struct Replayed {
 pub(crate) fn replay_wals(
     files: &Files,
     state: &State,
-    mut apply: impl FnMut(Sequence, Operation) -> Result<()>,
+    mut apply: impl FnMut(Sequence, Mutation) -> Result<()>,
 ) -> Result<Replayed> {
     let mut replayed = Replayed { last_sequence: state.flushed, torn_bytes: 0 };
     let mut torn_wal: Option<FileName> = None;
@@ -27,7 +27,15 @@ pub(crate) fn replay_wals(
                 .label(torn)
                 .tampered("its end is damaged, though it was synced before the next WAL began"));
         }
-        let torn_bytes = wal::replay(files, key, &mut replayed.last_sequence, &mut apply)?;
+        let torn_bytes =
+            wal::replay(files, key, &mut replayed.last_sequence, |sequence, mutation| {
+                if !state.keyspaces.contains_key(&mutation.keyspace) {
+                    return Err(files
+                        .label(key.name())
+                        .tampered("it writes to an unknown keyspace"));
+                }
+                apply(sequence, mutation)
+            })?;
         replayed.torn_bytes += torn_bytes;
         torn_wal = torn_wal.or((torn_bytes > 0).then(|| key.name()));
     }

@@ -9,7 +9,7 @@ pub struct OpenReport {
     pub created: bool,
     /// How many writable opens there have been, this one included.
     pub epoch: u64,
-    /// How many operations had been committed.
+    /// How many operations had been committed. A change of keyspaces or a bulk load counts as one.
     pub sequence: u64,
     /// How many of them were read back from the write-ahead log. It is 0 after a clean close.
     pub replayed_operations: u64,

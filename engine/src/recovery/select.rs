@@ -9,7 +9,7 @@ use crate::storage::{FileId, FileKind, FileName, Files, Listing};
 use crate::{freshness, wal};
 
 /// The newest finished manifest. Any error in it is final: there is no falling back.
-pub(super) fn newest_manifest(
+pub(crate) fn newest_manifest(
     files: &Files,
     listing: &Listing,
     provider: &dyn KeyProvider,
@@ -34,7 +34,7 @@ pub(super) fn newest_manifest(
 }
 
 /// Given that no manifest is finished, checks that a store may be created.
-pub(super) fn check_creation(
+pub(crate) fn check_creation(
     files: &Files,
     listing: &Listing,
     options: &Options,
@@ -50,17 +50,21 @@ pub(super) fn check_creation(
     if expects_heartbeat {
         return Err(freshness::no_store(location));
     }
-    if let Some(name) = &listing.foreign {
-        let message = format!(
-            "{location} is not a Sealstone store: it holds other files, such as {name:?}; check \
-             the path, or choose an empty directory for a new store"
-        );
-        return Err(Error::new(ErrorKind::NotAStore, message));
-    }
+    check_nothing_foreign(files, listing)?;
     if options.read_only || !options.create {
         return Err(not_a_store(location));
     }
     Ok(())
+}
+
+pub(crate) fn check_nothing_foreign(files: &Files, listing: &Listing) -> Result<()> {
+    let Some(name) = &listing.foreign else { return Ok(()) };
+    let message = format!(
+        "{} is not a Sealstone store: it holds other files, such as {name:?}; check the path, or \
+         choose an empty directory for a new store",
+        files.location()
+    );
+    Err(Error::new(ErrorKind::NotAStore, message))
 }
 
 pub(crate) fn not_a_store(location: &str) -> Error {

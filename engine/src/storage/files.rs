@@ -73,6 +73,9 @@ impl Files {
     }
 
     pub fn create_table(&self, name: FileName) -> Result<Box<dyn TableFile>> {
+        if self.is_released() {
+            return Err(closed(&self.location));
+        }
         self.storage
             .create_table(&name.to_string())
             .map_err(|e| self.label(name).create_failure(&e))
@@ -125,6 +128,7 @@ pub(crate) struct FileLabel {
 impl FileLabel {
     #[cold]
     pub fn tampered(&self, finding: impl fmt::Display) -> Error {
+        tracing::warn!(file = %self, %finding, "a file is not genuine");
         let message = format!(
             "{self} was tampered with or damaged: {finding}; restore the store from a trusted copy"
         );

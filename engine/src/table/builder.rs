@@ -5,29 +5,43 @@ use sealstone_platform::Result;
 
 use super::directory::DirectoryBuilder;
 use super::filter::Filter;
-use super::key_block::KeyBlockBuilder;
+use super::key_block::{KeyBlockBuilder, Value};
 use super::meta::Counts;
 use super::output::Output;
+use super::packing::Packer;
 use super::{KEY_BLOCK, PARTITION, ROOT, Table, TableContext};
 use crate::base::codec::Sink;
 use crate::base::cursor::filter_hash;
+use crate::base::limits::MAX_BLOCK_BYTES;
 use crate::base::sequence::Sequence;
 use crate::base::span::{Edge, Span, shared_prefix_bytes, successor};
 use crate::base::tombstones::Layer;
 use crate::keyring::Keyring;
+use crate::options::{KeyspaceOptions, Options, Sealing};
 
 const BLOCKS_PER_PARTITION: usize = 128;
+/// Even with per-block sealing a larger value is sealed apart, so that its neighbours stay cheap.
+const MAX_INLINE_BYTES: usize = 64 << 10;
+
+/// Where a store's new tables go, and what they get their keys from.
+#[derive(Clone, Copy)]
+pub(crate) struct Workshop<'a> {
+    pub context: &'a Arc<TableContext>,
+    pub keyring: &'a Keyring,
+    pub options: &'a Options,
+}
 
 /// Writes one table. If it is dropped unfinished, so is the file.
 pub(crate) struct TableBuilder {
     output: Output,
+    packer: Packer,
     block_bytes: usize,
     counts: Counts,
     first_key: Option<Bytes>,
 
     keys: KeyBlockBuilder,
     block_start: u64,
-    /// The size of the block's keys before prefix compression.
+    /// The size of the block's keys and inline values, before any compression.
     block_key_bytes: usize,
 
     blocks: DirectoryBuilder,
@@ -37,15 +51,16 @@ pub(crate) struct TableBuilder {
 }
 
 impl TableBuilder {
-    pub fn create(context: &Arc<TableContext>, keyring: &Keyring) -> Result<Self> {
-        let output = Output::create(context, keyring)?;
+    pub fn create(workshop: Workshop, keyspace: &KeyspaceOptions) -> Result<Self> {
+        let output = Output::create(workshop.context, workshop.keyring, keyspace.layout())?;
         let start = output.offset();
         Ok(Self {
             output,
-            block_bytes: context.block_bytes,
+            packer: Packer::new(keyspace.compression),
+            block_bytes: keyspace.block_size.unwrap_or(workshop.options.block_bytes),
             counts: Counts::default(),
             first_key: None,
-            keys: KeyBlockBuilder::default(),
+            keys: KeyBlockBuilder { sealing: keyspace.sealing, ..Default::default() },
             block_start: start,
             block_key_bytes: 0,
             blocks: DirectoryBuilder::default(),
@@ -68,14 +83,29 @@ impl TableBuilder {
             self.begin_key(key)?;
         }
         self.counts.entries += 1;
-        self.keys.add(key, sequence, value.map(<[u8]>::len));
-        match value {
-            Some(value) => self.output.seal(key, |out| out.put(value)),
-            None => {
-                self.counts.deletes += 1;
-                Ok(())
-            }
+        self.counts.deletes += u64::from(value.is_none());
+        self.counts.newest = self.counts.newest.max(sequence);
+        let value = value.map(|value| self.place_value(key, value)).transpose()?;
+        self.keys.add(key, sequence, value);
+        Ok(())
+    }
+
+    #[inline]
+    fn place_value<'a>(&mut self, key: &[u8], value: &'a [u8]) -> Result<Value<'a, usize>> {
+        if self.keys.sealing == Sealing::PerBlock
+            && value.len() <= MAX_INLINE_BYTES
+            && self.block_key_bytes <= 2 * MAX_BLOCK_BYTES
+        {
+            self.block_key_bytes += value.len();
+            return Ok(Value::Inline(value));
         }
+        let mut stored_bytes = 0;
+        self.output.seal(key, |out| {
+            let start = out.len();
+            self.packer.pack(value, out);
+            stored_bytes = out.len() - start;
+        })?;
+        Ok(Value::Apart(stored_bytes))
     }
 
     /// Blocks end only here, so one key's versions never span two of them.
@@ -102,8 +132,12 @@ impl TableBuilder {
     }
 
     fn end_block(&mut self, fence: &[u8]) -> Result<()> {
-        let keys = &mut self.keys.encoded;
-        let extent = self.output.end_child(self.block_start, KEY_BLOCK, |out| out.append(keys))?;
+        let extent =
+            self.output.end_child(self.block_start, KEY_BLOCK, |out| match self.keys.sealing {
+                Sealing::PerValue => out.put(&self.keys.encoded),
+                Sealing::PerBlock => self.packer.pack(&self.keys.encoded, out),
+            })?;
+        self.keys.encoded.clear();
         self.blocks.push(&extent, fence);
         (self.block_start, self.block_key_bytes) = (extent.unit.end, 0);
         Ok(())
@@ -140,6 +174,8 @@ impl TableBuilder {
         let tombstones = layers.iter().flat_map(Layer::fragments);
         self.counts.range_tombstones = tombstones.clone().count() as u64;
         self.counts.covered_bytes = covered_bytes;
+        self.counts.newest =
+            tombstones.clone().fold(self.counts.newest, |all, t| all.max(t.sequence));
         let span = Span::hull(tombstones.map(|t| &t.span).chain(&key_span));
         let span = span.expect("a table is never empty");
         self.output.finish(root_offset, span, self.counts)

@@ -9,7 +9,6 @@ use crate::storage::Files;
 /// What the tables of one store share.
 pub(crate) struct TableContext {
     pub files: Arc<Files>,
-    pub block_bytes: usize,
     pub block_cache: BlockCache,
     pub index_cache: Arc<Budget>,
     pub open_files: Arc<Budget>,
@@ -20,7 +19,6 @@ impl TableContext {
         let index_bytes = options.index_cache_bytes();
         Ok(Arc::new(Self {
             files,
-            block_bytes: options.block_bytes,
             block_cache: BlockCache::new(options.cache_bytes - index_bytes, memory)?,
             index_cache: Budget::new(index_bytes),
             open_files: Budget::new(options.max_open_files),

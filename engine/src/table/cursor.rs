@@ -6,6 +6,7 @@ use sealstone_platform::Result;
 use super::Table;
 use super::directory::{Directory, length};
 use super::index::Partition;
+use super::key_block::Value;
 use super::reader::{Index, WHOLE_BLOCK_BYTES};
 use super::scratch::{Buffers, Scratch, sized};
 use crate::base::cursor::{Cursor, Entry, Walk};
@@ -34,7 +35,7 @@ struct OpenBlock {
     number: usize,
 }
 
-/// The part of the file that has been copied in. Units are opened in place, so each can be opened only once.
+/// The part of the file that has been copied in. Units are opened in place, and so only once.
 #[derive(Default)]
 struct Window {
     range: Range<u64>,
@@ -104,7 +105,7 @@ impl TableCursor {
         let extent = block.partition.blocks.extent(block.number);
         let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
         let needed = if is_whole { extent.whole() } else { extent.unit.clone() };
-        let Buffers { bytes, keys } = &mut *self.scratch;
+        let Buffers { bytes, keys, .. } = &mut *self.scratch;
         if !self.window.holds(&needed) {
             self.window.fill(bytes, &self.table, needed, self.walk)?;
         }
@@ -194,8 +195,12 @@ impl Cursor for TableCursor {
 
     #[inline]
     fn open(&mut self) -> Result<(&[u8], &[u8])> {
-        let Buffers { bytes, keys } = &mut *self.scratch;
-        let (key, range) = (keys.entry(self.position).key, keys.value_range(self.position));
+        let Buffers { bytes, keys, unpacked } = &mut *self.scratch;
+        let key = keys.entry(self.position).key;
+        let range = match keys.value(self.position) {
+            Value::Inline(value) => return Ok((key, value)),
+            Value::Apart(range) => range,
+        };
         let window_start = self.window.range.start;
         let unit = if self.window.holds(&range) {
             self.window.get(bytes, &range)
@@ -204,8 +209,8 @@ impl Cursor for TableCursor {
             self.table.read(range.start, unit)?;
             unit
         };
-        let value = self.table.open(&self.index, range.start, key, unit);
-        Ok((key, value.inspect_err(|_| self.table.forget_cached(window_start))?.bytes()))
+        let value = self.table.open_value(&self.index, range.start, key, unit, unpacked);
+        Ok((key, value.inspect_err(|_| self.table.forget_cached(window_start))?))
     }
 
     #[inline]

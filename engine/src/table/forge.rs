@@ -14,7 +14,7 @@ use crate::MemoryStorage;
 use crate::base::codec::Sink;
 use crate::base::span::Span;
 use crate::keyring::{Keyring, StoreId};
-use crate::options::Options;
+use crate::options::{Layout, Options};
 use crate::storage::{FileId, Files};
 
 pub(super) struct Block<'a> {
@@ -27,13 +27,14 @@ pub(super) struct Block<'a> {
 /// A table of one partition, whose filter lets every key pass. There must be a block.
 pub(super) fn forge(
     storage: &MemoryStorage,
+    layout: Layout,
     first_fence: &[u8],
     blocks: &[Block],
 ) -> Result<Arc<Table>> {
     let options = Options { cache_bytes: 64 << 10, ..Options::default() };
     let context = TableContext::new(Files::new(Box::new(storage.clone())), &options, &HeapMemory)?;
     let keyring = Keyring::new(StoreId([1; 16]), Suite::default(), FileId::default());
-    let mut output = Output::create(&context, &keyring)?;
+    let mut output = Output::create(&context, &keyring, layout)?;
     let (mut partition, mut root) = (DirectoryBuilder::default(), DirectoryBuilder::default());
     partition.begin(first_fence);
     root.begin(first_fence);

@@ -10,6 +10,7 @@ use crate::base::codec::{Decoder, Parsed};
 use crate::base::cursor::{Cursor, Probe, Walk};
 use crate::base::sequence::Sequence;
 use crate::base::span::Span;
+use crate::options::{Compression, Layout, Sealing};
 
 /// Reads `input` as blocks: each a count of empty values, a key block and a fence. Then reads it as
 /// a root and as a partition.
@@ -23,8 +24,14 @@ pub(crate) fn parse(input: &[u8]) {
     if blocks.is_empty() {
         blocks.push(Block { values: Vec::new(), key_block: input.into(), end_fence: b"\xff" });
     }
-    let table = forge(&MemoryStorage::new(), b"", &blocks).expect("memory does not fail");
+    let forge = |sealing, compression| {
+        let layout = Layout { sealing, compression };
+        forge(&MemoryStorage::new(), layout, b"", &blocks).expect("memory does not fail")
+    };
+    let table = forge(Sealing::PerValue, Compression::None);
     walk(&table);
+    walk(&forge(Sealing::PerBlock, Compression::None));
+    walk(&forge(Sealing::PerBlock, Compression::Lz4));
 
     let (secret, suite) = (SecretKey::from_bytes(&[0; 32]), Suite::default());
     let (mut sealer, mut unit) = (Sealer::new(&secret, suite, b"").unwrap(), input.to_vec());
@@ -52,5 +59,6 @@ fn walk(table: &std::sync::Arc<Table>) {
         }
         assert!(keys.is_sorted_by(|a, b| if walk.is_backward() { a > b } else { a < b }));
     }
-    let _ = table.verify();
+    let remains = table.salvage(&mut |_, _| Ok(())).expect("memory does not fail");
+    assert_eq!(table.verify().is_ok(), remains.lost.is_empty());
 }

@@ -2,34 +2,61 @@
 //!
 //! An entry is four varints and the rest of its key: how many bytes it shares with the previous
 //! key, how many follow, its value's length plus one (0 for a delete), and its sequence.
+//!
+//! With per-block sealing that length is doubled, and odd if the value itself follows the key.
 
 use std::ops::Range;
 
 use sealstone_crypto::Verified;
 
+use super::TableMeta;
+use super::packing::unpack_into;
 use crate::base::codec::{Decoder, Parsed, Sink, ensure};
 use crate::base::cursor::Entry;
 use crate::base::limits::{MAX_BLOCK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use crate::base::sequence::Sequence;
 use crate::base::span::shared_prefix_bytes;
+use crate::options::Sealing;
+
+/// Packing adds a byte to a value that does not shrink.
+const MAX_STORED_BYTES: usize = MAX_VALUE_BYTES + 1;
+
+/// Where a put's value is. `T` describes one that is sealed on its own.
+pub(super) enum Value<'a, T> {
+    Inline(&'a [u8]),
+    Apart(T),
+}
 
 #[derive(Default)]
 pub(super) struct KeyBlockBuilder {
+    pub sealing: Sealing,
     pub encoded: Vec<u8>,
     /// The key most recently added, even to an earlier block.
     pub last_key: Vec<u8>,
 }
 
 impl KeyBlockBuilder {
+    /// A value that is apart is given by its length without the trailer.
     #[inline]
-    pub fn add(&mut self, key: &[u8], sequence: Sequence, value_bytes: Option<usize>) {
+    pub fn add(&mut self, key: &[u8], sequence: Sequence, value: Option<Value<usize>>) {
+        let (value_field, inline) = match value {
+            None => (0, &[][..]),
+            Some(Value::Inline(value)) => (2 * value.len() + 2, value),
+            Some(Value::Apart(bytes)) if self.sealing == Sealing::PerBlock => {
+                (2 * bytes + 1, &[][..])
+            }
+            Some(Value::Apart(bytes)) => (bytes + 1, &[][..]),
+        };
         let shared =
             if self.encoded.is_empty() { 0 } else { shared_prefix_bytes(key, &self.last_key) };
         self.encoded.put_varint(shared as u64);
         self.encoded.put_varint((key.len() - shared) as u64);
-        self.encoded.put_varint(value_bytes.map_or(0, |bytes| bytes as u64 + 1));
+        self.encoded.put_varint(value_field as u64);
         self.encoded.put_varint(sequence.0);
         self.encoded.put(&key[shared..]);
+        if !inline.is_empty() {
+            self.encoded.put(inline);
+        }
         key.clone_into(&mut self.last_key);
     }
 }
@@ -42,6 +69,8 @@ pub(super) struct KeyBlock {
     entries: Vec<BlockEntry>,
     /// From this sequence on, a reader sees every entry.
     all_visible_from: Sequence,
+    /// With per-block sealing, it begins with the block's plaintext, which holds the inline values.
+    plain: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,9 +78,12 @@ struct BlockEntry {
     key_start: u32,
     key_bytes: u32,
     sequence: Sequence,
+    /// In the file, or for an inline value in the block's plaintext.
     value_offset: u64,
-    /// With the trailer, so it is 0 only for a delete.
-    sealed_bytes: u32,
+    /// With the trailer, if the value has one.
+    value_bytes: u32,
+    is_inline: bool,
+    is_delete: bool,
 }
 
 impl KeyBlock {
@@ -59,21 +91,39 @@ impl KeyBlock {
     /// all keys are inside `bounds`. The sealed values must fill `values` exactly.
     pub fn decode(
         &mut self,
-        plain: Verified,
+        unit: Verified,
         values: Range<u64>,
         bounds: Range<&[u8]>,
-        trailer_bytes: usize,
+        table: &TableMeta,
     ) -> Parsed<()> {
-        let Self { keys, entries, all_visible_from } = self;
+        if table.layout.sealing == Sealing::PerValue {
+            return self.decode_entries::<false>(&unit, values, bounds, table);
+        }
+        let mut plain = std::mem::take(&mut self.plain);
+        let decoded = unpack_into(table.layout.compression, unit, &mut plain)
+            .and_then(|plain| self.decode_entries::<true>(plain, values, bounds, table));
+        self.plain = plain;
+        decoded
+    }
+
+    fn decode_entries<const PER_BLOCK: bool>(
+        &mut self,
+        plain: &[u8],
+        values: Range<u64>,
+        bounds: Range<&[u8]>,
+        table: &TableMeta,
+    ) -> Parsed<()> {
+        let trailer_bytes = table.key.header.suite.trailer_bytes();
+        let Self { keys, entries, all_visible_from, .. } = self;
         entries.clear();
         *all_visible_from = Sequence::ZERO;
-        let mut input = Decoder::new(&plain);
+        let mut input = Decoder::new(plain);
         let mut value_offset = values.start;
         let (mut key_start, mut key_end, mut previous_sequence) = (0, 0, Sequence::LATEST);
         while !input.is_empty() {
             let shared = input.size(key_end - key_start)?;
             let unshared = input.size(MAX_KEY_BYTES - shared)?;
-            let value_field = input.size(MAX_VALUE_BYTES + 1)?;
+            let value_field = input.size((MAX_STORED_BYTES + 1) << usize::from(PER_BLOCK))?;
             let sequence = Sequence::decode(&mut input)?;
             let rest = input.rest();
             let suffix = input.take(unshared)?;
@@ -91,17 +141,30 @@ impl KeyBlock {
             } else if !entries.is_empty() {
                 *all_visible_from = Sequence::LATEST.next();
             }
+            previous_sequence = sequence;
+            let sequence = sequence.max(table.loaded_at);
             *all_visible_from = sequence.max(*all_visible_from);
-            let sealed_bytes = if value_field == 0 { 0 } else { value_field - 1 + trailer_bytes };
+
+            let is_delete = value_field == 0;
+            let is_inline = PER_BLOCK && !is_delete && value_field % 2 == 0;
+            let stored_bytes = value_field.saturating_sub(1) >> usize::from(PER_BLOCK);
+            let (offset, value_bytes) = if is_inline {
+                let offset = plain.len() - input.rest().len();
+                (offset as u64, input.take(stored_bytes)?.len())
+            } else {
+                let sealed_bytes = if is_delete { 0 } else { stored_bytes + trailer_bytes };
+                value_offset += sealed_bytes as u64;
+                (value_offset - sealed_bytes as u64, sealed_bytes)
+            };
             entries.push(BlockEntry {
                 key_start: key_start as u32,
                 key_bytes: (shared + unshared) as u32,
                 sequence,
-                value_offset,
-                sealed_bytes: sealed_bytes as u32,
+                value_offset: offset,
+                value_bytes: value_bytes as u32,
+                is_inline,
+                is_delete,
             });
-            value_offset += sealed_bytes as u64;
-            previous_sequence = sequence;
         }
         ensure(value_offset == values.end, "a key block does not cover its values")?;
         let inside =
@@ -124,7 +187,7 @@ impl KeyBlock {
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.keys.len() + self.entries.capacity() * size_of::<BlockEntry>()
+        self.keys.len() + self.plain.len() + self.entries.capacity() * size_of::<BlockEntry>()
     }
 
     #[inline]
@@ -149,14 +212,17 @@ impl KeyBlock {
     #[inline]
     pub fn entry(&self, index: usize) -> Entry<'_> {
         let entry = &self.entries[index];
-        Entry { key: self.key(entry), sequence: entry.sequence, is_delete: entry.sealed_bytes == 0 }
+        Entry { key: self.key(entry), sequence: entry.sequence, is_delete: entry.is_delete }
     }
 
-    /// Where an entry's sealed value is in the file.
+    /// A put's value, or where it is in the file.
     #[inline]
-    pub fn value_range(&self, index: usize) -> Range<u64> {
-        let entry = &self.entries[index];
-        entry.value_offset..entry.value_offset + u64::from(entry.sealed_bytes)
+    pub fn value(&self, index: usize) -> Value<'_, Range<u64>> {
+        let BlockEntry { value_offset, value_bytes, is_inline, .. } = self.entries[index];
+        match is_inline {
+            true => Value::Inline(&self.plain[value_offset as usize..][..value_bytes as usize]),
+            false => Value::Apart(value_offset..value_offset + u64::from(value_bytes)),
+        }
     }
 
     #[inline]

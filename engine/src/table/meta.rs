@@ -1,13 +1,19 @@
 use sealstone_crypto::MAX_SEALED_BYTES;
 
 use crate::base::codec::{Decoder, Parsed, Sink, ensure};
+use crate::base::sequence::Sequence;
 use crate::base::span::Span;
 use crate::keyring::{FileKey, HEADER_BYTES, StoreId};
+use crate::options::Layout;
 use crate::storage::{FileId, FileKind};
 
 /// What the manifest records of a table.
+#[derive(Clone)]
 pub(crate) struct TableMeta {
     pub key: FileKey,
+    pub layout: Layout,
+    /// The sequence of a bulk load's entries, which is not known yet when they are sealed.
+    pub loaded_at: Sequence,
     pub file_bytes: u64,
     /// The root runs from here to the end of the file.
     pub root_offset: u64,
@@ -25,6 +31,8 @@ pub(crate) struct Counts {
     pub range_tombstones: u64,
     /// The size of the last level's tables that those covered whole, when the table was written.
     pub covered_bytes: u64,
+    /// The newest sequence of any entry or range tombstone.
+    pub newest: Sequence,
 }
 
 impl TableMeta {
@@ -40,28 +48,33 @@ impl TableMeta {
 
     pub fn encode(&self, out: &mut impl Sink) {
         self.key.encode(out);
+        self.layout.encode(out);
         self.span.encode(out);
-        let Counts { entries, deletes, old_versions, range_tombstones, covered_bytes } =
+        let Counts { entries, deletes, old_versions, range_tombstones, covered_bytes, newest } =
             self.counts;
-        let counts = [entries, deletes, old_versions, range_tombstones, covered_bytes];
-        for number in [self.file_bytes, self.root_offset].into_iter().chain(counts) {
+        let counts = [entries, deletes, old_versions, range_tombstones, covered_bytes, newest.0];
+        for number in
+            [self.file_bytes, self.root_offset, self.loaded_at.0].into_iter().chain(counts)
+        {
             out.put_varint(number);
         }
     }
 
     pub fn decode(input: &mut Decoder, store: StoreId) -> Parsed<Self> {
         let key = FileKey::decode(input, store, FileKind::Table)?;
-        let span = Span::decode(input)?;
+        let (layout, span) = (Layout::decode(input)?, Span::decode(input)?);
         let (file_bytes, root_offset) = (input.varint()?, input.varint()?);
         let fits = (HEADER_BYTES as u64..file_bytes).contains(&root_offset);
         ensure(fits && file_bytes <= MAX_SEALED_BYTES, "a table's size is out of range")?;
+        let loaded_at = Sequence::decode(input)?;
         let counts = Counts {
             entries: input.varint()?,
             deletes: input.varint()?,
             old_versions: input.varint()?,
             range_tombstones: input.varint()?,
             covered_bytes: input.varint()?,
+            newest: Sequence::decode(input)?,
         };
-        Ok(Self { key, file_bytes, root_offset, span, counts })
+        Ok(Self { key, layout, loaded_at, file_bytes, root_offset, span, counts })
     }
 }

@@ -17,15 +17,18 @@ mod index;
 mod key_block;
 mod meta;
 mod output;
+mod packing;
 mod reader;
+mod salvage;
 mod scratch;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use builder::TableBuilder;
+pub(crate) use builder::{TableBuilder, Workshop};
 pub(crate) use context::TableContext;
 pub(crate) use cursor::TableCursor;
 pub(crate) use meta::TableMeta;
+pub(crate) use output::WRITE_BYTES;
 pub(crate) use reader::Table;
 
 // The associated data of each kind of unit. That of a value is its key.

@@ -6,13 +6,15 @@ use sealstone_platform::{Result, TableFile};
 use super::directory::Extent;
 use super::meta::Counts;
 use super::{Table, TableContext, TableMeta};
+use crate::base::sequence::Sequence;
 use crate::base::span::Span;
 use crate::keyring::{FileKey, Keyring};
+use crate::options::Layout;
 use crate::storage::{FileKind, FileLabel, LiveFile};
 
 /// Whole, aligned pieces let the operating system cache a file in large pages, which are quicker to
 /// write and to find.
-const WRITE_BYTES: usize = 512 << 10;
+pub(crate) const WRITE_BYTES: usize = 512 << 10;
 
 /// A new table file. Units are sealed into a buffer, which is written out in large pieces.
 pub(super) struct Output {
@@ -20,20 +22,21 @@ pub(super) struct Output {
     live: LiveFile,
     label: FileLabel,
     key: FileKey,
+    layout: Layout,
     sealer: Sealer,
     buffer: Vec<u8>,
     context: Arc<TableContext>,
 }
 
 impl Output {
-    pub fn create(context: &Arc<TableContext>, keyring: &Keyring) -> Result<Self> {
+    pub fn create(context: &Arc<TableContext>, keyring: &Keyring, layout: Layout) -> Result<Self> {
         let (key, sealer) = keyring.issue(FileKind::Table)?;
         let (files, name) = (&context.files, key.name());
         let file = files.create_table(name)?;
         let live = LiveFile::new(files, name);
         live.set_obsolete(true);
         let (label, buffer) = (files.label(name), key.header.encode());
-        Ok(Self { file, live, label, key, sealer, buffer, context: context.clone() })
+        Ok(Self { file, live, label, key, layout, sealer, buffer, context: context.clone() })
     }
 
     /// Where the next unit begins.
@@ -70,7 +73,8 @@ impl Output {
         self.write(self.buffer.len())?;
         let file_bytes = self.offset();
         self.file.finish().map_err(|cause| self.label.io("sync", &cause))?;
-        let meta = TableMeta { key: self.key, file_bytes, root_offset, span, counts };
+        let (key, layout, loaded_at) = (self.key, self.layout, Sequence::ZERO);
+        let meta = TableMeta { key, layout, loaded_at, file_bytes, root_offset, span, counts };
         Ok(Table::with_file(Arc::new(meta), &self.context, self.live))
     }
 

@@ -7,7 +7,8 @@ use sealstone_platform::Result;
 
 use super::directory::length;
 use super::index::{Partition, Root};
-use super::key_block::KeyBlock;
+use super::key_block::{KeyBlock, Value};
+use super::packing::unpack;
 use super::scratch::{Buffers, Scratch, sized};
 use super::{KEY_BLOCK, PARTITION, ROOT, TableContext, TableCursor, TableMeta};
 use crate::base::cursor::{Cursor, Lookup, Probe, Walk};
@@ -61,6 +62,14 @@ impl Table {
         })
     }
 
+    /// Gives the entries of a new table, which nobody else holds, the sequence of their bulk load.
+    pub fn loaded_at(self: Arc<Self>, sequence: Sequence) -> Arc<Self> {
+        let table = Arc::into_inner(self).expect("the table is not shared yet");
+        let mut meta = Arc::unwrap_or_clone(table.meta);
+        (meta.loaded_at, meta.counts.newest) = (sequence, sequence);
+        Self::with_file(Arc::new(meta), &table.context, table.live)
+    }
+
     pub fn set_obsolete(&self, obsolete: bool) {
         self.live.set_obsolete(obsolete);
     }
@@ -91,7 +100,7 @@ impl Table {
         deleted_at: Option<Sequence>,
     ) -> Result<Option<Lookup>> {
         let mut scratch = Scratch::take();
-        let Buffers { bytes: buffer, keys } = &mut *scratch;
+        let Buffers { bytes: buffer, keys, unpacked } = &mut *scratch;
         let extent = partition.blocks.extent(block);
         partition.blocks.fences.warm(block);
         let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
@@ -107,19 +116,47 @@ impl Table {
             if entry.is_delete || Some(entry.sequence) < deleted_at {
                 return Ok(Some(Lookup::Deleted));
             }
-            let range = keys.value_range(at);
-            let value = if is_whole {
-                let unit = &mut values[(range.start - fetched.start) as usize..][..length(&range)];
-                Bytes::copy_from_slice(&self.open(index, range.start, probe.key, unit)?)
-            } else {
-                let mut unit = self.read_new(&range)?;
-                let plain_bytes = self.open(index, range.start, probe.key, &mut unit)?.len();
-                unit.truncate(plain_bytes);
-                unit.into()
+            let value = match keys.value(at) {
+                Value::Inline(value) => Bytes::copy_from_slice(value),
+                Value::Apart(range) if is_whole => {
+                    let unit =
+                        &mut values[(range.start - fetched.start) as usize..][..length(&range)];
+                    Bytes::copy_from_slice(self.open_value(
+                        index,
+                        range.start,
+                        probe.key,
+                        unit,
+                        unpacked,
+                    )?)
+                }
+                Value::Apart(range) => self.read_value(index, &range, probe.key)?,
             };
             Ok(Some(Lookup::Value(value)))
         };
         search().inspect_err(|_| self.forget_cached(fetched.start))
+    }
+
+    /// Reads a value on its own, and hands over the buffer that it ends up in.
+    pub(super) fn read_value(
+        &self,
+        index: &Index,
+        range: &Range<u64>,
+        key: &[u8],
+    ) -> Result<Bytes> {
+        let (mut unit, mut unpacked) = (self.read_new(range)?, Vec::new());
+        let bytes = self.open_value(index, range.start, key, &mut unit, &mut unpacked)?.len();
+        if !unpacked.is_empty() {
+            return Ok(unpacked.into());
+        }
+        let end = unit.len() - index.opener.suite().trailer_bytes();
+        Ok(Bytes::from(unit).slice(end - bytes..end))
+    }
+
+    /// The keys at which the index partitions begin. They cut the table into like parts.
+    pub fn partition_starts(&self) -> Result<Vec<Bytes>> {
+        let partitions = &self.index()?.root.partitions;
+        let start = |child| Bytes::copy_from_slice(partitions.fences.get(child));
+        Ok((0..partitions.child_count()).map(start).collect())
     }
 
     /// The newest range tombstone over `key` that a reader at `sequence` sees.
@@ -163,22 +200,26 @@ impl Table {
     }
 
     #[inline]
-    fn file(&self) -> Result<Cached<InputFile>> {
+    pub(super) fn file(&self) -> Result<Cached<InputFile>> {
         self.file.get(0, || Ok((self.context.files.open(self.label.name)?, 1)))
     }
 
     #[inline]
     pub(super) fn index(&self) -> Result<Cached<Index>> {
         self.index.get(0, || {
-            let opener = self.meta.key.unlock(&*self.file()?)?;
-            let offset = self.meta.root_offset;
-            let mut unit = self.read_new(&(offset..self.meta.file_bytes))?;
-            let plain = opener.open(offset, ROOT, &mut unit).map_err(|_| self.forged(offset))?;
-            let root = Root::decode(plain, &self.meta).map_err(|e| self.label.malformed(e))?;
-            let partitions = Slots::new(root.partitions.child_count(), &self.context.index_cache);
-            let cost = CIPHER_BYTES + root.memory_bytes() + partitions.memory_bytes();
-            Ok((Index { opener, root, partitions }, cost))
+            let index = self.load_index(self.meta.key.unlock(&*self.file()?)?)?;
+            let cost = CIPHER_BYTES + index.root.memory_bytes() + index.partitions.memory_bytes();
+            Ok((index, cost))
         })
+    }
+
+    pub(super) fn load_index(&self, opener: Opener) -> Result<Index> {
+        let offset = self.meta.root_offset;
+        let mut unit = self.read_new(&(offset..self.meta.file_bytes))?;
+        let plain = opener.open(offset, ROOT, &mut unit).map_err(|_| self.forged(offset))?;
+        let root = Root::decode(plain, &self.meta).map_err(|e| self.label.malformed(e))?;
+        let partitions = Slots::new(root.partitions.child_count(), &self.context.index_cache);
+        Ok(Index { opener, root, partitions })
     }
 
     #[inline]
@@ -211,13 +252,26 @@ impl Table {
     ) -> Result<()> {
         let extent = partition.blocks.extent(block);
         let plain = self.open(index, extent.unit.start, KEY_BLOCK, unit)?;
-        let trailer_bytes = index.opener.suite().trailer_bytes();
-        keys.decode(plain, extent.content, partition.blocks.bounds(block), trailer_bytes)
+        keys.decode(plain, extent.content, partition.blocks.bounds(block), &self.meta)
             .map_err(|fault| self.label.malformed(fault))
     }
 
+    /// Verifies `unit`, the sealed value of `key`, and only then decompresses it.
     #[inline]
-    pub(super) fn open<'a>(
+    pub(super) fn open_value<'a>(
+        &self,
+        index: &Index,
+        offset: u64,
+        key: &[u8],
+        unit: &'a mut [u8],
+        unpacked: &'a mut Vec<u8>,
+    ) -> Result<&'a [u8]> {
+        let plain = self.open(index, offset, key, unit)?;
+        unpack(self.meta.layout.compression, plain, unpacked).map_err(|e| self.label.malformed(e))
+    }
+
+    #[inline]
+    fn open<'a>(
         &self,
         index: &Index,
         offset: u64,
@@ -238,7 +292,7 @@ impl Table {
     }
 
     /// `range` comes from verified data, never from the host.
-    fn read_new(&self, range: &Range<u64>) -> Result<Vec<u8>> {
+    pub(super) fn read_new(&self, range: &Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; length(range)];
         self.read(range.start, &mut bytes)?;
         Ok(bytes)

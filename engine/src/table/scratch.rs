@@ -17,6 +17,8 @@ thread_local! {
 pub(super) struct Buffers {
     pub bytes: Vec<u8>,
     pub keys: KeyBlock,
+    /// For a value that was compressed on its own.
+    pub unpacked: Vec<u8>,
 }
 
 /// Holds whatever its last user left, and goes to the thread that drops it.
@@ -34,7 +36,8 @@ impl Scratch {
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
-        let is_small = self.bytes.len().max(self.keys.memory_bytes()) <= MAX_KEPT_BYTES;
+        let sizes = [self.bytes.len(), self.keys.memory_bytes(), self.unpacked.len()];
+        let is_small = sizes.iter().all(|bytes| *bytes <= MAX_KEPT_BYTES);
         let _ = KEPT.try_with(|kept| {
             let mut kept = kept.borrow_mut();
             if is_small && kept.len() < MAX_KEPT {

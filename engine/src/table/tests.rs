@@ -6,10 +6,11 @@ use sealstone_platform::{ErrorKind, Result, Storage};
 
 use super::Table;
 use super::forge::{Block, forge};
-use super::key_block::KeyBlockBuilder;
+use super::key_block::{KeyBlockBuilder, Value};
 use crate::MemoryStorage;
 use crate::base::cursor::{Lookup, Probe};
 use crate::base::sequence::Sequence;
+use crate::options::{Layout, Sealing};
 
 const VALUE: &[u8] = b"value";
 
@@ -17,14 +18,14 @@ const VALUE: &[u8] = b"value";
 fn block<'a>(entries: &[(&'a str, u64)]) -> Block<'a> {
     let mut keys = KeyBlockBuilder::default();
     for (key, sequence) in entries {
-        keys.add(key.as_bytes(), Sequence(*sequence), Some(VALUE.len()));
+        keys.add(key.as_bytes(), Sequence(*sequence), Some(Value::Apart(VALUE.len())));
     }
     let values = entries.iter().map(|(key, _)| (key.as_bytes(), VALUE)).collect();
     Block { values, key_block: keys.encoded, end_fence: b"x" }
 }
 
 fn table(block: Block) -> Arc<Table> {
-    forge(&MemoryStorage::new(), b"b", &[block]).unwrap()
+    forge(&MemoryStorage::new(), Layout::default(), b"b", &[block]).unwrap()
 }
 
 fn has(table: &Table, key: &str) -> Result<bool> {
@@ -55,7 +56,7 @@ fn a_changed_key_that_keeps_the_order_is_refused_by_the_mac() {
     assert!(!has(&table(changed), "m").unwrap());
 
     let storage = MemoryStorage::new();
-    let stored = forge(&storage, b"b", &[genuine]).unwrap();
+    let stored = forge(&storage, Layout::default(), b"b", &[genuine]).unwrap();
     let name = stored.meta.key.name().to_string();
     let mut bytes = vec![0; stored.meta.file_bytes as usize];
     storage.open(&name).unwrap().read_exact_at(&mut bytes, 0).unwrap();
@@ -84,9 +85,28 @@ fn a_validly_sealed_block_is_refused_by_the_ordering_check_alone() {
 }
 
 #[test]
+fn the_ordering_check_guards_per_block_sealing_too() {
+    let table = |order: [&str; 2]| {
+        let (sealing, storage) = (Sealing::PerBlock, MemoryStorage::new());
+        let mut keys = KeyBlockBuilder { sealing, ..Default::default() };
+        for key in order {
+            keys.add(key.as_bytes(), Sequence(1), Some(Value::Inline(VALUE)));
+        }
+        let block = Block { values: Vec::new(), key_block: keys.encoded, end_fence: b"x" };
+        forge(&storage, Layout { sealing, ..Layout::default() }, b"b", &[block]).unwrap()
+    };
+    assert!(has(&table(["c", "d"]), "c").unwrap());
+    assert_refused(&table(["d", "c"]), "c", "out of order");
+}
+
+#[test]
 fn a_misordered_index_is_refused() {
     let blocks = [block(&[("c", 1)]), Block { end_fence: b"e", ..block(&[("d", 1)]) }];
-    assert_refused(&forge(&MemoryStorage::new(), b"b", &blocks).unwrap(), "c", "out of order");
+    assert_refused(
+        &forge(&MemoryStorage::new(), Layout::default(), b"b", &blocks).unwrap(),
+        "c",
+        "out of order",
+    );
 }
 
 /// The value has the right key, offset and length here; only its binding differs.

@@ -3,12 +3,15 @@ use std::sync::{Arc, OnceLock};
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::{Placed, Tree};
+use crate::base::keyspace::KeyspaceId;
 use crate::base::lock::Lock;
 use crate::base::sequence::Sequence;
-use crate::keyring::{Keyring, StoreKey};
-use crate::manifest::{Change, Manifest};
+use crate::keyring::{FileKey, Keyring, StoreKey};
+use crate::manifest::{Change, KeyspaceMeta, Manifest, Position, State};
+use crate::memtable::MemtableWriter;
 use crate::options::Options;
 use crate::storage::{FileId, FileKind, Files};
+use crate::table::{Table, Workshop};
 use crate::wal::{self, Wal, WalWriter};
 
 /// How far edits may outgrow a manifest's snapshot before a new manifest is started.
@@ -19,7 +22,7 @@ pub(crate) struct Catalog {
     pub tree: Arc<Tree>,
     pub options: Options,
     pub keyring: Keyring,
-    key: StoreKey,
+    pub key: StoreKey,
     /// `None` after a failed edit, and once closed.
     journal: Lock<Option<Journal>>,
     refusal: OnceLock<Error>,
@@ -39,6 +42,14 @@ pub(crate) struct Edit {
     pub flushed: Option<(Sequence, FileId)>,
 }
 
+/// A commit that is made in the manifest and not in the WAL.
+pub(crate) enum Restructuring {
+    SetKeyspace(KeyspaceMeta),
+    RemoveKeyspace(KeyspaceId),
+    /// A sorted run of new tables.
+    Load(KeyspaceId, Vec<Arc<Table>>),
+}
+
 impl Catalog {
     pub fn new(
         tree: Arc<Tree>,
@@ -56,6 +67,10 @@ impl Catalog {
         &self.tree.tables.files
     }
 
+    pub fn workshop(&self) -> Workshop<'_> {
+        Workshop { context: &self.tree.tables, keyring: &self.keyring, options: &self.options }
+    }
+
     /// Fails if the store no longer takes writes.
     #[inline]
     pub fn check(&self) -> Result<()> {
@@ -67,6 +82,7 @@ impl Catalog {
     pub fn fail(&self, cause: &Error) {
         self.refusal.get_or_init(|| {
             let location = self.files().location();
+            tracing::error!(store = location, %cause, "the store takes no more writes");
             let message = format!("the store in {location} takes no writes until it is reopened, after this failure: {cause}");
             cause.leading_to(cause.kind(), message)
         });
@@ -105,6 +121,11 @@ impl Catalog {
     /// Makes `edit` durable, and only then visible. Files that it drops go with their last reader.
     pub fn install(&self, edit: Edit) -> Result<()> {
         let _dropped_wals = self.with_journal(|journal| {
+            let keyspaces = &journal.manifest.state().keyspaces;
+            if edit.removed.iter().any(|(at, _)| !keyspaces.contains_key(&at.keyspace)) {
+                // The keyspace was dropped during its compaction.
+                return Ok(Vec::new());
+            }
             let is_dropped =
                 |wal: &Arc<Wal>| edit.flushed.is_some_and(|(_, last)| wal.key.name().id <= last);
             let wals: Vec<_> = journal.wals.extract_if(.., |wal| is_dropped(wal)).collect();
@@ -113,17 +134,14 @@ impl Catalog {
             changes.extend(edit.flushed.map(|(sequence, _)| Change::Flushed(sequence)));
             changes
                 .extend(edit.removed.iter().map(|(_, table)| Change::RemoveTable(table.meta.id())));
-            for (level, table) in &edit.added {
-                // Even an edit that fails may be what the next open finds.
-                table.set_obsolete(false);
-                changes.push(Change::AddTable { level: *level, meta: table.meta.clone() });
-            }
+            changes.extend(edit.added.iter().map(adopt));
             journal.manifest.commit(&changes)?;
 
-            let levels = Arc::new(self.tree.view()?.levels.with(&edit.removed, &edit.added));
             self.tree.change_view(|view| {
-                view.levels = levels;
-                view.frozen.take_if(|_| edit.flushed.is_some());
+                view.move_tables(&edit.removed, &edit.added);
+                if edit.flushed.is_some() {
+                    view.drop_frozen();
+                }
             })?;
             for (_, table) in &edit.removed {
                 table.set_obsolete(!journal.manifest.state().names(table.meta.key.name()));
@@ -132,6 +150,55 @@ impl Catalog {
             Ok(wals)
         })?;
         Ok(())
+    }
+
+    /// Makes `change` durable and visible as the commit `sequence`. Every earlier commit must have
+    /// been flushed. Returns the memtables for the later ones; being new, they keep a reader of an
+    /// older view from seeing those without this one.
+    pub fn restructure(&self, sequence: Sequence, change: Restructuring) -> Result<MemtableWriter> {
+        let (mut changes, mut added) = (vec![Change::Flushed(sequence)], Vec::new());
+        match change {
+            Restructuring::SetKeyspace(meta) => changes.push(Change::SetKeyspace(meta.into())),
+            Restructuring::RemoveKeyspace(id) => changes.push(Change::RemoveKeyspace(id)),
+            Restructuring::Load(id, tables) => {
+                let position = Position::new(id, 0, sequence);
+                added.extend(tables.into_iter().map(|table| (position, table.loaded_at(sequence))));
+            }
+        }
+        let (_old_view, memtables) = self.with_journal(|journal| {
+            changes.extend(added.iter().map(adopt));
+            journal.manifest.commit(&changes)?;
+            let (state, old_view) = (journal.manifest.state(), self.tree.view()?);
+            let keyspaces = state.keyspaces.keys().copied();
+            let memtables = MemtableWriter::new(self.options.write_buffer_bytes, keyspaces);
+
+            // A merge may drop what a load overwrites only once every new reader sees the load.
+            let paused = self.tree.snapshots.pause();
+            self.tree.change_view(|view| {
+                view.begin(&state.keyspaces, &memtables);
+                view.move_tables(&[], &added);
+            })?;
+            self.tree.visible.raise(sequence);
+            drop(paused);
+
+            let dropped =
+                old_view.spaces().filter(|old| !state.keyspaces.contains_key(&old.meta.id));
+            dropped.flat_map(|old| old.levels.tables()).for_each(|table| table.set_obsolete(true));
+            Ok((old_view, memtables))
+        })?;
+        Ok(memtables)
+    }
+
+    /// `None` after a failed edit.
+    pub fn oldest_wal(&self) -> Option<FileKey> {
+        Some(self.journal.lock().as_ref()?.wals.first()?.key.clone())
+    }
+
+    /// The manifest's state, and handles that keep its tables in place.
+    pub fn pin(&self) -> Result<(State, Vec<Arc<Table>>)> {
+        let journal = self.journal.lock();
+        let journal = journal.as_ref().ok_or_else(|| self.unusable())?;
+        Ok((journal.manifest.state().clone(), self.tree.view()?.tables().cloned().collect()))
     }
 
     /// Authenticates the manifest and the WALs as they are stored now.
@@ -176,4 +243,11 @@ impl Catalog {
     fn unusable(&self) -> Error {
         self.check().err().unwrap_or_else(|| self.tree.closed())
     }
+}
+
+/// The change that adds a table. From now on the file stays, since even an edit that fails may be
+/// what the next open finds.
+pub(crate) fn adopt((position, table): &Placed) -> Change {
+    table.set_obsolete(false);
+    Change::AddTable(*position, table.meta.clone())
 }

@@ -1,20 +1,21 @@
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Run;
-use crate::manifest::LEVELS;
+use crate::base::sequence::Sequence;
+use crate::manifest::{LEVELS, Position};
 use crate::table::Table;
 
-/// A table and its level.
-pub(crate) type Placed = (usize, Arc<Table>);
+pub(crate) type Placed = (Position, Arc<Table>);
 
-/// The live tables. For any key, an earlier run holds only newer versions than a later one.
+/// A keyspace's tables. For any key, an earlier run holds only newer versions than a later one.
 #[derive(Clone, Default)]
 pub(crate) struct Levels {
-    /// A run for each table of level 0, newest first, and then the levels that are not empty.
+    /// The runs of level 0, newest first, and then the levels that are not empty.
     runs: Vec<Arc<Run>>,
-    level0_count: usize,
+    /// The level and rank of each.
+    places: Vec<(usize, Reverse<Sequence>)>,
     /// Indexed by level; the first stays empty.
     sorted: [Arc<Run>; LEVELS],
 }
@@ -25,8 +26,14 @@ impl Levels {
         &self.runs
     }
 
+    /// The level and rank of a run.
+    pub fn place(&self, run: usize) -> (usize, Sequence) {
+        let (level, Reverse(rank)) = self.places[run];
+        (level, rank)
+    }
+
     pub fn level0(&self) -> &[Arc<Run>] {
-        &self.runs[..self.level0_count]
+        &self.runs[..self.places.partition_point(|(level, _)| *level == 0)]
     }
 
     /// The run of a level above 0.
@@ -42,30 +49,31 @@ impl Levels {
         self.runs.iter().flat_map(|run| &run.tables)
     }
 
-    /// Rebuilds only the levels that change.
-    pub fn with(&self, removed: &[Placed], added: &[Placed]) -> Self {
+    /// Rebuilds only the runs that change. All the tables must be of this keyspace.
+    pub fn with(&self, removed: &[&Placed], added: &[&Placed]) -> Self {
+        let place = |position: &Position| (position.level, Reverse(position.rank));
         let removed_ids: BTreeSet<_> = removed.iter().map(|(_, table)| table.meta.id()).collect();
-        let tables_of = |level: usize, runs: &[Arc<Run>]| -> Vec<Arc<Table>> {
-            let old = runs.iter().flat_map(|run| &run.tables);
-            let new = added.iter().filter(|(at, _)| *at == level).map(|(_, table)| table);
-            old.filter(|table| !removed_ids.contains(&table.meta.id()))
-                .chain(new)
-                .cloned()
-                .collect()
-        };
-        let sorted: [_; LEVELS] = std::array::from_fn(|level| {
-            let changes = level > 0 && removed.iter().chain(added).any(|(at, _)| *at == level);
-            match changes {
-                true => Run::new(tables_of(level, &self.sorted[level..=level])),
-                false => self.sorted[level].clone(),
+        let mut changed: BTreeMap<_, _> =
+            removed.iter().map(|(position, _)| (place(position), Vec::new())).collect();
+        for (position, table) in added {
+            changed.entry(place(position)).or_default().push(table.clone());
+        }
+
+        let mut runs: BTreeMap<_, _> =
+            self.places.iter().copied().zip(self.runs.iter().cloned()).collect();
+        for (place, mut tables) in changed {
+            let old = runs.remove(&place).unwrap_or_default();
+            let kept = old.tables.iter().filter(|table| !removed_ids.contains(&table.meta.id()));
+            tables.extend(kept.cloned());
+            if !tables.is_empty() {
+                runs.insert(place, Run::new(tables));
             }
+        }
+        let sorted = std::array::from_fn(|level| {
+            let run = runs.get(&(level, Reverse(Sequence::ZERO))).filter(|_| level > 0);
+            run.cloned().unwrap_or_default()
         });
-        // Only flushes write to level 0, one at a time, so ids there are in commit order.
-        let mut level0 = tables_of(0, self.level0());
-        level0.sort_by_key(|table| Reverse(table.meta.id()));
-        let level0_count = level0.len();
-        let deeper = sorted.iter().filter(|run| !run.tables.is_empty()).cloned();
-        let runs = level0.into_iter().map(|table| Run::new(vec![table])).chain(deeper).collect();
-        Self { runs, level0_count, sorted }
+        let (places, runs) = runs.into_iter().unzip();
+        Self { runs, places, sorted }
     }
 }

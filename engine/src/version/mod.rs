@@ -2,15 +2,18 @@
 
 mod catalog;
 mod levels;
+mod meters;
 mod run;
 mod snapshots;
 mod source;
+mod space;
 mod tree;
 mod view;
 
-pub(crate) use catalog::{Catalog, Edit};
+pub(crate) use catalog::{Catalog, Edit, Restructuring, adopt};
 pub(crate) use levels::{Levels, Placed};
 pub(crate) use run::Run;
 pub(crate) use source::Source;
+pub(crate) use space::Space;
 pub(crate) use tree::Tree;
-pub(crate) use view::{Frozen, View};
+pub(crate) use view::{Frozen, View, dropped};

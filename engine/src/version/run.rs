@@ -5,6 +5,7 @@ use sealstone_platform::Result;
 
 use crate::base::cursor::{Cursor, Entry, Walk};
 use crate::base::fences::Fences;
+use crate::base::sequence::Sequence;
 use crate::base::span::{Edge, Span};
 use crate::table::{Table, TableCursor};
 
@@ -14,6 +15,7 @@ pub(crate) struct Run {
     pub tables: Box<[Arc<Table>]>,
     starts: Fences,
     pub file_bytes: u64,
+    pub newest: Sequence,
     pub has_range_tombstones: bool,
 }
 
@@ -24,6 +26,7 @@ impl Run {
         Arc::new(Self {
             starts: Fences::new(&starts),
             file_bytes: tables.iter().map(|table| table.meta.file_bytes).sum(),
+            newest: tables.iter().map(|table| table.meta.counts.newest).max().unwrap_or_default(),
             has_range_tombstones: tables.iter().any(|table| table.meta.counts.range_tombstones > 0),
             tables: tables.into(),
         })

@@ -24,6 +24,11 @@ impl Snapshots {
         }
     }
 
+    /// Until the result is dropped, no snapshot is taken and no merge begins.
+    pub fn pause(&self) -> impl Drop {
+        self.0.lock()
+    }
+
     /// In ascending order.
     pub fn held(&self) -> Vec<Sequence> {
         self.0.lock().keys().copied().collect()

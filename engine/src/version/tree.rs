@@ -5,8 +5,10 @@ use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use sealstone_platform::{Error, Result};
 
-use super::View;
+use super::meters::Meters;
 use super::snapshots::Snapshots;
+use super::{Space, View};
+use crate::base::keyspace::KeyspaceId;
 use crate::base::lock::Lock;
 use crate::base::sequence::{Sequence, Watermark};
 use crate::storage::closed;
@@ -20,7 +22,8 @@ pub(crate) struct Tree {
     /// `None` once the store is closed.
     view: ArcSwapOption<View>,
     view_change: Lock<()>,
-    level0_count: AtomicUsize,
+    backlog: AtomicUsize,
+    pub meters: Meters,
     pub visible: Watermark,
     pub snapshots: Snapshots,
     pub tables: Arc<TableContext>,
@@ -29,7 +32,8 @@ pub(crate) struct Tree {
 impl Tree {
     pub fn new(view: View, visible: Sequence, tables: Arc<TableContext>) -> Self {
         Self {
-            level0_count: AtomicUsize::new(view.levels.level0().len()),
+            backlog: AtomicUsize::new(backlog(&view)),
+            meters: Meters::default(),
             view: ArcSwapOption::from_pointee(view),
             view_change: Lock::default(),
             visible: Watermark::new(visible),
@@ -40,26 +44,37 @@ impl Tree {
 
     /// Reads at `sequence`, or else at the latest visible commit.
     #[inline]
-    pub fn get(&self, key: &[u8], sequence: Option<Sequence>) -> Result<Option<Bytes>> {
+    pub fn get(
+        &self,
+        keyspace: KeyspaceId,
+        key: &[u8],
+        sequence: Option<Sequence>,
+    ) -> Result<Option<Bytes>> {
         let view = self.view.load();
         let view = view.as_ref().ok_or_else(|| self.closed())?;
-        view.get(key, sequence.unwrap_or_else(|| self.visible.get()))
+        view.space(keyspace)?.get(key, sequence.unwrap_or_else(|| self.visible.get()))
+    }
+
+    #[inline]
+    pub fn space(&self, keyspace: KeyspaceId) -> Result<Arc<Space>> {
+        self.view.load().as_ref().ok_or_else(|| self.closed())?.space(keyspace).cloned()
     }
 
     pub fn view(&self) -> Result<Arc<View>> {
         self.view.load_full().ok_or_else(|| self.closed())
     }
 
+    /// The most runs that wait for compaction in any keyspace's level 0.
     #[inline]
-    pub fn level0_count(&self) -> usize {
-        self.level0_count.load(Ordering::Relaxed)
+    pub fn backlog(&self) -> usize {
+        self.backlog.load(Ordering::Relaxed)
     }
 
     pub fn change_view(&self, change: impl FnOnce(&mut View)) -> Result<()> {
         let _exclusive = self.view_change.lock();
         let mut view = View::clone(&*self.view()?);
         change(&mut view);
-        self.level0_count.store(view.levels.level0().len(), Ordering::Relaxed);
+        self.backlog.store(backlog(&view), Ordering::Relaxed);
         self.view.store(Some(Arc::new(view)));
         Ok(())
     }
@@ -81,4 +96,8 @@ impl Tree {
     pub fn closed(&self) -> Error {
         closed(self.tables.files.location())
     }
+}
+
+fn backlog(view: &View) -> usize {
+    view.spaces().map(|space| space.backlog()).max().unwrap_or(0)
 }

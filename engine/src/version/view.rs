@@ -1,82 +1,96 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use sealstone_platform::Result;
+use sealstone_platform::{Error, ErrorKind, Result};
 
-use super::{Levels, Source};
-use crate::base::cursor::{Probe, Walk};
+use super::{Placed, Space};
+use crate::base::keyspace::KeyspaceId;
 use crate::base::sequence::Sequence;
-use crate::base::span::Span;
-use crate::base::tombstones::Tombstone;
-use crate::memtable::Memtable;
+use crate::manifest::Keyspaces;
+use crate::memtable::{Memtable, MemtableWriter};
 use crate::storage::FileId;
+use crate::table::Table;
 
-/// Everything that a read consults. Holding a view keeps its memtables and files alive.
-#[derive(Clone)]
+/// Every keyspace at one moment.
+#[derive(Clone, Default)]
 pub(crate) struct View {
-    pub active: Arc<Memtable>,
-    pub frozen: Option<Frozen>,
-    pub levels: Arc<Levels>,
+    spaces: BTreeMap<KeyspaceId, Arc<Space>>,
+    pub frozen: Option<Arc<Frozen>>,
 }
 
-/// A full memtable that waits to be flushed.
+/// Full memtables that wait to be flushed.
 #[derive(Clone)]
 pub(crate) struct Frozen {
-    pub memtable: Arc<Memtable>,
+    pub memtables: BTreeMap<KeyspaceId, Arc<Memtable>>,
+    pub memory_bytes: usize,
     pub last_sequence: Sequence,
     pub wal: FileId,
 }
 
 impl View {
     #[inline]
-    pub fn get(&self, key: &[u8], sequence: Sequence) -> Result<Option<Bytes>> {
-        let probe = Probe::new(key, sequence);
-        if let Some(found) = self.memtables().find_map(|memtable| memtable.get(probe)) {
-            return Ok(found.into_value());
-        }
-        for table in self.levels.runs().iter().filter_map(|run| run.table_for(key)) {
-            if let Some(found) = table.get(probe)? {
-                return Ok(found.into_value());
-            }
-        }
-        Ok(None)
+    pub fn space(&self, keyspace: KeyspaceId) -> Result<&Arc<Space>> {
+        self.spaces.get(&keyspace).ok_or_else(dropped)
     }
 
-    /// A source for each memtable and run, newest first.
-    pub fn sources(&self, span: &Span, walk: Walk) -> Vec<Source> {
-        let runs =
-            self.levels.runs().iter().map(|run| Source::run(run, run.overlapping(span), walk));
-        self.memtables().map(|memtable| Source::memtable(memtable, walk)).chain(runs).collect()
+    pub fn spaces(&self) -> impl Iterator<Item = &Arc<Space>> {
+        self.spaces.values()
     }
 
-    pub fn has_range_tombstones(&self) -> bool {
-        self.memtables().any(|memtable| memtable.has_range_tombstones())
-            || self.levels.runs().iter().any(|run| run.has_range_tombstones)
+    pub fn named(&self, name: &str) -> Option<&Arc<Space>> {
+        self.spaces().find(|space| *space.meta.name == *name)
     }
 
-    /// The newest visible range tombstone over `key` in the sources up to `last_source`, and the
-    /// source that holds it.
-    pub fn covering(
-        &self,
-        key: &[u8],
-        sequence: Sequence,
-        last_source: usize,
-    ) -> Result<Option<(usize, Tombstone)>> {
-        let in_memtables = self.memtables().map(|memtable| Ok(memtable.covering(key, sequence)));
-        let in_runs = self.levels.runs().iter().map(|run| {
-            let table = run.has_range_tombstones.then(|| run.table_for(key)).flatten();
-            table.map_or(Ok(None), |table| table.covering(key, sequence))
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.spaces().flat_map(|space| space.levels.tables())
+    }
+
+    /// Has exactly `keyspaces` from now on, each with its tables so far and a new memtable.
+    pub fn begin(&mut self, keyspaces: &Keyspaces, memtables: &MemtableWriter) {
+        let spaces = keyspaces.iter().map(|(id, meta)| {
+            let (meta, active) = (meta.clone(), memtables.memtables()[id].clone());
+            let old = self.spaces.get(id).map(|old| (old.levels.clone(), old.expired));
+            let (levels, expired) = old.unwrap_or_default();
+            (*id, Arc::new(Space { meta, active, frozen: None, levels, expired }))
         });
-        for (source, found) in in_memtables.chain(in_runs).enumerate().take(last_source + 1) {
-            if let Some(tombstone) = found? {
-                return Ok(Some((source, tombstone)));
-            }
-        }
-        Ok(None)
+        self.spaces = spaces.collect();
     }
 
-    #[inline]
-    fn memtables(&self) -> impl Iterator<Item = &Arc<Memtable>> {
-        std::iter::once(&self.active).chain(self.frozen.as_ref().map(|frozen| &frozen.memtable))
+    pub fn freeze(&mut self, frozen: Frozen, successors: &MemtableWriter) {
+        for (id, space) in &mut self.spaces {
+            let space = Arc::make_mut(space);
+            let successor = successors.memtables()[id].clone();
+            space.frozen = Some(std::mem::replace(&mut space.active, successor));
+        }
+        self.frozen = Some(Arc::new(frozen));
     }
+
+    pub fn drop_frozen(&mut self) {
+        self.frozen = None;
+        self.spaces.values_mut().for_each(|space| Arc::make_mut(space).frozen = None);
+    }
+
+    /// The tables' keyspaces must be here. Tables that are replaced by none have expired.
+    pub fn move_tables(&mut self, removed: &[Placed], added: &[Placed]) {
+        let mut changes = BTreeMap::<_, [Vec<&Placed>; 2]>::new();
+        for (side, tables) in [removed, added].into_iter().enumerate() {
+            for placed in tables {
+                changes.entry(placed.0.keyspace).or_default()[side].push(placed);
+            }
+        }
+        for (id, [removed, added]) in changes {
+            let space = Arc::make_mut(self.spaces.get_mut(&id).expect("the manifest has it"));
+            space.levels = Arc::new(space.levels.with(&removed, &added));
+            if added.is_empty() && space.meta.options.is_fifo() {
+                let newest = removed.iter().map(|(_, table)| table.meta.counts.newest);
+                space.expired = newest.fold(space.expired, Sequence::max);
+            }
+        }
+    }
+}
+
+#[cold]
+pub(crate) fn dropped() -> Error {
+    let message = "the keyspace was dropped; ask the store for a new one of that name";
+    Error::new(ErrorKind::InvalidInput, message)
 }

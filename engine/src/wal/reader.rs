@@ -2,7 +2,7 @@ use sealstone_platform::Result;
 
 use super::Wal;
 use crate::base::codec::{Decoder, ensure};
-use crate::base::operation::Operation;
+use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::keyring::{FileKey, HEADER_BYTES};
 use crate::log::{LogReader, claims_durable};
@@ -14,7 +14,7 @@ pub(crate) fn replay(
     files: &Files,
     key: &FileKey,
     last: &mut Sequence,
-    mut apply: impl FnMut(Sequence, Operation) -> Result<()>,
+    mut apply: impl FnMut(Sequence, Mutation) -> Result<()>,
 ) -> Result<u64> {
     let file = files.open(key.name())?;
     let malformed = |fault| file.label.malformed(fault);
@@ -23,12 +23,46 @@ pub(crate) fn replay(
         let mut input = Decoder::new(record);
         let is_next = input.u64().map_err(malformed)? == last.next().0;
         ensure(is_next, "commits before it are missing").map_err(malformed)?;
-        while !input.is_empty() {
-            *last = last.next();
-            apply(*last, Operation::decode(&mut input).map_err(malformed)?)?;
-        }
+        apply_group(&file, input, last, &mut apply)?;
     }
     Ok(log.torn_bytes())
+}
+
+/// Like [`replay`], for salvage: it passes over damage, gaps, and commits up to `last`. A file that
+/// cannot be read counts as ended.
+pub(crate) fn replay_surviving(
+    files: &Files,
+    key: &FileKey,
+    last: &mut Sequence,
+    mut apply: impl FnMut(Sequence, Mutation) -> Result<()>,
+) -> Result<()> {
+    let Ok(file) = files.open(key.name()) else { return Ok(()) };
+    let header = key.header.encode();
+    let log = file.size().and_then(|size| LogReader::new(&file, size, &header, key.opener()));
+    let Ok(mut log) = log else { return Ok(()) };
+    while let Ok(Some(record)) = log.next_surviving_record() {
+        let mut input = Decoder::new(record);
+        if let Ok(first) = input.u64()
+            && (last.next().0..Sequence::LATEST.0 / 2).contains(&first)
+        {
+            *last = Sequence(first - 1);
+            apply_group(&file, input, last, &mut apply)?;
+        }
+    }
+    Ok(())
+}
+
+fn apply_group(
+    file: &InputFile,
+    mut input: Decoder,
+    last: &mut Sequence,
+    apply: &mut impl FnMut(Sequence, Mutation) -> Result<()>,
+) -> Result<()> {
+    while !input.is_empty() {
+        *last = last.next();
+        apply(*last, Mutation::decode(&mut input).map_err(|fault| file.label.malformed(fault))?)?;
+    }
+    Ok(())
 }
 
 /// Authenticates all that has been written to a WAL of this process.

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use sealstone_platform::Result;
 
 use crate::base::codec::Sink;
-use crate::base::operation::Operation;
+use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::keyring::{FileKey, Keyring};
 use crate::log::{LogSync, LogWriter};
@@ -19,6 +19,8 @@ pub(crate) struct Wal {
 pub(crate) struct WalWriter {
     wal: Arc<Wal>,
     log: LogWriter,
+    /// Where the last group ended.
+    end: u64,
 }
 
 impl WalWriter {
@@ -29,7 +31,11 @@ impl WalWriter {
         let log = LogWriter::create(files, key.name(), &key.header.encode(), sealer)?;
         log.syncer().sync()?;
         let live = LiveFile::new(files, key.name());
-        Ok(Self { wal: Arc::new(Wal { key, log: log.syncer().clone(), live }), log })
+        Ok(Self {
+            wal: Arc::new(Wal { key, log: log.syncer().clone(), live }),
+            end: log.end().0,
+            log,
+        })
     }
 
     pub fn wal(&self) -> &Arc<Wal> {
@@ -38,11 +44,11 @@ impl WalWriter {
 
     /// Adds to the current group. Sequences must be consecutive.
     #[inline]
-    pub fn append(&mut self, sequence: Sequence, operation: &Operation) {
+    pub fn append(&mut self, sequence: Sequence, mutation: &Mutation) {
         if self.log.record_bytes() == 0 {
             self.log.put(&sequence.0.to_le_bytes());
         }
-        operation.encode(&mut self.log);
+        mutation.encode(&mut self.log);
     }
 
     /// The size of the current group.
@@ -57,9 +63,11 @@ impl WalWriter {
         self.log.check()
     }
 
-    /// Seals the current group, if any, and hands it to the storage.
+    /// Seals the current group, if any, and hands it to the storage. Returns how much the file grew.
     #[inline]
-    pub fn write_group(&mut self) -> Result<()> {
-        if self.log.record_bytes() == 0 { self.check() } else { self.log.end_record() }
+    pub fn write_group(&mut self) -> Result<u64> {
+        if self.log.record_bytes() == 0 { self.check() } else { self.log.end_record() }?;
+        let end = self.log.end().0;
+        Ok(end - std::mem::replace(&mut self.end, end))
     }
 }

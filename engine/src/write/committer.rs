@@ -6,15 +6,16 @@ use std::sync::{Arc, OnceLock};
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::request::Condition;
 use super::wal_sync::WalSync;
 use super::writer::{Surroundings, Writer};
-use super::{Request, Requirement, Scheduler};
+use super::{Request, Scheduler};
 use crate::base::lock::Lock;
-use crate::base::operation::Operation;
+use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::memtable::MemtableWriter;
 use crate::options::Durability;
-use crate::version::{Catalog, Frozen};
+use crate::version::{Catalog, Frozen, Restructuring, View};
 use crate::wal::WalWriter;
 
 /// A larger commit gains nothing from a group, and would have to be copied to join one.
@@ -60,29 +61,46 @@ impl Committer {
     pub fn commit_one(
         &self,
         scheduler: &dyn Scheduler,
-        operation: Operation,
+        mutation: Mutation,
         durability: Durability,
     ) -> Result<()> {
-        let bytes = operation.data_bytes();
-        self.commit(scheduler, [operation], &[], bytes, durability)
+        let bytes = mutation.operation.data_bytes();
+        self.commit(scheduler, std::iter::once(mutation), &[], bytes, durability)
     }
 
     pub fn commit_request(
         &self,
         scheduler: &dyn Scheduler,
         request: &Request,
-        bytes: usize,
         durability: Durability,
     ) -> Result<()> {
-        self.commit(scheduler, request.operations(), &request.requirements, bytes, durability)
+        self.commit(scheduler, request.mutations(), &request.conditions, request.bytes, durability)
+    }
+
+    /// Durably commits what `plan` returns, if anything. It is given the commit's sequence, and no
+    /// keyspace changes between its look at the view and the commit.
+    pub fn restructure(
+        &self,
+        scheduler: &dyn Scheduler,
+        plan: impl FnOnce(&View, Sequence) -> Result<Option<Restructuring>>,
+    ) -> Result<()> {
+        let around = self.surroundings(scheduler);
+        self.with_writer(|writer| {
+            let change = plan(&*self.catalog.tree.view()?, writer.last_sequence.next())?;
+            let Some(change) = change else { return Ok(()) };
+            writer.drain(around)?;
+            writer.restructure(around, change).map_err(|error| indeterminate(&error))
+        })?;
+        scheduler.wake();
+        Ok(())
     }
 
     #[inline]
     fn commit<'a>(
         &self,
         scheduler: &dyn Scheduler,
-        operations: impl IntoIterator<Item = Operation<'a>>,
-        requirements: &[Requirement],
+        mutations: impl Iterator<Item = Mutation<'a>> + Clone,
+        conditions: &[Condition],
         bytes: usize,
         durability: Durability,
     ) -> Result<()> {
@@ -94,13 +112,11 @@ impl Committer {
         let receipt = if let Some(mut writer) = free {
             let _guard = self.catalog.fail_on_panic();
             let writer = writer.as_mut().ok_or_else(|| self.catalog.tree.closed())?;
-            let staged = writer.stage(around, operations, requirements, durability);
+            let staged = writer.stage(around, mutations, conditions, durability);
             let written = writer.end_group(around);
             Receipt::new(writer, staged, &written)
         } else {
-            let mut request = Request::default();
-            operations.into_iter().for_each(|operation| request.push(&operation));
-            request.requirements = requirements.to_vec();
+            let request = Request::copy_of(mutations, conditions);
             self.commit_in_group(around, Queued { request, durability, receipt: OnceLock::new() })?
         };
         self.redeem(receipt)
@@ -115,7 +131,7 @@ impl Committer {
             let group = std::mem::take(&mut *self.queue.lock());
             let writer = writer.as_mut().ok_or_else(|| self.catalog.tree.closed())?;
             let stage = |Queued { request, durability, .. }: &Queued| {
-                writer.stage(around, request.operations(), &request.requirements, *durability)
+                writer.stage(around, request.mutations(), &request.conditions, *durability)
             };
             let staged: Vec<_> = group.iter().map(|queued| &**queued).map(stage).collect();
             let written = writer.end_group(around);
@@ -162,7 +178,7 @@ impl Committer {
         self.sync_to(self.sync.written.get())
     }
 
-    /// Refuses further commits, and syncs the earlier ones. Returns the last memtable.
+    /// Refuses further commits, and syncs the earlier ones. Returns the last memtables.
     pub fn shut(&self, scheduler: &dyn Scheduler) -> Result<Frozen> {
         let mut slot = self.writer.lock();
         let mut writer = slot.take().ok_or_else(|| self.catalog.tree.closed())?;

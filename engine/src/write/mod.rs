@@ -9,11 +9,11 @@ mod writer;
 use sealstone_platform::Result;
 
 pub(crate) use self::committer::Committer;
-pub(crate) use self::request::{Request, Requirement};
+pub(crate) use self::request::Request;
 
 /// What the commit path needs from whoever runs the background work.
 pub(crate) trait Scheduler {
-    /// A memtable was frozen.
+    /// There may be something new to flush or compact.
     fn wake(&self);
 
     /// Asks for [`Committer::prepare_switch`] to be called soon.

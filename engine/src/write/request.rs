@@ -1,49 +1,118 @@
+use std::collections::BTreeMap;
+
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use crate::base::codec::Decoder;
-use crate::base::operation::Operation;
+use crate::base::keyspace::KeyspaceId;
+use crate::base::limits::{BATCH_OVERHEAD_BYTES, check_batch, check_key, check_value};
+use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
+use crate::base::span::Span;
 use crate::version::Tree;
 
-/// A commit that owns its bytes. Its sizes have been checked.
-#[derive(Clone, Default)]
+/// A commit that owns its bytes. A call that would take it over its limit changes nothing.
+#[derive(Default)]
 pub(crate) struct Request {
     encoded: Vec<u8>,
-    pub requirements: Vec<Requirement>,
+    pub(super) conditions: Vec<Condition>,
+    pub mutation_count: usize,
+    pub(super) bytes: usize,
+}
+
+/// What must be so for a commit to happen.
+#[derive(Clone)]
+pub(super) enum Condition {
+    /// The key has this value, or with none is absent.
+    Holds { keyspace: KeyspaceId, key: Box<[u8]>, value: Option<Box<[u8]>> },
+    /// No commit after `since` wrote in the spans, which are a union.
+    Unchanged { keyspace: KeyspaceId, spans: Vec<Span>, since: Sequence },
 }
 
 impl Request {
-    pub fn push(&mut self, operation: &Operation) {
-        operation.encode(&mut self.encoded);
+    /// Takes parts whose sizes have been checked.
+    pub(super) fn copy_of<'a>(
+        mutations: impl Iterator<Item = Mutation<'a>>,
+        conditions: &[Condition],
+    ) -> Self {
+        let mut request = Self { conditions: conditions.to_vec(), ..Self::default() };
+        mutations.for_each(|mutation| mutation.encode(&mut request.encoded));
+        request
     }
 
-    pub(super) fn operations(&self) -> impl Iterator<Item = Operation<'_>> {
+    pub fn push(&mut self, mutation: &Mutation) -> Result<()> {
+        self.admit(mutation.operation.data_bytes())?;
+        mutation.encode(&mut self.encoded);
+        self.mutation_count += 1;
+        Ok(())
+    }
+
+    pub fn require(
+        &mut self,
+        keyspace: KeyspaceId,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<()> {
+        let expected = value.unwrap_or_default();
+        check_key(key).and(check_value(expected))?;
+        self.admit(key.len() + expected.len())?;
+        self.conditions.push(Condition::Holds {
+            keyspace,
+            key: key.into(),
+            value: value.map(Into::into),
+        });
+        Ok(())
+    }
+
+    /// A snapshot must be held at `since` until the commit ends.
+    pub fn require_unchanged(&mut self, reads: BTreeMap<KeyspaceId, Vec<Span>>, since: Sequence) {
+        for (keyspace, spans) in reads {
+            let spans = Span::union(spans);
+            self.bytes += spans.len() * BATCH_OVERHEAD_BYTES;
+            self.conditions.push(Condition::Unchanged { keyspace, spans, since });
+        }
+    }
+
+    pub(super) fn mutations(&self) -> impl Iterator<Item = Mutation<'_>> + Clone {
         let mut input = Decoder::new(&self.encoded);
         std::iter::from_fn(move || {
-            (!input.is_empty())
-                .then(|| Operation::decode(&mut input).expect("it was encoded by push"))
+            (!input.is_empty()).then(|| Mutation::decode(&mut input).expect("it was encoded here"))
         })
+    }
+
+    fn admit(&mut self, data_bytes: usize) -> Result<()> {
+        let bytes = self.bytes + data_bytes + BATCH_OVERHEAD_BYTES;
+        check_batch(bytes).map(|()| self.bytes = bytes)
     }
 }
 
-/// What a key must hold, or with no value that it must be absent, for a commit to happen.
-#[derive(Clone)]
-pub(crate) struct Requirement {
-    pub key: Box<[u8]>,
-    pub value: Option<Box<[u8]>>,
-}
-
-/// Checks against every earlier commit, visible yet or not. The caller holds the writer's lock.
-pub(super) fn check_requirements(tree: &Tree, requirements: &[Requirement]) -> Result<()> {
-    for (number, Requirement { key, value }) in (1..).zip(requirements) {
-        if tree.get(key, Some(Sequence::LATEST))?.as_deref() != value.as_deref() {
-            let message = format!(
-                "requirement {number} of the batch does not hold in {}, so nothing was written; \
-                 read the key again and retry",
-                tree.tables.files.location()
-            );
-            return Err(Error::new(ErrorKind::Conflict, message));
-        }
+/// Checks against every commit up to `last`, visible yet or not. The caller holds the writer's lock.
+pub(super) fn check_conditions(
+    tree: &Tree,
+    conditions: &[Condition],
+    last: Sequence,
+) -> Result<()> {
+    let location = tree.tables.files.location();
+    for (number, condition) in (1..).zip(conditions) {
+        let message = match condition {
+            Condition::Holds { keyspace, key, value }
+                if tree.get(*keyspace, key, Some(last))?.as_deref() != value.as_deref() =>
+            {
+                format!(
+                    "requirement {number} of the batch does not hold in {location}, so nothing was \
+                     written; read the key again and retry"
+                )
+            }
+            Condition::Unchanged { keyspace, spans, since }
+                if *since < last && tree.space(*keyspace)?.has_changed(spans, *since)? =>
+            {
+                format!(
+                    "another commit changed what the transaction read in {location}, so nothing was \
+                     written; run the transaction again"
+                )
+            }
+            _ => continue,
+        };
+        return Err(Error::new(ErrorKind::Conflict, message));
     }
     Ok(())
 }

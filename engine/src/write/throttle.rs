@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-const SLOW_AT_TABLES: usize = 12;
-pub(super) const STOP_AT_TABLES: usize = 24;
+const SLOW_AT_RUNS: usize = 12;
+pub(super) const STOP_AT_RUNS: usize = 24;
 /// Shorter sleeps overshoot by more than they last.
 const MIN_SLEEP: Duration = Duration::from_millis(1);
 const MAX_SLEEP: Duration = Duration::from_millis(500);
@@ -18,8 +18,8 @@ pub(super) struct Throttle {
 impl Throttle {
     /// Allows 250 MB/s at first, falling to 2 MB/s just before the stop.
     #[inline]
-    pub fn charge(&mut self, bytes: usize, level0_count: usize) {
-        if let Some(excess) = level0_count.min(STOP_AT_TABLES).checked_sub(SLOW_AT_TABLES) {
+    pub fn charge(&mut self, bytes: usize, backlog: usize) {
+        if let Some(excess) = backlog.min(STOP_AT_RUNS).checked_sub(SLOW_AT_RUNS) {
             self.owed += Duration::from_nanos(bytes as u64 * 4 * (excess as u64 + 1).pow(2));
         }
     }
@@ -37,15 +37,15 @@ mod tests {
 
     #[test]
     fn delay_starts_at_the_threshold_and_grows_with_the_backlog() {
-        let delay = |bytes, level0_count| {
+        let delay = |bytes, backlog| {
             let mut throttle = Throttle::default();
-            throttle.charge(bytes, level0_count);
+            throttle.charge(bytes, backlog);
             throttle.take_due()
         };
-        assert_eq!(delay(1 << 30, SLOW_AT_TABLES - 1), None);
-        assert_eq!(delay(100, SLOW_AT_TABLES), None);
+        assert_eq!(delay(1 << 30, SLOW_AT_RUNS - 1), None);
+        assert_eq!(delay(100, SLOW_AT_RUNS), None);
         assert!(
-            (SLOW_AT_TABLES..STOP_AT_TABLES)
+            (SLOW_AT_RUNS..STOP_AT_RUNS)
                 .map(|n| delay(500_000, n).unwrap())
                 .is_sorted_by(|a, b| a < b)
         );

@@ -1,15 +1,15 @@
 use sealstone_platform::Result;
 
 use super::Scheduler;
-use super::request::{Requirement, check_requirements};
-use super::throttle::{STOP_AT_TABLES, Throttle};
+use super::request::{Condition, check_conditions};
+use super::throttle::{STOP_AT_RUNS, Throttle};
 use super::wal_sync::WalSync;
 use crate::base::lock::Lock;
-use crate::base::operation::Operation;
+use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::memtable::MemtableWriter;
 use crate::options::Durability;
-use crate::version::{Catalog, Frozen};
+use crate::version::{Catalog, Frozen, Restructuring, dropped};
 use crate::wal::WalWriter;
 
 /// The WAL is synced in the background each time the memtable's free space halves, down to this.
@@ -22,6 +22,19 @@ pub(super) struct Surroundings<'a> {
     pub scheduler: &'a dyn Scheduler,
     pub sync: &'a WalSync,
     pub next_wal: &'a Lock<Option<WalWriter>>,
+}
+
+impl Surroundings<'_> {
+    fn has_flushed(self) -> bool {
+        self.catalog.tree.view().is_ok_and(|view| view.frozen.is_none())
+    }
+
+    #[cold]
+    fn stall(self, awaited: &str, is_over: &dyn Fn() -> bool) -> Result<()> {
+        self.catalog.tree.meters.stalls.add(1);
+        tracing::info!(store = self.catalog.files().location(), awaited, "writers wait");
+        self.scheduler.wait_until(is_over)
+    }
 }
 
 /// The state behind the writer's lock.
@@ -61,22 +74,27 @@ impl Writer {
     pub fn stage<'a>(
         &mut self,
         around: Surroundings,
-        operations: impl IntoIterator<Item = Operation<'a>>,
-        requirements: &[Requirement],
+        mutations: impl Iterator<Item = Mutation<'a>> + Clone,
+        conditions: &[Condition],
         durability: Durability,
     ) -> Result<()> {
         let tree = &*around.catalog.tree;
         self.make_room(around)?;
-        if !requirements.is_empty() {
-            check_requirements(tree, requirements)?;
+        if mutations.clone().any(|m| !self.memtable.memtables().contains_key(&m.keyspace)) {
+            return Err(dropped());
+        }
+        if !conditions.is_empty() {
+            check_conditions(tree, conditions, self.last_sequence)?;
         }
         let bytes_before = self.memtable.memory_bytes();
-        for operation in operations {
+        for mutation in mutations {
             self.last_sequence = self.last_sequence.next();
-            self.wal.append(self.last_sequence, &operation);
-            self.memtable.apply(self.last_sequence, operation);
+            tree.meters.committed_bytes.add_alone(mutation.operation.data_bytes() as u64);
+            self.wal.append(self.last_sequence, &mutation);
+            self.memtable.apply(self.last_sequence, mutation);
         }
-        self.throttle.charge(self.memtable.memory_bytes() - bytes_before, tree.level0_count());
+        tree.meters.memtable_bytes.set(self.memtable.memory_bytes() as u64);
+        self.throttle.charge(self.memtable.memory_bytes() - bytes_before, tree.backlog());
         self.must_write |= durability > Durability::Buffered;
         if durability >= Durability::Disk {
             self.must_sync = self.last_sequence;
@@ -98,7 +116,8 @@ impl Writer {
     #[inline]
     pub fn write(&mut self, around: Surroundings) -> Result<()> {
         self.must_write = false;
-        self.wal.write_group().inspect_err(|error| around.catalog.fail(error))?;
+        let bytes = self.wal.write_group().inspect_err(|error| around.catalog.fail(error))?;
+        around.catalog.tree.meters.wal_bytes.add_alone(bytes);
         around.sync.written.raise(self.last_sequence);
         Ok(())
     }
@@ -111,14 +130,34 @@ impl Writer {
         Ok(())
     }
 
+    /// Gets every commit so far into a table.
+    pub fn drain(&mut self, around: Surroundings) -> Result<()> {
+        self.make_room(around)?;
+        self.switch(around)?;
+        around.scheduler.wait_until(&|| around.has_flushed())?;
+        around.catalog.check()
+    }
+
+    /// Makes `change` the next commit. The writer must have been drained.
+    pub fn restructure(&mut self, around: Surroundings, change: Restructuring) -> Result<()> {
+        let sequence = self.last_sequence.next();
+        self.memtable = around.catalog.restructure(sequence, change)?;
+        (self.last_sequence, self.must_sync) = (sequence, sequence);
+        around.sync.synced.raise(sequence);
+        around.sync.written.raise(sequence);
+        Ok(())
+    }
+
     #[inline]
     fn make_room(&mut self, around: Surroundings) -> Result<()> {
         let Surroundings { catalog, scheduler, .. } = around;
         if let Some(delay) = self.throttle.take_due() {
+            catalog.tree.meters.slowdowns.add(1);
+            catalog.tree.meters.slowdown_micros.add(delay.as_micros() as u64);
             std::thread::sleep(delay);
         }
-        if catalog.tree.level0_count() >= STOP_AT_TABLES {
-            scheduler.wait_until(&|| catalog.tree.level0_count() < STOP_AT_TABLES)?;
+        if catalog.tree.backlog() >= STOP_AT_RUNS {
+            around.stall("compaction", &|| catalog.tree.backlog() < STOP_AT_RUNS)?;
         }
         let used_bytes = self.memtable.memory_bytes();
         if used_bytes >= self.prepare_at_bytes {
@@ -143,7 +182,9 @@ impl Writer {
         if self.memtable.memory_bytes() == 0 {
             return Ok(());
         }
-        scheduler.wait_until(&|| catalog.tree.view().is_ok_and(|view| view.frozen.is_none()))?;
+        if !around.has_flushed() {
+            around.stall("a flush", &|| around.has_flushed())?;
+        }
         // Were the new WAL to reach the disk before this one, a power cut could leave a gap.
         self.write_and_sync(around)?;
         let mut next_wal = next_wal.lock();
@@ -153,17 +194,18 @@ impl Writer {
         let frozen = self.frozen();
         let buffer_bytes = catalog.options.write_buffer_bytes;
         sync.switch_to(Some(wal.wal().log.clone()));
-        *self = Self::new(wal, MemtableWriter::new(buffer_bytes), self.last_sequence, buffer_bytes);
-        catalog.tree.change_view(|view| {
-            (view.active, view.frozen) = (self.memtable.memtable().clone(), Some(frozen));
-        })?;
+        let memtable = MemtableWriter::new(buffer_bytes, frozen.memtables.keys().copied());
+        *self = Self::new(wal, memtable, self.last_sequence, buffer_bytes);
+        catalog.tree.change_view(|view| view.freeze(frozen, &self.memtable))?;
+        catalog.tree.meters.memtable_bytes.set(0);
         scheduler.wake();
         Ok(())
     }
 
     pub fn frozen(&self) -> Frozen {
         Frozen {
-            memtable: self.memtable.memtable().clone(),
+            memtables: self.memtable.memtables().clone(),
+            memory_bytes: self.memtable.memory_bytes(),
             last_sequence: self.last_sequence,
             wal: self.wal.wal().key.name().id,
         }

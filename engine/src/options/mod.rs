@@ -1,9 +1,17 @@
+//! The options of a store, which last for one open, and those of a keyspace, which are stored.
+
+mod keyspace;
+
 use std::ops::RangeInclusive;
 
 use sealstone_crypto::Suite;
 use sealstone_platform::{Error, ErrorKind, Result};
 
+pub(crate) use self::keyspace::Layout;
+pub use self::keyspace::{CompactionStyle, Compression, KeyspaceOptions, Sealing};
 use crate::base::limits::MAX_BLOCK_BYTES;
+
+const BLOCK_BYTES: RangeInclusive<u64> = 64..=MAX_BLOCK_BYTES as u64;
 
 /// What a commit survives once it has returned. A crash always leaves a prefix of the commits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +37,9 @@ pub(crate) struct Options {
     pub block_bytes: usize,
     pub max_open_files: usize,
     pub background_threads: usize,
+    pub compaction_threads: usize,
+    /// `None` keeps what the store has.
+    pub default_keyspace: Option<KeyspaceOptions>,
     pub durability: Durability,
     pub suite: Option<Suite>,
     pub read_only: bool,
@@ -46,6 +57,8 @@ impl Default for Options {
             block_bytes: 4 << 10,
             max_open_files: 128,
             background_threads: 3,
+            compaction_threads: 1,
+            default_keyspace: None,
             durability: Durability::default(),
             suite: None,
             read_only: false,
@@ -71,9 +84,17 @@ impl Options {
         check("write_buffer_size", self.write_buffer_bytes, 1 << 10..=2 << 30)?;
         check("wal_buffer_size", self.wal_buffer_bytes, 0..=64 << 20)?;
         check("table_size", self.table_bytes() as usize, 256..=2 << 30)?;
-        check("block_size", self.block_bytes, 64..=MAX_BLOCK_BYTES as u64)?;
+        check("block_size", self.block_bytes, BLOCK_BYTES)?;
         check("max_open_files", self.max_open_files, 1..=u64::MAX)?;
-        check("background_threads", self.background_threads, 0..=64)
+        check("background_threads", self.background_threads, 0..=64)?;
+        check("compaction_threads", self.compaction_threads, 1..=64)?;
+        if self.compaction_threads > 1 && self.background_threads == 0 {
+            return Err(invalid(
+                "compaction_threads is over 1, but background_threads is 0, which promises that no \
+                 thread is started; change one of them",
+            ));
+        }
+        self.default_keyspace.as_ref().map_or(Ok(()), KeyspaceOptions::validate)
     }
 }
 
@@ -82,6 +103,9 @@ fn check(option: &str, value: usize, allowed: RangeInclusive<u64>) -> Result<()>
         return Ok(());
     }
     let (least, most) = allowed.into_inner();
-    let message = format!("the option {option} is {value}; set it between {least} and {most}");
-    Err(Error::new(ErrorKind::InvalidInput, message))
+    Err(invalid(&format!("{option} is {value}; set it between {least} and {most}")))
+}
+
+fn invalid(finding: &str) -> Error {
+    Error::new(ErrorKind::InvalidInput, format!("the option {finding}"))
 }

@@ -1,23 +1,17 @@
-//! Scans. A point read needs no state, and is a method of the view.
-
-use std::sync::Arc;
-
 use bytes::{Bytes, BytesMut};
 use sealstone_platform::Result;
 
+use super::Reading;
 use crate::base::cursor::Walk;
-use crate::base::sequence::Sequence;
 use crate::base::span::{Edge, Span};
 use crate::merge::Merger;
-use crate::version::View;
 
 /// Results are cut from buffers of this size, so keeping one pins little memory.
 const OUTPUT_BYTES: usize = 4 << 10;
 
 /// The live entries of a span as of one sequence, from both ends until they meet.
 pub(crate) struct Scan {
-    view: Arc<View>,
-    sequence: Sequence,
+    reading: Reading,
     span: Span,
     has_range_tombstones: bool,
     /// The front and the back, each started when it is first asked for.
@@ -34,16 +28,9 @@ struct End {
 
 impl Scan {
     /// `span` must not be empty.
-    pub fn new(view: Arc<View>, sequence: Sequence, span: Span) -> Self {
-        let has_range_tombstones = view.has_range_tombstones();
-        Self {
-            view,
-            sequence,
-            span,
-            has_range_tombstones,
-            ends: [None, None],
-            output: BytesMut::new(),
-        }
+    pub fn new(reading: Reading, span: Span) -> Self {
+        let has_range_tombstones = reading.has_range_tombstones();
+        Self { reading, span, has_range_tombstones, ends: [None, None], output: BytesMut::new() }
     }
 
     /// After `None` or an error, the scan must not be used again from either end.
@@ -51,12 +38,12 @@ impl Scan {
     pub fn next(&mut self, backward: bool) -> Result<Option<(Bytes, Bytes)>> {
         let [front, back] = &mut self.ends;
         let (walk, end, other) = match backward {
-            false => (Walk::Forward(self.sequence), front, &*back),
-            true => (Walk::Backward(self.sequence), back, &*front),
+            false => (Walk::Forward(self.reading.sequence), front, &*back),
+            true => (Walk::Backward(self.reading.sequence), back, &*front),
         };
         let end = match end {
             Some(end) => end.merger.leave_key(&end.passed).map(|()| end)?,
-            None => end.insert(End::new(&self.view, &self.span, walk)?),
+            None => end.insert(End::new(&self.reading, &self.span, walk)?),
         };
         while let Some(entry) = end.merger.entry() {
             let has_met = other.as_ref().is_some_and(|other| match backward {
@@ -70,8 +57,7 @@ impl Scan {
             let mut is_live = !entry.is_delete;
             let source = end.merger.source();
             if self.has_range_tombstones
-                && let Some((holder, tombstone)) =
-                    self.view.covering(entry.key, self.sequence, source)?
+                && let Some((holder, tombstone)) = self.reading.covering(entry.key, source)?
                 && tombstone.sequence > entry.sequence
             {
                 // All that older sources hold under the tombstone is dead too.
@@ -91,8 +77,8 @@ impl Scan {
 }
 
 impl End {
-    fn new(view: &View, span: &Span, walk: Walk) -> Result<Self> {
-        let merger = Merger::new(view.sources(span, walk), walk, &span.entrance(walk))?;
+    fn new(reading: &Reading, span: &Span, walk: Walk) -> Result<Self> {
+        let merger = Merger::new(reading.sources(span, walk), walk, &span.entrance(walk))?;
         Ok(Self { merger, exit: span.exit(walk), passed: Vec::new() })
     }
 }

@@ -1,0 +1,9 @@
+//! Copies of a store: backups, restores, and what can be salvaged from a damaged one.
+
+mod copy;
+mod report;
+mod salvage;
+
+pub(crate) use copy::{Original, Purpose};
+pub use report::{Doubt, SalvageReport};
+pub(crate) use salvage::salvage;

@@ -1,0 +1,239 @@
+//! Rewrites a damaged store, table by table, into a new one of the same shape. So wherever nothing
+//! is lost, the same version of each key wins.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sealstone_platform::{Error, ErrorKind, HeapMemory, KeyProvider, LockMode, Result, Storage};
+
+use super::{Doubt, SalvageReport};
+use crate::base::keyspace::KeyspaceId;
+use crate::base::operation::Mutation;
+use crate::base::sequence::Sequence;
+use crate::base::span::Span;
+use crate::freshness::{self, Heartbeat};
+use crate::keyring::{Keyring, StoreKey};
+use crate::manifest::{self, Change, KeyspaceMeta, LoadedManifest, Manifest, State};
+use crate::memtable::MemtableWriter;
+use crate::options::{KeyspaceOptions, Options};
+use crate::recovery::{self, Backlog, OpenReport};
+use crate::storage::{FileId, FileKind, Files};
+use crate::table::{Table, TableBuilder, TableContext, Workshop};
+use crate::version::{Placed, View, adopt};
+use crate::wal;
+
+/// Changes nothing in `damaged`. `make_target` is called once there is something to salvage.
+pub(crate) fn salvage(
+    damaged: Box<dyn Storage>,
+    make_target: impl FnOnce() -> Result<Box<dyn Storage>>,
+    provider: &dyn KeyProvider,
+    options: &Options,
+    expected: Option<&Heartbeat>,
+) -> Result<SalvageReport> {
+    let options =
+        &Options { read_only: false, cache_bytes: 0, index_cache_bytes: None, ..options.clone() };
+    let files = Files::new(damaged);
+    let _lock = files.lock(LockMode::Shared)?;
+    let mut salvage = Salvage::default();
+    let LoadedManifest { key: old_key, suite, mut state, .. } =
+        salvage.read_manifest(&files, provider)?;
+    recovery::settle_options(&mut state, options, false)?;
+
+    let target = Files::new(make_target()?);
+    let _target_lock = target.lock(LockMode::Exclusive)?;
+    check_empty(&target)?;
+    let key = StoreKey::generate(&[provider])?;
+    let keyring = Keyring::new(key.store, options.suite.unwrap_or(suite), FileId::default());
+    let context = TableContext::new(target.clone(), options, &HeapMemory)?;
+    let workshop = Workshop { context: &context, keyring: &keyring, options };
+
+    let source = TableContext::new(files.clone(), options, &HeapMemory)?;
+    let mut tables = salvage.rewrite_tables(&source, &state, workshop)?;
+    let (replayed, last_sequence) = salvage.replay(&files, &state, workshop)?;
+    tables.extend(replayed);
+    if let Some(expected) = expected {
+        let lineage = &state.lineage;
+        salvage.check(freshness::check(
+            expected,
+            old_key.store,
+            lineage,
+            last_sequence,
+            files.location(),
+        ))?;
+    }
+
+    let mut new_state = State { keyspaces: state.keyspaces, ..State::default() };
+    let epoch = new_state.lineage.successor(last_sequence)?;
+    let edit = [Change::BeginEpoch(epoch), Change::Flushed(last_sequence)];
+    new_state.apply_own(&edit.into_iter().chain(tables.iter().map(adopt)).collect::<Vec<_>>());
+    let manifest =
+        Manifest::create(&target, keyring.next_header(FileKind::Manifest), &key, new_state)?;
+    Ok(salvage.into_report(manifest.state()))
+}
+
+#[derive(Default)]
+struct Salvage {
+    lost: BTreeMap<KeyspaceId, Vec<Span>>,
+    report: SalvageReport,
+}
+
+impl Salvage {
+    /// Notes the error of a check that whole commits hang on. `None` if it failed.
+    fn check<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(fault) if matches!(fault.kind(), ErrorKind::Tampered | ErrorKind::Rollback) => {
+                self.report.may_lack_commits = true;
+                self.report.faults.push(fault);
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    fn read_manifest(
+        &mut self,
+        files: &Files,
+        provider: &dyn KeyProvider,
+    ) -> Result<LoadedManifest> {
+        let listing = files.list()?;
+        let whole =
+            recovery::newest_manifest(files, &listing, provider, &mut OpenReport::default());
+        if let Some(loaded) = self.check(whole)?.flatten() {
+            self.report.torn_bytes += loaded.torn_bytes;
+            return Ok(loaded);
+        }
+        for name in listing.of_kind(FileKind::Manifest).rev() {
+            if let Some(mut loaded) =
+                self.check(manifest::load_surviving(files, name, provider))?.flatten()
+            {
+                reconcile(&mut loaded.state);
+                self.report.may_lack_commits = true;
+                return Ok(loaded);
+            }
+        }
+        let no_store = Options { create: false, ..Options::default() };
+        let absence = recovery::check_creation(files, &listing, &no_store, false).err();
+        let cause = self.report.faults.first().cloned().or(absence).expect("creation is off");
+        Err(cause.leading_to(
+            cause.kind(),
+            format!("nothing can be salvaged without the manifest's keys: {cause}"),
+        ))
+    }
+
+    fn rewrite_tables(
+        &mut self,
+        source: &Arc<TableContext>,
+        state: &State,
+        workshop: Workshop,
+    ) -> Result<Vec<Placed>> {
+        let mut tables = Vec::new();
+        for (position, meta) in state.tables.values() {
+            let create =
+                || TableBuilder::create(workshop, &state.keyspaces[&position.keyspace].options);
+            let mut builder = None;
+            let remains = Table::new(meta.clone(), source).salvage(&mut |entry, value| {
+                let builder = match &mut builder {
+                    Some(builder) => builder,
+                    none => none.insert(create()?),
+                };
+                builder.add(entry.key, entry.sequence, value)
+            })?;
+            if builder.is_some() || !remains.layers.is_empty() {
+                let builder = builder.map_or_else(create, Ok)?;
+                tables
+                    .push((*position, builder.finish(&remains.layers, meta.counts.covered_bytes)?));
+            }
+            self.lost.entry(position.keyspace).or_default().extend(remains.lost);
+            self.report.faults.extend(remains.first_fault);
+        }
+        Ok(tables)
+    }
+
+    /// The commits of the WALs as tables, and the last sequence.
+    fn replay(
+        &mut self,
+        files: &Files,
+        state: &State,
+        workshop: Workshop,
+    ) -> Result<(Vec<Placed>, Sequence)> {
+        let memtables = |bytes| MemtableWriter::new(bytes, state.keyspaces.keys().copied());
+        let mut view = View::default();
+        view.begin(&state.keyspaces, &memtables(0));
+        let mut backlog = Backlog::new(memtables(workshop.options.write_buffer_bytes));
+        let mut last = state.flushed;
+        let whole = recovery::replay_wals(files, state, |sequence, mutation| {
+            last = sequence;
+            backlog.apply(workshop, &view, sequence, mutation)
+        });
+        match self.check(whole)? {
+            Some(replayed) => self.report.torn_bytes += replayed.torn_bytes,
+            None => {
+                let mut apply = |sequence, mutation: Mutation| match view.space(mutation.keyspace) {
+                    Ok(_) => backlog.apply(workshop, &view, sequence, mutation),
+                    Err(_) => Ok(()),
+                };
+                for key in state.wals.values() {
+                    wal::replay_surviving(files, key, &mut last, &mut apply)?;
+                }
+            }
+        }
+        Ok((backlog.into_tables(workshop, &view)?, last))
+    }
+
+    fn into_report(mut self, state: &State) -> SalvageReport {
+        for (id, meta) in &state.keyspaces {
+            let lost = self.lost.remove(id).unwrap_or_default();
+            let spans =
+                if self.report.may_lack_commits { vec![Span::ALL] } else { Span::union(lost) };
+            self.report.doubts.extend(spans.into_iter().map(|Span { start, end }| Doubt {
+                keyspace: meta.name.to_string(),
+                start,
+                end: end.key().map(Bytes::copy_from_slice),
+            }));
+        }
+        self.report
+    }
+}
+
+/// Makes a state from which edits are missing one that a store can have.
+fn reconcile(state: &mut State) {
+    let mut tables: Vec<_> = state.tables.values().cloned().collect();
+    tables.sort_by(|a, b| (a.0, &a.1.span.start).cmp(&(b.0, &b.1.span.start)));
+    // Of two tables that overlap in one run, the older was merged into the newer.
+    tables.dedup_by(|next, kept| {
+        let overlaps = next.0 == kept.0 && kept.1.span.end.is_after(&next.1.span.start);
+        if overlaps && next.1.id() > kept.1.id() {
+            std::mem::swap(next, kept);
+        }
+        overlaps
+    });
+    let mut ids: Vec<_> = tables.iter().map(|(position, _)| position.keyspace).collect();
+    ids.extend(state.keyspaces.keys());
+    ids.sort_by(|a, b| b.cmp(a));
+    ids.dedup();
+    // A keyspace whose creation or drop is lost has no name, or one that a newer keyspace has too.
+    let mut names = std::collections::BTreeSet::new();
+    for id in ids {
+        let known = state.keyspaces.get(&id);
+        if known.is_none_or(|meta| !names.insert(meta.name.clone())) {
+            let options = known.map_or(KeyspaceOptions::new(), |meta| meta.options);
+            let meta = KeyspaceMeta { id, name: format!("salvaged-{}", id.0).into(), options };
+            state.keyspaces.insert(id, Arc::new(meta));
+        }
+    }
+    let seen = tables.iter().flat_map(|(position, meta)| [position.rank, meta.counts.newest]);
+    let seen = seen.chain(state.keyspaces.keys().map(|id| Sequence(id.0)));
+    state.flushed = seen.fold(state.flushed, Sequence::max);
+    state.tables = tables.into_iter().map(|table| (table.1.id(), table)).collect();
+}
+
+fn check_empty(files: &Files) -> Result<()> {
+    let listing = files.list()?;
+    recovery::check_nothing_foreign(files, &listing)?;
+    if listing.sizes.is_empty() {
+        return Ok(());
+    }
+    let message = format!("{} holds a store's files; choose an empty directory", files.location());
+    Err(Error::new(ErrorKind::InvalidInput, message))
+}

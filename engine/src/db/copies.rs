@@ -1,0 +1,60 @@
+//! Backup, restore and salvage between any storages.
+
+use sealstone_platform::{KeyProvider, Result, Storage};
+
+use super::{Builder, Db};
+use crate::backup::{self, SalvageReport};
+use crate::freshness::Heartbeat;
+
+impl Db {
+    /// Like [`Db::backup`], into any [`Storage`].
+    pub fn backup_to_storage(&self, target: impl Storage) -> Result<Heartbeat> {
+        self.store().backup(Box::new(target))
+    }
+}
+
+impl Builder {
+    /// Like [`Builder::restore`], between any [`Storage`]s.
+    pub fn restore_storage(
+        self,
+        backup: impl Storage,
+        target: impl Storage + Clone,
+        key: &dyn KeyProvider,
+    ) -> Result<Db> {
+        self.restore_with(Box::new(backup), || Ok(target), key)
+    }
+
+    /// Like [`Builder::salvage`], between any [`Storage`]s.
+    pub fn salvage_storage(
+        self,
+        damaged: impl Storage,
+        target: impl Storage,
+        key: &dyn KeyProvider,
+    ) -> Result<SalvageReport> {
+        self.salvage_with(Box::new(damaged), || Ok(Box::new(target)), key)
+    }
+
+    /// `make_target` is called only once the backup has opened.
+    pub(super) fn restore_with<S: Storage + Clone>(
+        self,
+        backup: Box<dyn Storage>,
+        make_target: impl FnOnce() -> Result<S>,
+        key: &dyn KeyProvider,
+    ) -> Result<Db> {
+        let backup = self.clone().read_only(true).open_store(backup, key)?;
+        let target = make_target()?;
+        let heartbeat = backup.restore(Box::new(target.clone()))?;
+        drop(backup);
+        self.expect_heartbeat(heartbeat).open_storage(target, key)
+    }
+
+    pub(super) fn salvage_with(
+        self,
+        damaged: Box<dyn Storage>,
+        make_target: impl FnOnce() -> Result<Box<dyn Storage>>,
+        key: &dyn KeyProvider,
+    ) -> Result<SalvageReport> {
+        self.options.validate()?;
+        backup::salvage(damaged, make_target, key, &self.options, self.expected.as_ref())
+    }
+}

@@ -1,0 +1,51 @@
+use sealstone_platform::Result;
+
+use crate::base::operation::Mutation;
+use crate::base::sequence::Sequence;
+use crate::flush::write_tables;
+use crate::memtable::MemtableWriter;
+use crate::table::Workshop;
+use crate::version::{Placed, View};
+
+/// Commits that were read back from the WALs: those that outgrew the write buffer, and the rest.
+pub(crate) struct Backlog {
+    spilled: Vec<Placed>,
+    pub memtables: MemtableWriter,
+    last_sequence: Sequence,
+}
+
+impl Backlog {
+    pub fn new(memtables: MemtableWriter) -> Self {
+        Self { spilled: Vec::new(), memtables, last_sequence: Sequence::ZERO }
+    }
+
+    /// `view` must have the mutation's keyspace. A read-only store keeps all in memory.
+    pub fn apply(
+        &mut self,
+        workshop: Workshop,
+        view: &View,
+        sequence: Sequence,
+        mutation: Mutation,
+    ) -> Result<()> {
+        let options = workshop.options;
+        if !options.read_only && self.memtables.memory_bytes() >= options.write_buffer_bytes {
+            self.spill(workshop, view)?;
+            let keyspaces = self.memtables.memtables().keys().copied();
+            self.memtables = MemtableWriter::new(options.write_buffer_bytes, keyspaces);
+        }
+        self.memtables.apply(sequence, mutation);
+        self.last_sequence = sequence;
+        Ok(())
+    }
+
+    /// All the commits, as tables that no manifest names yet.
+    pub fn into_tables(mut self, workshop: Workshop, view: &View) -> Result<Vec<Placed>> {
+        self.spill(workshop, view).map(|()| self.spilled)
+    }
+
+    fn spill(&mut self, workshop: Workshop, view: &View) -> Result<()> {
+        let memtables = self.memtables.memtables();
+        self.spilled.extend(write_tables(workshop, view, memtables, self.last_sequence, &[])?);
+        Ok(())
+    }
+}

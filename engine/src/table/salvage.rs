@@ -1,0 +1,96 @@
+//! Reading what is left of a damaged table.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use sealstone_platform::{Error, ErrorKind, Result};
+
+use super::Table;
+use super::index::Partition;
+use super::key_block::{KeyBlock, Value};
+use super::reader::Index;
+use crate::base::cursor::Entry;
+use crate::base::span::{Edge, Span};
+use crate::base::tombstones::Layer;
+
+/// What became of a table's other parts, once its entries have been passed on.
+#[derive(Default)]
+pub(crate) struct Remains {
+    pub layers: Vec<Layer>,
+    /// Where entries or range tombstones may be missing.
+    pub lost: Vec<Span>,
+    pub first_fault: Option<Error>,
+}
+
+type Keep<'a> = &'a mut dyn FnMut(Entry, Option<&[u8]>) -> Result<()>;
+
+impl Table {
+    /// Passes on each entry that verifies. A put whose value is lost is passed as a delete, so that
+    /// no older value takes its place.
+    pub fn salvage(&self, keep: Keep) -> Result<Remains> {
+        // A file that is there but cannot be opened is the user's to mend, not to lose.
+        if let Err(error) = self.file()
+            && error.kind() != ErrorKind::Tampered
+        {
+            return Err(error);
+        }
+        let mut remains = Remains::default();
+        let index = self.load_index(self.meta.key.opener());
+        let Some(index) = remains.note(index, || self.meta.span.clone()) else {
+            return Ok(remains);
+        };
+        remains.layers = index.root.layers.to_vec();
+        let partitions = &index.root.partitions;
+        for number in 0..partitions.child_count() {
+            let partition = self.load_partition(&index, number);
+            if let Some(partition) = remains.note(partition, || span(partitions.bounds(number))) {
+                self.salvage_partition(&index, &partition, &mut remains, keep)?;
+            }
+        }
+        Ok(remains)
+    }
+
+    fn salvage_partition(
+        &self,
+        index: &Index,
+        partition: &Partition,
+        remains: &mut Remains,
+        keep: Keep,
+    ) -> Result<()> {
+        let mut keys = KeyBlock::default();
+        for block in 0..partition.blocks.child_count() {
+            let opened =
+                self.read_new(&partition.blocks.extent(block).unit).and_then(|mut unit| {
+                    self.open_key_block(index, partition, block, &mut unit, &mut keys)
+                });
+            if remains.note(opened, || span(partition.blocks.bounds(block))).is_none() {
+                continue;
+            }
+            for (at, entry) in (0..keys.count()).map(|at| (at, keys.entry(at))) {
+                match keys.value(at) {
+                    _ if entry.is_delete => keep(entry, None)?,
+                    Value::Inline(value) => keep(entry, Some(value))?,
+                    Value::Apart(range) => {
+                        let value = self.read_value(index, &range, entry.key);
+                        keep(entry, remains.note(value, || Span::of_key(entry.key)).as_deref())?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Remains {
+    fn note<T>(&mut self, outcome: Result<T>, span: impl FnOnce() -> Span) -> Option<T> {
+        let lose = |fault| {
+            self.first_fault.get_or_insert(fault);
+            self.lost.push(span());
+        };
+        outcome.map_err(lose).ok()
+    }
+}
+
+fn span(bounds: Range<&[u8]>) -> Span {
+    Span { start: Bytes::copy_from_slice(bounds.start), end: Edge::before(bounds.end) }
+}

@@ -1,0 +1,272 @@
+use std::any::type_name;
+use std::borrow::Borrow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+
+use bytes::Bytes;
+use sealstone_platform::{Error, ErrorKind, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{key_reader, key_writer};
+use crate::{Batch, Iter, Keyspace, Snapshot, Transaction};
+
+/// A keyspace whose keys are `K` and whose values are `V`.
+///
+/// Keys keep the order that a derived `Ord` gives integers, strings, tuples, structs, enums, options
+/// and sequences; floats order by `total_cmp`. So reordering a key type's fields or variants changes
+/// what stored keys mean. Values are CBOR, with fields by name, so `#[serde(default)]` lets them grow.
+///
+/// ```
+/// # use sealstone::{Db, MemoryStorage, RootKey};
+/// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
+/// let scores = db.keyspace("scores")?.typed::<(String, i32), f64>();
+/// for (round, score) in [(10, 0.5), (-1, 2.0), (9, 1.5)] {
+///     scores.put(&("ada".into(), round), &score)?;
+/// }
+/// let ((_, round), score) = scores.prefix(&("ada",)).next().unwrap()?;
+/// assert_eq!((round, score), (-1, 2.0));
+/// # Ok::<(), sealstone::Error>(())
+/// ```
+pub struct Typed<K, V> {
+    keyspace: Keyspace,
+    types: PhantomData<fn() -> (K, V)>,
+}
+
+/// Typed entries in key order, from either end. It ends after yielding an error.
+#[must_use = "an iterator reads nothing until it is asked to"]
+pub struct TypedIter<K, V> {
+    entries: Option<Result<Iter>>,
+    types: PhantomData<fn() -> (K, V)>,
+}
+
+impl Keyspace {
+    /// This keyspace with typed keys and values. The store does not record the types.
+    pub fn typed<K, V>(&self) -> Typed<K, V> {
+        Typed { keyspace: self.clone(), types: PhantomData }
+    }
+}
+
+impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, V> {
+    /// The same keyspace as of `snapshot`. See [`Snapshot::keyspace`].
+    pub fn at(&self, snapshot: &Snapshot) -> Result<Self> {
+        Ok(snapshot.keyspace(self)?.typed())
+    }
+
+    /// The same keyspace inside `transaction`. See [`Transaction::keyspace`].
+    pub fn within(&self, transaction: &Transaction) -> Result<Self> {
+        Ok(transaction.keyspace(self)?.typed())
+    }
+
+    /// The value of `key`, if it has one.
+    ///
+    /// # Errors
+    /// `Undecodable` if what is stored is not a `V`.
+    pub fn get<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<Option<V>>
+    where
+        K: Borrow<Q>,
+    {
+        self.keyspace.get(Self::stored_key(key)?)?.map(|bytes| decode_value(&bytes)).transpose()
+    }
+
+    /// Whether `key` has a value.
+    pub fn contains_key<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<bool>
+    where
+        K: Borrow<Q>,
+    {
+        self.keyspace.contains_key(Self::stored_key(key)?)
+    }
+
+    /// Sets the value of `key`.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a key or value that does not encode, or a key that would not decode again.
+    pub fn put<Q: Serialize + ?Sized>(&self, key: &Q, value: &V) -> Result<()>
+    where
+        K: Borrow<Q>,
+    {
+        self.keyspace.put(Self::stored_key(key)?, encode_value(value)?)
+    }
+
+    /// Removes `key`.
+    pub fn delete<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<()>
+    where
+        K: Borrow<Q>,
+    {
+        self.keyspace.delete(Self::stored_key(key)?)
+    }
+
+    /// Removes every key in `range`.
+    pub fn delete_range(&self, range: impl RangeBounds<K>) -> Result<()> {
+        self.keyspace.delete_range(encode_range(range)?)
+    }
+
+    /// Adds a put to `batch`. An error is reported by its commit.
+    pub fn put_in<'a, Q: Serialize + ?Sized>(
+        &self,
+        batch: &'a mut Batch,
+        key: &Q,
+        value: &V,
+    ) -> &'a mut Batch
+    where
+        K: Borrow<Q>,
+    {
+        match (Self::stored_key(key), encode_value(value)) {
+            (Ok(key), Ok(value)) => batch.put_in(&self.keyspace, key, value),
+            (Err(error), _) | (_, Err(error)) => batch.change(None, |_, _| Err(error)),
+        }
+    }
+
+    /// Adds a delete to `batch`. An error is reported by its commit.
+    pub fn delete_in<'a, Q: Serialize + ?Sized>(
+        &self,
+        batch: &'a mut Batch,
+        key: &Q,
+    ) -> &'a mut Batch
+    where
+        K: Borrow<Q>,
+    {
+        match Self::stored_key(key) {
+            Ok(key) => batch.delete_in(&self.keyspace, key),
+            Err(error) => batch.change(None, |_, _| Err(error)),
+        }
+    }
+
+    /// The entries whose keys are in `range`.
+    pub fn range(&self, range: impl RangeBounds<K>) -> TypedIter<K, V> {
+        TypedIter::new(encode_range(range).map(|bounds| self.keyspace.range(bounds)))
+    }
+
+    /// The entries whose keys begin with these whole fields, given as a tuple of the same types.
+    pub fn prefix(&self, fields: &(impl Serialize + ?Sized)) -> TypedIter<K, V> {
+        TypedIter::new(encode_key(fields).map(|prefix| self.keyspace.prefix(prefix)))
+    }
+
+    /// All entries.
+    pub fn iter(&self) -> TypedIter<K, V> {
+        self.range(..)
+    }
+
+    /// A key that no scan could read back is refused before it is stored. So is a borrowed form
+    /// that is encoded otherwise than its owner, as a slice is for an array.
+    fn stored_key<Q: Serialize + ?Sized>(key: &Q) -> Result<Vec<u8>> {
+        let bytes = encode_key(key)?;
+        key_reader::read::<K>(&bytes).map_err(unusable::<K>).map(|_| bytes)
+    }
+}
+
+fn encode_key<Q: Serialize + ?Sized>(key: &Q) -> Result<Vec<u8>> {
+    key_writer::write(key).map_err(unusable::<Q>)
+}
+
+fn unusable<K: ?Sized>(fault: super::KeyFault) -> Error {
+    let message = format!("a {} cannot be a key: {fault}; use a simpler type", type_name::<K>());
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
+type Bounds = (Bound<Vec<u8>>, Bound<Vec<u8>>);
+
+fn encode_range<K: Serialize>(range: impl RangeBounds<K>) -> Result<Bounds> {
+    let encode = |bound: Bound<&K>| match bound {
+        Bound::Included(key) => encode_key(key).map(Bound::Included),
+        Bound::Excluded(key) => encode_key(key).map(Bound::Excluded),
+        Bound::Unbounded => Ok(Bound::Unbounded),
+    };
+    Ok((encode(range.start_bound())?, encode(range.end_bound())?))
+}
+
+/// A value that is nested too deeply to be read back is refused too.
+fn encode_value<V: Serialize>(value: &V) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if ciborium::into_writer(value, &mut bytes).is_ok()
+        && (bytes.len() <= MAX_VALUE_DEPTH || parse::<serde::de::IgnoredAny>(&bytes).is_some())
+    {
+        return Ok(bytes);
+    }
+    let message = format!(
+        "a {} does not encode, or is nested more than {MAX_VALUE_DEPTH} deep; check its Serialize \
+         implementation",
+        type_name::<V>()
+    );
+    Err(Error::new(ErrorKind::InvalidInput, message))
+}
+
+const MAX_VALUE_DEPTH: usize = 256;
+
+fn parse<V: DeserializeOwned>(mut bytes: &[u8]) -> Option<V> {
+    let value = ciborium::de::from_reader_with_recursion_limit(&mut bytes, MAX_VALUE_DEPTH);
+    value.ok().filter(|_| bytes.is_empty())
+}
+
+pub(super) fn decode_value<V: DeserializeOwned>(bytes: &[u8]) -> Result<V> {
+    parse(bytes).ok_or_else(|| undecodable::<V>("value"))
+}
+
+/// The decoder's own message is dropped, since it may quote the data.
+fn undecodable<T>(what: &str) -> Error {
+    let message = format!(
+        "a stored {what} is not a {}; read it with the type that wrote it, or as bytes",
+        type_name::<T>()
+    );
+    Error::new(ErrorKind::Undecodable, message)
+}
+
+impl<K: DeserializeOwned, V: DeserializeOwned> TypedIter<K, V> {
+    fn new(entries: Result<Iter>) -> Self {
+        Self { entries: Some(entries), types: PhantomData }
+    }
+
+    fn step(
+        &mut self,
+        step: fn(&mut Iter) -> Option<<Iter as Iterator>::Item>,
+    ) -> Option<Result<(K, V)>> {
+        let decode = |(key, value): (Bytes, Bytes)| {
+            let key = key_reader::read(&key).map_err(|_| undecodable::<K>("key"))?;
+            Ok((key, decode_value(&value)?))
+        };
+        let item = match self.entries.as_mut()? {
+            Ok(entries) => step(entries)?.and_then(decode),
+            Err(error) => Err(error.clone()),
+        };
+        Some(item.inspect_err(|_| self.entries = None))
+    }
+}
+
+impl<K: DeserializeOwned, V: DeserializeOwned> Iterator for TypedIter<K, V> {
+    type Item = Result<(K, V)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.step(Iter::next)
+    }
+}
+
+impl<K: DeserializeOwned, V: DeserializeOwned> DoubleEndedIterator for TypedIter<K, V> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.step(Iter::next_back)
+    }
+}
+
+impl<K, V> AsRef<Keyspace> for Typed<K, V> {
+    fn as_ref(&self) -> &Keyspace {
+        &self.keyspace
+    }
+}
+
+impl<K, V> Clone for Typed<K, V> {
+    fn clone(&self) -> Self {
+        self.keyspace.typed()
+    }
+}
+
+impl<K, V> fmt::Debug for Typed<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Typed").field(&self.keyspace).finish()
+    }
+}
+
+impl<K, V> fmt::Debug for TypedIter<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TypedIter").finish_non_exhaustive()
+    }
+}
