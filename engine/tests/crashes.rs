@@ -7,12 +7,13 @@ use sealstone::{Builder, ErrorKind, Suite};
 use sealstone_testkit::crash::Sweep;
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::seeds::for_each_seed;
-use sealstone_testkit::{key, nonces, refusal, tiny};
+use sealstone_testkit::{key, nonces, refusal, tiny, with_random_layout};
 
 fn sweep(fault: Fault, seeds: u64, builder: impl Fn(u64) -> Builder) {
     let mut points = 0;
     for_each_seed(seeds, |seed| {
-        let struck = Sweep { builder: builder(seed), seed, steps: 40 }.run(fault);
+        let struck =
+            Sweep { builder: with_random_layout(builder(seed), seed), seed, steps: 40 }.run(fault);
         assert!(struck > 5, "the workload has only {struck} points");
         points += struck;
     });
@@ -36,7 +37,7 @@ fn the_process_or_the_power_stops_at_any_operation() {
 /// Threads make the order of operations vary, so here a seed fixes only the workload.
 #[test]
 fn it_stops_amid_background_work() {
-    sweep(Fault::Halt, 3, |seed| varied(seed).background_threads(4));
+    sweep(Fault::Halt, 3, |seed| varied(seed).background_threads(4).compaction_threads(2));
 }
 
 #[test]

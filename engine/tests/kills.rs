@@ -6,9 +6,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use fastrand::Rng;
-use sealstone::{Builder, Db, Durability, Heartbeat, Result};
+use sealstone::{Builder, DEFAULT_KEYSPACE, Db, Durability, Heartbeat, Result};
 use sealstone_testkit::allocations::{Meter, measure};
-use sealstone_testkit::model::{Commit, Model, Write, read_all};
+use sealstone_testkit::commit::{Commit, Kind, Write};
+use sealstone_testkit::model::{KEYSPACES, Model, random_options};
 use sealstone_testkit::seeds::for_each_seed;
 use sealstone_testkit::{child, folder, key, tiny};
 
@@ -24,8 +25,9 @@ fn busy() -> Builder {
 
 /// Commit `number`, which records its own number last.
 fn commit(number: u64) -> Commit {
-    let mut commit = Commit::random(&mut Rng::with_seed(number));
-    commit.writes.push(Write::Put(COUNT.into(), number.to_le_bytes().into()));
+    let mut commit = Commit::random_batch(&mut Rng::with_seed(number));
+    commit.kind = [Kind::Batch, Kind::Transaction][number as usize % 2];
+    commit.writes.push((DEFAULT_KEYSPACE, Write::Put(COUNT.into(), number.to_le_bytes().into())));
     commit
 }
 
@@ -57,8 +59,12 @@ fn a_killed_writer_loses_nothing_and_resumes_unaided() {
         return write_for_ever(&path);
     }
     let folder = tempfile::tempdir().unwrap();
-    busy().open(&folder, &key()).unwrap();
-    let (mut model, mut applied, mut promised) = (Model::new(), 0, 0);
+    let (mut model, mut applied, mut promised) = (Model::default(), 0, 0);
+    for name in KEYSPACES {
+        let options = random_options(&mut Rng::with_seed(name.len() as u64), name);
+        busy().open(&folder, &key()).unwrap().keyspace_with(name, options).unwrap();
+        model.0.entry(name.into()).or_default();
+    }
     let mut reader = busy().read_only(true);
     for_each_seed(40, |seed| {
         let mut rng = Rng::with_seed(seed);
@@ -88,7 +94,7 @@ fn a_killed_writer_loses_nothing_and_resumes_unaided() {
         assert!(survived >= promised.max(applied), "{survived} of {promised} commits survived");
         (applied + 1..=survived).for_each(|number| commit(number).apply(&mut model));
         applied = survived;
-        assert!(read_all(db.iter()).unwrap() == model, "the store holds no prefix of its commits");
+        assert!(Model::read(&db).unwrap() == model, "the store holds no prefix of its commits");
         db.verify().unwrap();
     });
 }

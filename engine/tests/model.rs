@@ -3,8 +3,11 @@
 use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use sealstone::{Db, DirectoryStorage, Durability, MemoryStorage, Suite};
-use sealstone_testkit::model::{Commit, Write};
+use sealstone::{
+    CompactionStyle, Compression, Db, DirectoryStorage, Durability, KeyspaceOptions, MemoryStorage,
+    Sealing, Suite,
+};
+use sealstone_testkit::commit::{Commit, Write};
 use sealstone_testkit::script::{Step, run};
 use sealstone_testkit::seeds::{effort, explain_failure, for_each_seed};
 use sealstone_testkit::tiny;
@@ -35,6 +38,8 @@ fn steps(seed: u64, count: usize) -> impl Iterator<Item = Step> {
 
 #[test]
 fn one_sequence_agrees_under_many_options() {
+    let (plain, blocks) =
+        (KeyspaceOptions::new(), KeyspaceOptions::new().sealing(Sealing::PerBlock));
     let option_sets = [
         Db::builder(),
         tiny(),
@@ -47,6 +52,12 @@ fn one_sequence_agrees_under_many_options() {
         tiny().durability(Durability::Buffered).wal_buffer_size(1 << 20).background_threads(3),
         tiny().durability(Durability::Disk).block_size(1 << 20),
         tiny().write_buffer_size(32 << 10).table_size(4 << 10).block_size(256),
+        tiny().default_keyspace(blocks).suite(Suite::Aes256GcmHmacSha3),
+        tiny().default_keyspace(blocks.compression(Compression::Lz4).block_size(1024)),
+        tiny().default_keyspace(plain.compression(Compression::Zstd)),
+        tiny().default_keyspace(plain.compaction(CompactionStyle::Tiered)).background_threads(4),
+        tiny().default_keyspace(plain.compaction(CompactionStyle::Fifo { max_bytes: 1 << 40 })),
+        tiny().background_threads(4).compaction_threads(3),
     ];
     for_each_seed(2, |seed| {
         let expected = run(&option_sets[0], MemoryStorage::new(), steps(seed, 3000));
@@ -74,10 +85,12 @@ fn large_values_mix_with_small_ones() {
         let mut rng = Rng::with_seed(seed);
         let enlarged = steps(seed, 600).map(|mut step| {
             if let Step::Commit(Commit { writes, .. }) = &mut step
-                && let Write::Put(_, value) = &mut writes[0]
+                && let Some((_, Write::Put(_, value))) = writes.first_mut()
                 && rng.u8(..8) == 0
             {
                 *value = vec![rng.u8(..); rng.usize(30_000..300_000)];
+                let noisy_bytes = rng.usize(..3) * value.len() / 2;
+                rng.fill(&mut value[..noisy_bytes]);
             }
             step
         });

@@ -8,7 +8,7 @@ use sealstone_testkit::disk::{Disk, Image};
 use sealstone_testkit::hostile::Victim;
 use sealstone_testkit::seeds::{explain_failure, for_each_seed};
 use sealstone_testkit::tamper::{Attack, kind};
-use sealstone_testkit::{key, refusal, tiny};
+use sealstone_testkit::{key, refusal, tiny, with_random_layout};
 
 #[global_allocator]
 static METER: Meter = Meter;
@@ -17,11 +17,12 @@ static METER: Meter = Meter;
 const MAX_ALLOCATION_BYTES: usize = 1 << 20;
 
 fn varied(seed: u64) -> Builder {
-    match seed % 3 {
+    let builder = match seed % 3 {
         0 => tiny(),
         1 => tiny().write_buffer_size(3 << 10).cache_size(0).max_open_files(1),
         _ => tiny().write_buffer_size(2 << 10).suite(Suite::Aes256GcmHmacSha3),
-    }
+    };
+    with_random_layout(builder, seed)
 }
 
 #[derive(Default)]
@@ -70,7 +71,7 @@ fn an_untouched_store_raises_no_alarm() {
 #[test]
 fn every_byte_of_every_file_is_flipped() {
     let mut tally = Tally::default();
-    for_each_seed(2, |seed| {
+    for_each_seed(3, |seed| {
         let (mut rng, is_closed) = (Rng::with_seed(seed), seed % 2 == 0);
         let victim = Victim::new(&varied(seed), seed, 16, is_closed);
         for (name, bytes) in &victim.image {
@@ -102,6 +103,35 @@ fn every_attack_on_a_closed_store() {
                     || victim.judge_closed(&Disk::holding(&image), &mut rng),
                 );
             }
+        }
+    });
+    tally.report();
+}
+
+#[test]
+fn every_attack_before_a_restore_or_a_salvage() {
+    let mut tally = Tally::default();
+    for_each_seed(6, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let victim = Victim::new(&varied(seed), seed, 60, seed % 2 == 0);
+        let untouched = Disk::holding(&victim.image);
+        let (report, found) = victim.judge_salvage(&untouched).unwrap();
+        assert!(
+            report.doubts.is_empty() && found == victim.model && !victim.judge_restore(&untouched)
+        );
+        for attack in Attack::ALL.repeat(10) {
+            let Some(image) = attacked(&victim, attack, &mut rng) else { continue };
+            let disk = Disk::holding(&victim.image);
+            if rng.u8(..4) == 0 {
+                disk.lie(image, 0.5)
+            } else {
+                disk.overwrite(&image)
+            }
+            let judge = || {
+                victim.judge_salvage(&disk);
+                victim.judge_restore(&disk)
+            };
+            tally.judge(|| format!("{attack:?}"), judge);
         }
     });
     tally.report();

@@ -7,7 +7,7 @@ use std::thread::scope;
 use fastrand::Rng;
 use sealstone::{Db, Durability, ErrorKind, MemoryStorage, Result};
 use sealstone_testkit::disk::{Disk, Fault};
-use sealstone_testkit::model::{Model, read_all};
+use sealstone_testkit::model::{Entries, read_all};
 use sealstone_testkit::seeds::for_each_seed;
 use sealstone_testkit::{key, refusal, tiny};
 
@@ -30,7 +30,7 @@ fn write_round(db: &Db, writer: u8, round: u64, durability: Durability) -> Resul
 }
 
 /// The round that each writer is at, which must be whole.
-fn rounds(state: &Model) -> Vec<u64> {
+fn rounds(state: &Entries) -> Vec<u64> {
     let round_of = |writer| {
         let own: Vec<_> =
             state.range(vec![writer]..vec![writer + 1]).map(|e| number(e.1)).collect();

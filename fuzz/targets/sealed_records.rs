@@ -1,5 +1,8 @@
-//! The records of the manifest and the WAL, behind their seal.
+//! The records of the manifest and the WAL, and typed entries, behind their seal.
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| sealstone::fuzzing::sealed_records(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    sealstone::fuzzing::sealed_records(input);
+    sealstone::fuzzing::typed_entries(input);
+});

@@ -8,10 +8,13 @@ use fastrand::Rng;
 use sealstone_testkit::disk::Disk;
 use sealstone_testkit::hostile::Victim;
 use sealstone_testkit::tamper::Attack;
-use sealstone_testkit::tiny;
+use sealstone_testkit::{tiny, with_random_layout};
 
-static VICTIMS: LazyLock<[Victim; 2]> =
-    LazyLock::new(|| [false, true].map(|is_closed| Victim::new(&tiny(), 1, 25, is_closed)));
+static VICTIMS: LazyLock<[Victim; 2]> = LazyLock::new(|| {
+    [(1, false), (2, true)].map(|(seed, is_closed)| {
+        Victim::new(&with_random_layout(tiny(), seed), seed, 25, is_closed)
+    })
+});
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&choice, edits)) = input.split_first() else { return };
@@ -24,6 +27,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         } else if let Some(bytes) = image.values_mut().nth(usize::from(file) % count) {
             bytes.get_mut(usize::from(at)).into_iter().for_each(|byte| *byte ^= mask);
         }
+    }
+    if choice & 2 != 0 {
+        victim.judge_salvage(&Disk::holding(&image));
     }
     victim.judge_closed(&Disk::holding(&image), &mut Rng::with_seed(choice.into()));
 });

@@ -34,6 +34,8 @@ pub struct Outcome {
     /// After a full compaction, without logs.
     pub space_bytes: u64,
     pub peak_memory_bytes: u64,
+    /// What the workloads had to read from the disk, although the page cache was warmed.
+    pub fetched_bytes: u64,
     /// Opening the cleanly closed store, and one read.
     pub reopen_seconds: f64,
 }
@@ -54,7 +56,10 @@ impl Heat {
         for &workload in Workload::value_variants() {
             let is_fill = workload == Workload::Fillrandom;
             if is_fill || self.workloads.is_empty() || self.workloads.contains(&workload) {
+                process::warm_page_cache(&self.folder)?;
+                let fetched_before = process::fetched_bytes()?;
                 outcome.timings.push(self.time(&*engine, workload, &values, &zipf)?);
+                outcome.fetched_bytes += process::fetched_bytes()? - fetched_before;
                 process::wait_until_quiet()?;
             }
             if is_fill {

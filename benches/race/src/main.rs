@@ -1,6 +1,7 @@
 //! Races Sealstone against plaintext RocksDB and fjall, in alternating rounds on the same keys.
 
 mod chart;
+mod corpus;
 mod data;
 mod engines;
 mod heat;
@@ -50,6 +51,9 @@ struct Arguments {
     /// Also draw the throughput of the first thread count, as SVG
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Instead of the race, compare sealing modes and compressions on the text in this JSON Lines file
+    #[arg(long, value_name = "FILE")]
+    corpus: Option<PathBuf>,
     /// Runs one heat in this process, so that its memory and writes are the engine's alone
     #[arg(long, hide = true)]
     heat: Option<String>,
@@ -63,6 +67,9 @@ fn main() -> Result<()> {
         return Ok(());
     }
     std::fs::create_dir_all(&arguments.folder)?;
+    if let Some(corpus) = &arguments.corpus {
+        return corpus::run(corpus, &arguments.folder, arguments.rounds);
+    }
     let mut report = Report::new(arguments.rounds.into());
     for &shape in &arguments.data {
         for &threads in &arguments.threads {

@@ -1,5 +1,8 @@
 //! What Linux says about this process and machine.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -15,6 +18,28 @@ fn field(path: &str, name: &str) -> Result<String> {
 /// How many bytes have been passed to `write` and its kin.
 pub fn written_bytes() -> Result<u64> {
     Ok(field("/proc/self/io", "wchar")?.parse()?)
+}
+
+/// How many bytes reads have had to fetch from the disk.
+pub fn fetched_bytes() -> Result<u64> {
+    Ok(field("/proc/self/io", "read_bytes")?.parse()?)
+}
+
+/// Reads every file once. Virtual machines drop cached pages at times of their own choosing, which
+/// would make one engine's turn a test of the disk.
+pub fn warm_page_cache(folder: &Path) -> Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            warm_page_cache(&path)?;
+        } else if let Ok(file) = File::open(path) {
+            let mut file = BufReader::with_capacity(256 << 10, file);
+            while let bytes @ 1.. = file.fill_buf()?.len() {
+                file.consume(bytes);
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn peak_memory_bytes() -> Result<u64> {

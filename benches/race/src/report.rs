@@ -46,6 +46,7 @@ struct Resources {
     space_bytes: Summary,
     write_amplification: Summary,
     peak_memory_bytes: Summary,
+    fetched_bytes: Summary,
     reopen_seconds: Summary,
 }
 
@@ -57,7 +58,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    fn of<T>(samples: &[T], figure: impl Fn(&T) -> f64) -> Self {
+    pub fn of<T>(samples: &[T], figure: impl Fn(&T) -> f64) -> Self {
         let mut figures: Vec<_> = samples.iter().map(figure).collect();
         figures.sort_by(f64::total_cmp);
         let last = figures.len() - 1;
@@ -65,9 +66,15 @@ impl Summary {
         Self { median, least: figures[0], most: figures[last] }
     }
 
-    /// Half the range, as a percentage of the median.
-    fn spread_percent(&self) -> f64 {
-        50.0 * (self.most - self.least) / self.median
+    fn in_thousands(&self) -> Self {
+        Self { median: self.median / 1e3, least: self.least / 1e3, most: self.most / 1e3 }
+    }
+}
+
+/// The median, and half the range as a percentage of it.
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.1} ±{:.0}%", self.median, 50.0 * (self.most - self.least) / self.median)
     }
 }
 
@@ -124,6 +131,7 @@ impl Resources {
             space_bytes: Summary::of(rounds, |o| o.space_bytes as f64),
             write_amplification: Summary::of(rounds, |o| o.write_amplification),
             peak_memory_bytes: Summary::of(rounds, |o| o.peak_memory_bytes as f64),
+            fetched_bytes: Summary::of(rounds, |o| o.fetched_bytes as f64),
             reopen_seconds: Summary::of(rounds, |o| o.reopen_seconds),
         }
     }
@@ -146,9 +154,7 @@ impl fmt::Display for Section {
             vec![[heading("thousand op/s"), vec!["over faster peer".into()]].concat()];
         let mut latency = vec![heading("p50 / p99 / p99.9, µs")];
         for row in &self.workloads {
-            let speeds = cells(row, |Speed { operations_per_second: speed, .. }| {
-                format!("{:.1} ±{:.0}%", speed.median / 1e3, speed.spread_percent())
-            });
+            let speeds = cells(row, |speed| speed.operations_per_second.in_thousands().to_string());
             throughput.push(
                 [speeds, vec![row.ratio.map_or("".into(), |ratio| format!("{ratio:.2}×"))]]
                     .concat(),
@@ -170,27 +176,34 @@ impl fmt::Display for Section {
             resource("space, MiB", |r| r.space_bytes.median / MIB),
             resource("write amplification", |r| r.write_amplification.median),
             resource("peak memory, MiB", |r| r.peak_memory_bytes.median / MIB),
+            resource("read from disk, MiB", |r| r.fetched_bytes.median / MIB),
             resource("reopen and read, ms", |r| r.reopen_seconds.median * 1e3),
         ];
         [&throughput[..], &latency, &resources]
             .into_iter()
-            .try_for_each(|rows| write_table(f, rows))
+            .try_for_each(|rows| write!(f, "{}", Table(rows)))
     }
 }
 
-fn write_table(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let rule: Vec<_> = (0..rows[0].len()).map(|column| "-".repeat(width(column))).collect();
-    writeln!(f)?;
-    for row in [&rows[0], &rule].into_iter().chain(&rows[1..]) {
-        write!(f, "| {:1$} |", row[0], width(0))?;
-        for (column, cell) in row.iter().enumerate().skip(1) {
-            write!(f, " {cell:>0$} |", width(column))?;
-        }
+/// Markdown, with the first row as its heading.
+pub struct Table<'a>(pub &'a [Vec<String>]);
+
+impl fmt::Display for Table<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = self.0;
+        let width =
+            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let rule: Vec<_> = (0..rows[0].len()).map(|column| "-".repeat(width(column))).collect();
         writeln!(f)?;
+        for row in [&rows[0], &rule].into_iter().chain(&rows[1..]) {
+            write!(f, "| {:1$} |", row[0], width(0))?;
+            for (column, cell) in row.iter().enumerate().skip(1) {
+                write!(f, " {cell:>0$} |", width(column))?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use sealstone::Heartbeat;
 
 const AFTER_HELP: &str = "\
@@ -34,6 +34,9 @@ pub struct Access {
     /// Refuse a store that is older than this heartbeat
     #[arg(long, global = true, value_name = "HEARTBEAT")]
     pub expect: Option<Heartbeat>,
+    /// The keyspace to read or write, instead of the default one
+    #[arg(long, global = true, value_name = "NAME")]
+    pub keyspace: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -77,4 +80,97 @@ pub enum Command {
     Verify { dir: PathBuf },
     /// Print proof of how far the store has come, for --expect to check later
     Heartbeat { dir: PathBuf },
+    /// Print the sizes of the keyspaces and their levels, and what opening the store found
+    Stats { dir: PathBuf },
+    /// Merge all tables, which frees the space of what is deleted or overwritten
+    Compact { dir: PathBuf },
+    /// Copy the store to DEST, or bring an earlier backup there up to date; print the copy's heartbeat
+    Backup { dir: PathBuf, dest: PathBuf },
+    /// Copy a backup to DIR, which must hold no store; print the new heartbeat
+    ///
+    /// Give the backup's heartbeat to --expect, so that no older backup can pass for it.
+    Restore { backup: PathBuf, dir: PathBuf },
+    /// Copy what still verifies into a new store at DEST; print the key ranges that are in doubt
+    ///
+    /// Each range is a line: keyspace, first key, and the first key after the range, which is empty
+    /// if there is no end. Give the latest heartbeat to --expect, so that lost commits are noticed.
+    Salvage { dir: PathBuf, dest: PathBuf },
+    /// List, set up or drop keyspaces
+    #[command(subcommand)]
+    Keyspace(KeyspaceCommand),
+}
+
+#[derive(Subcommand)]
+pub enum KeyspaceCommand {
+    /// Print the name of each keyspace
+    List { dir: PathBuf },
+    /// Create a keyspace, and the store if need be, or change the options that are given
+    Set {
+        dir: PathBuf,
+        name: String,
+        #[command(flatten)]
+        options: KeyspaceArguments,
+    },
+    /// Delete a keyspace and all that it holds
+    Drop { dir: PathBuf, name: String },
+}
+
+#[derive(Args)]
+pub struct KeyspaceArguments {
+    /// What is sealed as one unit
+    #[arg(long)]
+    pub sealing: Option<Sealing>,
+    /// What is done to a unit before it is sealed
+    #[arg(long)]
+    pub compression: Option<Compression>,
+    /// How tables are merged
+    #[arg(long)]
+    pub compaction: Option<Compaction>,
+    /// Instead of merging, delete the oldest writes beyond this size, such as 10GiB
+    #[arg(long, value_name = "SIZE", conflicts_with = "compaction", value_parser = size)]
+    pub fifo: Option<u64>,
+    /// The size of data blocks, such as 16KiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub block_size: Option<u64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Sealing {
+    PerValue,
+    PerBlock,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Compression {
+    None,
+    Lz4,
+    Zstd,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Compaction {
+    #[value(alias = "leveled")]
+    Levelled,
+    Tiered,
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size::parse_size(text)
+        .map_err(|_| "write a number of bytes, or one such as 64KiB or 10GB")
+}
+
+impl Command {
+    pub fn works_in_one_keyspace(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Put { .. }
+                | Get { .. }
+                | Delete { .. }
+                | Scan { .. }
+                | Import { .. }
+                | Export { .. }
+                | Stats { .. }
+        )
+    }
 }

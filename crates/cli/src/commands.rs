@@ -1,66 +1,48 @@
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Read, StdoutLock, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
-use sealstone::{Db, Iter, RootKey};
+use sealstone::{Db, RootKey, SalvageReport};
 
+use crate::access::{Mode, note_torn_bytes};
 use crate::arguments::{Access, Arguments, Command};
 use crate::escape::{Layout, write_escaped};
 use crate::failure::{Code, Failure};
-use crate::{import, note, record};
-
-type Output = BufWriter<StdoutLock<'static>>;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Read,
-    Write,
-    Create,
-}
+use crate::output::{print, print_entries, write_row};
+use crate::{import, keyspaces, note, record, stats};
 
 pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
+    if access.keyspace.is_some() && !command.works_in_one_keyspace() {
+        let message = "--keyspace does not apply to this command; leave it out";
+        return Err(Failure::new(Code::BadInput, message));
+    }
+    let existing = |db: &Db| access.existing_keyspace(db, Code::BadInput);
     match command {
         Command::Keygen { file } => Ok(RootKey::generate()?.save(file)?),
         Command::Put { dir, key, value } => access.with_store(&dir, Mode::Create, |db| {
-            Ok(db.put(key.as_encoded_bytes(), value.as_encoded_bytes())?)
+            Ok(access.keyspace(db)?.put(key.as_encoded_bytes(), value.as_encoded_bytes())?)
         }),
-        Command::Get { dir, key, raw } => {
-            let value =
-                access.with_store(&dir, Mode::Read, |db| Ok(db.get(key.as_encoded_bytes())?))?;
-            let value =
-                value.ok_or_else(|| Failure::new(Code::NotFound, "the key was not found"))?;
-            print(|out| {
-                match !raw && io::stdout().is_terminal() {
-                    true => write_escaped(out, &value, Layout::Lines)?,
-                    false => out.write_all(&value)?,
-                }
-                if raw { Ok(()) } else { out.write_all(b"\n") }
-            })
-        }
-        Command::Delete { dir, key } => {
-            access.with_store(&dir, Mode::Write, |db| Ok(db.delete(key.as_encoded_bytes())?))
-        }
+        Command::Get { dir, key, raw } => get(&access, &dir, key.as_encoded_bytes(), raw),
+        Command::Delete { dir, key } => access
+            .with_store(&dir, Mode::Write, |db| Ok(existing(db)?.delete(key.as_encoded_bytes())?)),
         Command::Scan { dir, prefix } => access.with_store(&dir, Mode::Read, |db| {
-            print_entries(
-                db.prefix(prefix.unwrap_or_default().as_encoded_bytes()),
-                |out, key, value| {
-                    write_escaped(out, key, Layout::OneField)?;
-                    out.write_all(b"\t")?;
-                    write_escaped(out, value, Layout::OneField)?;
-                    out.write_all(b"\n")
-                },
-            )
+            let entries = existing(db)?.prefix(prefix.unwrap_or_default().as_encoded_bytes());
+            print_entries(entries, |out, key, value| write_row(out, &[key, value]))
         }),
         Command::Import { dir, file } => {
             let (input, name) = open_input(&file)?;
-            let count =
-                access.with_store(&dir, Mode::Create, |db| import::import(db, input, &name))?;
+            let count = access.with_store(&dir, Mode::Create, |db| {
+                import::import(db, &access.keyspace(db)?, input, &name)
+            })?;
             note(&format!("imported {count} {}", if count == 1 { "entry" } else { "entries" }));
             Ok(())
         }
-        Command::Export { dir } => {
-            access.with_store(&dir, Mode::Read, |db| print_entries(db.iter(), record::write))
-        }
+        Command::Export { dir } => access.with_store(&dir, Mode::Read, |db| {
+            if access.keyspace.is_none() && db.keyspace_names()?.len() > 1 {
+                note("this is only the default keyspace; export the others with --keyspace");
+            }
+            print_entries(existing(db)?.iter(), record::write)
+        }),
         Command::Verify { dir } => {
             access.with_store(&dir, Mode::Read, |db| Ok(db.verify()?))?;
             let freshness = match access.expect {
@@ -73,46 +55,78 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
             let heartbeat = access.with_store(&dir, Mode::Write, |db| Ok(db.heartbeat()?))?;
             print(|out| writeln!(out, "{heartbeat}"))
         }
+        Command::Stats { dir } => access.with_store(&dir, Mode::Read, |db| {
+            let (mut stats, chosen) = (db.stats()?, existing(db)?);
+            stats
+                .keyspaces
+                .retain(|shown| access.keyspace.is_none() || shown.name == chosen.name());
+            print(|out| stats::write(out, &stats, db.open_report()))
+        }),
+        Command::Compact { dir } => access.with_store(&dir, Mode::Write, |db| Ok(db.compact()?)),
+        Command::Backup { dir, dest } => {
+            let heartbeat = access.with_store(&dir, Mode::Write, |db| Ok(db.backup(dest)?))?;
+            print(|out| writeln!(out, "{heartbeat}"))
+        }
+        Command::Restore { backup, dir } => {
+            let db = access.builder().restore(backup, dir, &access.key()?)?;
+            let heartbeat = db.heartbeat()?;
+            db.close()?;
+            print(|out| writeln!(out, "{heartbeat}"))
+        }
+        Command::Salvage { dir, dest } => {
+            print_salvage(&access, &access.builder().salvage(dir, dest, &access.key()?)?)
+        }
+        Command::Keyspace(command) => keyspaces::run(&access, command),
     }
 }
 
-impl Access {
-    /// Closes the store whatever `work` returns, so that what it committed is durable.
-    fn with_store<T>(
-        &self,
-        dir: &Path,
-        mode: Mode,
-        work: impl FnOnce(&Db) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let mut builder =
-            Db::builder().read_only(mode == Mode::Read).create_if_missing(mode == Mode::Create);
-        if let Some(heartbeat) = &self.expect {
-            builder = builder.expect_heartbeat(heartbeat.clone());
+fn get(access: &Access, dir: &Path, key: &[u8], raw: bool) -> Result<(), Failure> {
+    let value = access.with_store(dir, Mode::Read, |db| {
+        Ok(access.existing_keyspace(db, Code::NotFound)?.get(key)?)
+    })?;
+    let value = value.ok_or_else(|| Failure::new(Code::NotFound, "the key was not found"))?;
+    print(|out| {
+        match !raw && io::stdout().is_terminal() {
+            true => write_escaped(out, &value, Layout::Lines)?,
+            false => out.write_all(&value)?,
         }
-        let db = builder.open(dir, &self.key()?)?;
-        let torn_bytes = db.open_report().torn_wal_bytes + db.open_report().torn_manifest_bytes;
-        if torn_bytes > 0 {
-            note(&format!(
-                "ignored {torn_bytes} bytes at the end of a log, as a crash leaves them"
-            ));
-        }
-        match (work(&db), db.close()) {
-            (outcome, Ok(())) => outcome,
-            (Ok(_), Err(error)) => Err(error.into()),
-            (Err(failure), Err(error)) => {
-                Err(failure.reworded(|first| format!("{first}\nClosing failed too: {error}")))
-            }
-        }
-    }
+        if raw { Ok(()) } else { out.write_all(b"\n") }
+    })
+}
 
-    fn key(&self) -> Result<RootKey, Failure> {
-        let path = self.key_file.as_ref().ok_or_else(|| {
-            let message = "no key was given; pass --key-file FILE or set SEALSTONE_KEY_FILE \
-                           (`sealstone keygen FILE` makes a key)";
-            Failure::new(Code::BadInput, message)
-        })?;
-        RootKey::from_file(path).map_err(|error| Failure::new(Code::BadInput, error.to_string()))
+fn print_salvage(access: &Access, report: &SalvageReport) -> Result<(), Failure> {
+    for fault in &report.faults {
+        // Its advice, to restore a copy, comes too late here.
+        let message = fault.to_string();
+        note(message.rsplit_once("; ").map_or(&message, |(finding, _)| finding));
     }
+    note_torn_bytes(report.torn_bytes);
+    note(&match report.doubts.len() {
+        _ if report.may_lack_commits => {
+            "salvaged what verifies, but whole commits may be missing, so every key is in doubt"
+                .into()
+        }
+        0 => "salvaged everything".into(),
+        1 => "salvaged all but 1 key range, where keys may be missing or out of date".into(),
+        count => {
+            format!("salvaged all but {count} key ranges, where keys may be missing or out of date")
+        }
+    });
+    if access.expect.is_none() {
+        note("only --expect can tell whether the latest commits are among them");
+    }
+    print(|out| {
+        report.doubts.iter().try_for_each(|doubt| {
+            write_row(
+                out,
+                &[
+                    doubt.keyspace.as_bytes(),
+                    &doubt.start,
+                    doubt.end.as_deref().unwrap_or_default(),
+                ],
+            )
+        })
+    })
 }
 
 /// The input, and its name for messages.
@@ -130,28 +144,4 @@ fn open_input(path: &Path) -> Result<(Box<dyn Read>, String), Failure> {
         )
     })?;
     Ok((Box::new(file), name))
-}
-
-fn output() -> Output {
-    BufWriter::with_capacity(64 << 10, io::stdout().lock())
-}
-
-fn print(write: impl FnOnce(&mut Output) -> io::Result<()>) -> Result<(), Failure> {
-    let mut out = output();
-    write(&mut out).and_then(|()| out.flush()).map_err(Failure::of_output)
-}
-
-fn print_entries(
-    entries: Iter,
-    write: impl Fn(&mut Output, &[u8], &[u8]) -> io::Result<()>,
-) -> Result<(), Failure> {
-    let mut out = output();
-    for entry in entries {
-        let incomplete = |error| {
-            Failure::from(error).reworded(|cause| format!("the output is incomplete: {cause}"))
-        };
-        let (key, value) = entry.map_err(incomplete)?;
-        write(&mut out, &key, &value).map_err(Failure::of_output)?;
-    }
-    out.flush().map_err(Failure::of_output)
 }

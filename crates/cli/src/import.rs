@@ -1,6 +1,6 @@
 use std::io::{self, Read};
 
-use sealstone::{Batch, Db, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+use sealstone::{Batch, Db, Keyspace, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
 use crate::failure::{Code, Failure};
 use crate::lines::Lines;
@@ -10,9 +10,10 @@ const BATCH_BYTES: usize = 1 << 20;
 
 /// Stores the entries of `input` in order, and returns how many there were. If a line is bad,
 /// exactly the lines before it are stored.
-pub fn import(db: &Db, input: impl Read, name: &str) -> Result<u64, Failure> {
+pub fn import(db: &Db, keyspace: &Keyspace, input: impl Read, name: &str) -> Result<u64, Failure> {
     let mut import = Import {
         db,
+        keyspace,
         batch: db.batch(),
         batch_bytes: 0,
         read_lines: 0,
@@ -38,6 +39,7 @@ pub fn import(db: &Db, input: impl Read, name: &str) -> Result<u64, Failure> {
 
 struct Import<'a> {
     db: &'a Db,
+    keyspace: &'a Keyspace,
     batch: Batch,
     batch_bytes: usize,
     read_lines: u64,
@@ -68,9 +70,9 @@ impl Import<'_> {
         }
         if is_oversized {
             // On its own, so that the engine's refusal takes no other line with it.
-            return Ok(self.db.put(key, value)?);
+            return Ok(self.keyspace.put(key, value)?);
         }
-        self.batch.put(key, value);
+        self.batch.put_in(self.keyspace, key, value);
         self.batch_bytes += key.len() + value.len() + 16;
         self.entries += 1;
         Ok(())

@@ -1,12 +1,16 @@
 //! The `sealstone` command.
 
+mod access;
 mod arguments;
 mod commands;
 mod escape;
 mod failure;
 mod import;
+mod keyspaces;
 mod lines;
+mod output;
 mod record;
+mod stats;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -4,8 +4,9 @@
 use fastrand::Rng;
 use sealstone::{Builder, Db, Durability, Error, ErrorKind, Heartbeat};
 
+use crate::commit::Commit;
 use crate::disk::{Disk, Fault};
-use crate::model::{Commit, Model, read_all};
+use crate::model::Model;
 use crate::seeds::explain_failure;
 use crate::{key, nonces};
 
@@ -36,7 +37,7 @@ impl Sweep {
         let mut trial = Trial {
             builder: self.builder.clone(),
             disk: disk.clone(),
-            history: History::new(Model::new()),
+            history: History::new(Model::default()),
             heartbeat: None,
         };
         disk.plan(fault, point);
@@ -157,7 +158,7 @@ impl Trial {
             self.note_sync(synced);
         }
         if matches!(fault, Fault::Full | Fault::ShortWrite | Fault::FailedSync) {
-            let served = read_all(db.iter()).unwrap();
+            let served = Model::read(&db).unwrap();
             assert!(
                 self.history.states[self.history.acknowledged..].contains(&served),
                 "reads went wrong"
@@ -189,7 +190,7 @@ impl Trial {
         let changes = self.disk.changes();
         match self.open(self.builder.clone().read_only(true)) {
             Ok(db) => {
-                self.history.check(&read_all(db.iter()).unwrap(), power_was_cut);
+                self.history.check(&Model::read(&db).unwrap(), power_was_cut);
                 db.verify().unwrap();
             }
             Err(error) => assert!(
@@ -206,19 +207,18 @@ impl Trial {
         self.disk.halt();
         drop(db);
         self.disk.mend();
-        let found =
-            read_all(self.open(self.builder.clone().read_only(true)).unwrap().iter()).unwrap();
+        let found = Model::read(&self.open(self.builder.clone().read_only(true)).unwrap()).unwrap();
         self.history.check(&found, power_was_cut);
         self.disk.cut_power();
 
         db = self.open(self.builder.clone()).unwrap();
-        let mut model = read_all(db.iter()).unwrap();
+        let mut model = Model::read(&db).unwrap();
         assert!(model == found, "what recovery found was not durable");
         for commit in [(); 3].map(|()| Commit::random(rng)) {
             commit.run(&db).unwrap();
             commit.apply(&mut model);
         }
-        assert!(read_all(db.iter()).unwrap() == model, "writes after recovery went wrong");
+        assert!(Model::read(&db).unwrap() == model, "writes after recovery went wrong");
         db.verify().unwrap();
         db.close().unwrap();
     }

@@ -1,11 +1,14 @@
 //! A store to tamper with, and the judgement of what it does afterwards: with the latest
 //! heartbeat, every call must give the right data or the right error.
 
-use fastrand::Rng;
-use sealstone::{Builder, Db, ErrorKind, Heartbeat, Iter, Result};
+use std::ops::RangeBounds;
 
+use fastrand::Rng;
+use sealstone::{Builder, Bytes, Db, ErrorKind, Heartbeat, Iter, Keyspace, Result, SalvageReport};
+
+use crate::commit::Commit;
 use crate::disk::{Disk, Image};
-use crate::model::{Commit, Model, random_key};
+use crate::model::{Entries, Model, random_key};
 use crate::tamper::Loot;
 use crate::{key, nonces};
 
@@ -47,7 +50,7 @@ impl Victim {
     /// Like [`Victim::new`], and leaves the store open.
     pub fn running(builder: &Builder, seed: u64, commits: usize) -> (Self, Running) {
         nonces::audit();
-        let (disk, mut model, mut loot) = (Disk::new(seed), Model::new(), Loot::default());
+        let (disk, mut model, mut loot) = (Disk::new(seed), Model::default(), Loot::default());
         let db = live(builder, &disk, seed, commits, &mut model, &mut loot.old);
         let heartbeat = db.heartbeat().unwrap();
 
@@ -56,7 +59,8 @@ impl Victim {
             [(&Image::new(), commits), (&loot.old[loot.old.len() / 2], 2 * commits)]
         {
             let other = Disk::holding(start);
-            let _open = live(builder, &other, seed, commits, &mut Model::new(), &mut Vec::new());
+            let _open =
+                live(builder, &other, seed, commits, &mut Model::default(), &mut Vec::new());
             loot.others.push(other.image());
         }
         let mut victim =
@@ -96,6 +100,9 @@ impl Victim {
     /// Judges an open store, then makes it rewrite its files and judges what it left behind.
     pub fn judge_open(&self, db: &Db, disk: &Disk, rng: &mut Rng) -> bool {
         let mut is_alarmed = self.judge_reads(db, rng);
+        if rng.u8(..4) == 0 {
+            is_alarmed |= self.judge_backup(db);
+        }
         is_alarmed |= alarm(db.compact()).is_none();
         is_alarmed |= self.judge_reads(db, rng);
         is_alarmed |= alarm(db.close()).is_none();
@@ -104,17 +111,77 @@ impl Victim {
 
     /// Returns whether any read raised an alarm.
     pub fn judge_reads(&self, db: &Db, rng: &mut Rng) -> bool {
-        let mut is_alarmed =
-            judge_scan(db.iter(), &self.model, false) | judge_scan(db.iter(), &self.model, true);
-        let others: Vec<_> = (0..20).map(|_| random_key(rng)).collect();
-        for key in self.model.keys().chain(&others) {
-            match alarm(db.get(key)) {
-                Some(value) => assert_eq!(value.as_deref(), self.model.get(key).map(Vec::as_slice)),
-                None => is_alarmed = true,
-            }
+        assert!(db.keyspace_names().unwrap().iter().eq(self.model.0.keys()));
+        let mut is_alarmed = false;
+        for (name, entries) in &self.model.0 {
+            is_alarmed |= judge_keyspace(&db.keyspace(name).unwrap(), entries, rng);
         }
         is_alarmed | alarm(db.verify()).is_none()
     }
+
+    /// A backup must raise an alarm, or be whole.
+    fn judge_backup(&self, db: &Db) -> bool {
+        let copy = Disk::new(0);
+        alarm(db.backup_to_storage(copy.clone())).map(|_| self.assert_whole(&copy)).is_none()
+    }
+
+    /// Restores the store on `disk`, which must raise an alarm or give a whole store.
+    pub fn judge_restore(&self, disk: &Disk) -> bool {
+        let (copy, builder) =
+            (Disk::new(0), self.builder.clone().expect_heartbeat(self.heartbeat.clone()));
+        let restored = alarm(builder.restore_storage(disk.clone(), copy.clone(), &key()));
+        restored.map(drop).map(|()| self.assert_whole(&copy)).is_none()
+    }
+
+    fn assert_whole(&self, copy: &Disk) {
+        let db = self.open(copy, true).unwrap();
+        db.verify().unwrap();
+        assert!(Model::read(&db).unwrap() == self.model, "a copy differs");
+    }
+
+    /// Salvages the store on `disk`. Whatever the report vouches for must be right, and the new store
+    /// must be sound. `None` if nothing could be salvaged.
+    pub fn judge_salvage(&self, disk: &Disk) -> Option<(SalvageReport, Model)> {
+        let (copy, builder) =
+            (Disk::new(0), self.builder.clone().expect_heartbeat(self.heartbeat.clone()));
+        let changes = disk.changes();
+        let outcome = builder.salvage_storage(disk.clone(), copy.clone(), &key());
+        assert_eq!(disk.changes(), changes, "a salvage changed the damaged store");
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotAStore) {
+            return None;
+        }
+        let report = alarm(outcome)?;
+        let db = self.builder.clone().open_storage(copy, &key()).unwrap();
+        let found = Model::read(&db).unwrap();
+        db.compact().and_then(|()| db.verify()).unwrap();
+        assert!(Model::read(&db).unwrap() == found, "compaction changed a salvaged store");
+        assert!(report.may_lack_commits || found.0.keys().eq(self.model.0.keys()));
+        for (name, entries) in &found.0 {
+            for key in entries.keys().chain(self.model.of(name).keys()) {
+                let mut doubts = report.doubts.iter().filter(|doubt| doubt.keyspace == *name);
+                let is_in_doubt =
+                    doubts.any(|doubt| doubt.range().contains(&Bytes::from(key.clone())));
+                assert!(
+                    is_in_doubt || entries.get(key) == self.model.of(name).get(key),
+                    "{key:?} is wrong"
+                );
+            }
+        }
+        Some((report, found))
+    }
+}
+
+fn judge_keyspace(keyspace: &Keyspace, entries: &Entries, rng: &mut Rng) -> bool {
+    let mut is_alarmed =
+        judge_scan(keyspace.iter(), entries, false) | judge_scan(keyspace.iter(), entries, true);
+    let others: Vec<_> = (0..10).map(|_| random_key(rng)).collect();
+    for key in entries.keys().chain(&others) {
+        match alarm(keyspace.get(key)) {
+            Some(value) => assert_eq!(value.as_deref(), entries.get(key).map(Vec::as_slice)),
+            None => is_alarmed = true,
+        }
+    }
+    is_alarmed
 }
 
 /// Commits, reopens now and then, and keeps a copy of the files before each commit.
@@ -138,8 +205,9 @@ fn live(
         let mut commit = Commit::random(&mut rng);
         if remaining < 4 {
             // So that the WAL ends with several records.
+            commit = Commit { durability: None, ..Commit::random_batch(&mut rng) };
             commit.writes.truncate(1);
-            commit.durability = None;
+            commit.writes[0].0 = sealstone::DEFAULT_KEYSPACE;
         }
         commit.run(&db).unwrap();
         commit.apply(model);
@@ -155,7 +223,7 @@ fn alarm<T>(outcome: Result<T>) -> Option<T> {
 }
 
 /// A scan must be whole, or a true beginning that ends with an alarm.
-fn judge_scan(mut entries: Iter, model: &Model, backward: bool) -> bool {
+fn judge_scan(mut entries: Iter, model: &Entries, backward: bool) -> bool {
     let mut expected = model.iter();
     loop {
         let (found, wanted) = match backward {

@@ -3,6 +3,7 @@
 
 pub mod allocations;
 pub mod child;
+pub mod commit;
 pub mod crash;
 pub mod disk;
 pub mod folder;
@@ -12,6 +13,7 @@ pub mod nonces;
 pub mod script;
 pub mod seeds;
 pub mod tamper;
+pub mod transaction;
 
 use sealstone::{Builder, Db, ErrorKind, Result, RootKey};
 
@@ -36,4 +38,11 @@ pub fn tiny() -> Builder {
         .wal_buffer_size(200)
         .cache_size(64 << 10)
         .background_threads(0)
+}
+
+/// For half of the seeds, gives the default keyspace random options.
+pub fn with_random_layout(builder: Builder, seed: u64) -> Builder {
+    let options =
+        model::random_options(&mut fastrand::Rng::with_seed(seed), sealstone::DEFAULT_KEYSPACE);
+    if seed % 4 < 2 { builder } else { builder.default_keyspace(options) }
 }

@@ -1,101 +1,61 @@
-//! What a store should hold, and random things to do to one.
+//! What a store should hold, and random keys, values and options.
 
 use std::collections::BTreeMap;
-use std::ops::{Bound, RangeBounds};
+use std::ops::Bound;
 
 use fastrand::Rng;
-use sealstone::{Batch, Db, Durability, Iter, Result};
+use sealstone::{
+    CompactionStyle, Compression, DEFAULT_KEYSPACE, Db, Iter, KeyspaceOptions, Result, Sealing,
+};
 
-/// The reference: an ordinary ordered map.
-pub type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+/// The reference for one keyspace: an ordinary ordered map.
+pub type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 /// A range of keys, which may be inverted.
 pub type Bounds = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
-/// One change.
-#[derive(Clone, Debug)]
-pub enum Write {
-    /// A key and its value.
-    Put(Vec<u8>, Vec<u8>),
-    /// A key.
-    Delete(Vec<u8>),
-    /// A range of keys.
-    DeleteRange(Bounds),
-}
+/// The keyspaces that random commits use. The last is a FIFO one that never fills.
+pub const KEYSPACES: [&str; 4] = [DEFAULT_KEYSPACE, "first keyspace", "second keyspace", "queue"];
 
-impl Write {
-    /// Mostly puts, and range deletes that are mostly narrow.
-    pub fn random(rng: &mut Rng) -> Self {
-        let key = random_key(rng);
-        match rng.u8(..100) {
-            0 => Self::DeleteRange(random_bounds(rng)),
-            1..8 => {
-                let end = [&key[..], &[rng.u8(..)]].concat();
-                Self::DeleteRange((Bound::Included(key), Bound::Excluded(end)))
-            }
-            8..25 => Self::Delete(key),
-            _ => Self::Put(key, random_value(rng)),
-        }
-    }
+/// The reference for a store: its keyspaces by name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Model(pub BTreeMap<String, Entries>);
 
-    /// Changes the model.
-    pub fn apply(&self, model: &mut Model) {
-        match self {
-            Self::Put(key, value) => drop(model.insert(key.clone(), value.clone())),
-            Self::Delete(key) => drop(model.remove(key)),
-            Self::DeleteRange(bounds) => model.retain(|key, _| !bounds.contains(key)),
-        }
+impl Default for Model {
+    fn default() -> Self {
+        Self([(DEFAULT_KEYSPACE.into(), Entries::new())].into())
     }
 }
 
-/// Changes that are committed together.
-#[derive(Clone, Debug)]
-pub struct Commit {
-    /// In order.
-    pub writes: Vec<Write>,
-    /// `None` leaves it to the store.
-    pub durability: Option<Durability>,
+impl Model {
+    /// All that `db` holds.
+    pub fn read(db: &Db) -> Result<Self> {
+        let read = |name: String| Ok((name.clone(), read_all(db.keyspace(name)?.iter())?));
+        db.keyspace_names()?.into_iter().map(read).collect::<Result<_>>().map(Self)
+    }
+
+    /// A keyspace's entries, or none if it is not there.
+    pub fn of(&self, keyspace: &str) -> &Entries {
+        static NONE: Entries = Entries::new();
+        self.0.get(keyspace).unwrap_or(&NONE)
+    }
 }
 
-impl Commit {
-    /// One write, a few, or now and then more than a tiny write buffer holds.
-    pub fn random(rng: &mut Rng) -> Self {
-        let count = [1, 1, 1, 1, 1, 2, 3, 5, 8, 40][rng.usize(..10)];
-        let durabilities =
-            [None, Some(Durability::Buffered), Some(Durability::Os), Some(Durability::Disk)];
-        Self {
-            writes: (0..rng.usize(1..=count)).map(|_| Write::random(rng)).collect(),
-            durability: durabilities[rng.usize(..4)],
-        }
-    }
+/// The default keyspace half of the time.
+pub fn random_keyspace(rng: &mut Rng) -> &'static str {
+    KEYSPACES[rng.usize(..6).saturating_sub(2)]
+}
 
-    /// Changes the model.
-    pub fn apply(&self, model: &mut Model) {
-        self.writes.iter().for_each(|write| write.apply(model));
-    }
-
-    /// Changes the store, through the plain methods where they suffice.
-    pub fn run(&self, db: &Db) -> Result<()> {
-        match (&self.writes[..], self.durability) {
-            ([Write::Put(key, value)], None) => db.put(key, value),
-            ([Write::Delete(key)], None) => db.delete(key),
-            ([Write::DeleteRange(bounds)], None) => db.delete_range(bounds.clone()),
-            _ => self.batch(db).commit(),
-        }
-    }
-
-    /// The changes as a batch.
-    pub fn batch(&self, db: &Db) -> Batch {
-        let mut batch = db.batch();
-        for write in &self.writes {
-            match write {
-                Write::Put(key, value) => batch.put(key, value),
-                Write::Delete(key) => batch.delete(key),
-                Write::DeleteRange(bounds) => batch.delete_range(bounds.clone()),
-            };
-        }
-        self.durability.map(|durability| batch.durability(durability));
-        batch
-    }
+/// Any options that `keyspace` can be changed to.
+pub fn random_options(rng: &mut Rng, keyspace: &str) -> KeyspaceOptions {
+    let style = match keyspace == KEYSPACES[3] {
+        true => CompactionStyle::Fifo { max_bytes: 1 << 40 },
+        false => [CompactionStyle::Levelled, CompactionStyle::Tiered][rng.usize(..2)],
+    };
+    let options = KeyspaceOptions::new()
+        .sealing([Sealing::PerValue, Sealing::PerBlock][rng.usize(..2)])
+        .compression([Compression::None, Compression::Lz4, Compression::Zstd][rng.usize(..3)])
+        .compaction(style);
+    if rng.bool() { options } else { options.block_size(64 << rng.u8(..5)) }
 }
 
 /// One of about a thousand keys, among them the empty one, keys that are prefixes of others, and
@@ -107,10 +67,12 @@ pub fn random_key(rng: &mut Rng) -> Vec<u8> {
     key
 }
 
-/// Mostly short, sometimes empty, and sometimes larger than a tiny block.
+/// Mostly short, sometimes empty, and sometimes larger than a tiny block. Half of them compress.
 pub fn random_value(rng: &mut Rng) -> Vec<u8> {
     let most = [0, 8, 8, 8, 20, 20, 60, 300][rng.usize(..8)];
-    (0..rng.usize(most / 2..=most)).map(|_| rng.u8(..)).collect()
+    let period = if rng.bool() { most } else { 5 };
+    let pattern: Vec<_> = (0..period).map(|_| rng.u8(..)).collect();
+    pattern.into_iter().cycle().take(rng.usize(most / 2..=most)).collect()
 }
 
 /// Any two bounds, in either order.
@@ -124,9 +86,35 @@ pub fn random_bounds(rng: &mut Rng) -> Bounds {
 }
 
 /// All that a scan yields. Panics unless the keys ascend.
-pub fn read_all(entries: Iter) -> Result<Model> {
+pub fn read_all(entries: Iter) -> Result<Entries> {
     let entries: Vec<_> =
         entries.map(|entry| entry.map(|(k, v)| (k.to_vec(), v.to_vec()))).collect::<Result<_>>()?;
     assert!(entries.is_sorted_by(|a, b| a.0 < b.0), "a scan is out of order");
     Ok(entries.into_iter().collect())
+}
+
+/// Panics unless `entries` are those of `model` that are wanted. The bits of `turns` choose the end
+/// that each is taken from.
+pub fn compare(
+    mut entries: Iter,
+    model: &Entries,
+    is_wanted: impl Fn(&Vec<u8>) -> bool,
+    mut turns: u64,
+) {
+    let mut expected = model.iter().filter(|(key, _)| is_wanted(key));
+    loop {
+        turns = turns.rotate_right(1);
+        let (found, wanted) = match turns % 2 {
+            0 => (entries.next(), expected.next()),
+            _ => (entries.next_back(), expected.next_back()),
+        };
+        let found = found.map(Result::unwrap);
+        assert_eq!(
+            found.as_ref().map(|(k, v)| (&k[..], &v[..])),
+            wanted.map(|(k, v)| (&k[..], &v[..]))
+        );
+        if wanted.is_none() {
+            return assert!(entries.next().is_none() && entries.next_back().is_none());
+        }
+    }
 }

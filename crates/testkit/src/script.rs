@@ -4,10 +4,17 @@ use std::collections::VecDeque;
 use std::ops::RangeBounds;
 
 use fastrand::Rng;
-use sealstone::{Builder, Db, ErrorKind, Heartbeat, Iter, Snapshot, Storage};
+use sealstone::{
+    Builder, Db, ErrorKind, Heartbeat, Iter, Keyspace, MemoryStorage, Snapshot, Storage,
+};
 
+use crate::commit::{Commit, Kind};
 use crate::key;
-use crate::model::{Bounds, Commit, Model, random_bounds, random_key, read_all};
+use crate::model::{
+    Bounds, Entries, KEYSPACES, Model, compare, random_bounds, random_key, random_keyspace,
+    read_all,
+};
+use crate::transaction::{Call, Watched};
 
 const MOST_HELD: usize = 4;
 
@@ -16,32 +23,43 @@ const MOST_HELD: usize = 4;
 #[allow(missing_docs, reason = "the variants are named after the calls that they make")]
 pub enum Step {
     Commit(Commit),
-    /// Commits with a requirement on `key` that holds, or that does not.
+    /// Commits a batch with a requirement on `key` that holds, or that does not.
     Require {
         commit: Commit,
+        keyspace: &'static str,
         key: Vec<u8>,
         holds: bool,
     },
-    Get(Vec<u8>),
+    Get(&'static str, Vec<Vec<u8>>),
     /// The bits of `turns` choose the end that each entry is taken from.
     Range {
+        keyspace: &'static str,
         bounds: Bounds,
         turns: u64,
     },
     Prefix {
+        keyspace: &'static str,
         prefix: Vec<u8>,
         turns: u64,
     },
+    /// Begins a transaction unless one is open.
+    InTransaction(&'static str, Call),
+    CommitTransaction,
     TakeSnapshot,
     DropSnapshot(usize),
     /// Starts an iterator that is read only much later.
     HoldIterator {
+        keyspace: &'static str,
         turns: u64,
     },
     Sync,
     Flush,
     Compact,
     Verify,
+    /// Always to the same place, which is then opened, writable or not.
+    Backup {
+        read_only: bool,
+    },
     Reopen {
         read_only_first: bool,
     },
@@ -50,20 +68,27 @@ pub enum Step {
 impl Step {
     /// Mostly commits and reads.
     pub fn random(rng: &mut Rng) -> Self {
-        let turns = [0, u64::MAX, rng.u64(..)][rng.usize(..3)];
+        let (keyspace, turns) = (random_keyspace(rng), [0, u64::MAX, rng.u64(..)][rng.usize(..3)]);
         match rng.u16(..1000) {
-            0..550 => Self::Commit(Commit::random(rng)),
-            550..600 => Self::Require {
-                commit: Commit::random(rng),
+            0..480 => Self::Commit(Commit::random(rng)),
+            480..520 => Self::Require {
+                commit: Commit::random_batch(rng),
+                keyspace,
                 key: random_key(rng),
                 holds: rng.bool(),
             },
-            600..820 => Self::Get(random_key(rng)),
-            820..890 => Self::Range { bounds: random_bounds(rng), turns },
-            890..920 => Self::Prefix { prefix: random_key(rng), turns },
+            520..630 => {
+                let (keyspace, call) = Call::random(rng);
+                Self::InTransaction(keyspace, call)
+            }
+            630..650 => Self::CommitTransaction,
+            650..816 => Self::Get(keyspace, (0..rng.u8(1..4)).map(|_| random_key(rng)).collect()),
+            816..886 => Self::Range { keyspace, bounds: random_bounds(rng), turns },
+            886..916 => Self::Prefix { keyspace, prefix: random_key(rng), turns },
+            916..920 => Self::Backup { read_only: rng.bool() },
             920..940 => Self::TakeSnapshot,
             940..960 => Self::DropSnapshot(rng.usize(..MOST_HELD)),
-            960..968 => Self::HoldIterator { turns },
+            960..968 => Self::HoldIterator { keyspace, turns },
             968..974 => Self::Sync,
             974..988 => Self::Flush,
             988..992 => Self::Compact,
@@ -79,23 +104,30 @@ pub fn run(
     storage: impl Storage + Clone,
     steps: impl IntoIterator<Item = Step>,
 ) -> Model {
-    let open = |heartbeat: Option<&Heartbeat>, read_only| {
-        let builder =
-            heartbeat.into_iter().cloned().fold(builder.clone(), Builder::expect_heartbeat);
-        builder.read_only(read_only).open_storage(storage.clone(), &key()).unwrap()
+    let expecting = |heartbeat: &Heartbeat, read_only| {
+        builder.clone().expect_heartbeat(heartbeat.clone()).read_only(read_only)
     };
-    let mut session = Session::new(open(None, false), Model::new());
+    let open = |builder: Builder| builder.open_storage(storage.clone(), &key()).unwrap();
+    let (mut session, backups) =
+        (Session::new(open(builder.clone()), Model::default()), MemoryStorage::new());
     for step in steps.into_iter().chain([Step::Reopen { read_only_first: true }]) {
-        let Step::Reopen { read_only_first } = step else {
-            session.step(step);
-            continue;
-        };
-        let heartbeat = session.db.heartbeat().unwrap();
-        let model = session.end();
-        if read_only_first {
-            Session::new(open(Some(&heartbeat), true), model.clone()).end();
+        match step {
+            Step::Backup { read_only } => {
+                let heartbeat = session.db.backup_to_storage(backups.clone()).unwrap();
+                let copy =
+                    expecting(&heartbeat, read_only).open_storage(backups.clone(), &key()).unwrap();
+                Session::new(copy, session.model.clone()).end();
+            }
+            Step::Reopen { read_only_first } => {
+                let heartbeat = session.db.heartbeat().unwrap();
+                let model = session.end();
+                if read_only_first {
+                    Session::new(open(expecting(&heartbeat, true)), model.clone()).end();
+                }
+                session = Session::new(open(expecting(&heartbeat, false)), model);
+            }
+            step => session.step(step),
         }
-        session = Session::new(open(Some(&heartbeat), false), model);
     }
     session.db.verify().unwrap();
     session.end()
@@ -105,71 +137,77 @@ struct Session {
     db: Db,
     model: Model,
     snapshots: VecDeque<(Snapshot, Model)>,
-    iterators: VecDeque<(Iter, Model, u64)>,
+    iterators: VecDeque<(Iter, Entries, u64)>,
+    transaction: Option<Watched>,
 }
 
 impl Session {
     fn new(db: Db, model: Model) -> Self {
-        Self { db, model, snapshots: VecDeque::new(), iterators: VecDeque::new() }
+        Self {
+            db,
+            model,
+            snapshots: VecDeque::new(),
+            iterators: VecDeque::new(),
+            transaction: None,
+        }
     }
 
     fn step(&mut self, step: Step) {
-        let Self { db, model, snapshots, iterators } = self;
+        let Self { db, model, snapshots, iterators, transaction } = self;
         match step {
             Step::Commit(commit) => {
                 commit.run(db).unwrap();
-                commit.apply(model);
+                self.note(&commit);
             }
-            Step::Require { commit, key, holds } => {
-                let mut batch = commit.batch(db);
-                match (model.get(&key), holds) {
-                    (Some(value), true) => batch.require_value(&key, value),
-                    (Some(value), false) if value.len() % 2 == 0 => {
-                        batch.require_value(&key, "other")
-                    }
-                    (None, false) => batch.require_value(&key, ""),
-                    _ => batch.require_absent(&key),
-                };
-                let expected = if holds { Ok(()) } else { Err(ErrorKind::Conflict) };
-                assert_eq!(batch.commit().map_err(|error| error.kind()), expected);
-                if holds {
-                    commit.apply(model);
-                }
+            Step::Require { commit, keyspace, key, holds } => {
+                self.require(&commit, keyspace, &key, holds)
             }
-            Step::Get(key) => {
-                let older = snapshots.iter().map(|(snapshot, model)| (snapshot.get(&key), model));
-                for (found, model) in older.chain([(db.get(&key), &*model)]) {
-                    assert_eq!(
-                        found.unwrap().as_deref(),
-                        model.get(&key).map(Vec::as_slice),
-                        "{key:?}"
+            Step::Get(name, keys) => self.at_each_moment(name, |keyspace, entries| {
+                let expected: Vec<_> =
+                    keys.iter().map(|key| entries.get(key).cloned().map(Into::into)).collect();
+                assert_eq!(keyspace.get(&keys[0]).unwrap(), expected[0], "{keys:?}");
+                assert_eq!(keyspace.get_many(&keys).unwrap(), expected, "{keys:?}");
+            }),
+            Step::Range { keyspace, bounds, turns } => {
+                self.at_each_moment(keyspace, |keyspace, entries| {
+                    compare(
+                        keyspace.range(bounds.clone()),
+                        entries,
+                        |key| bounds.contains(key),
+                        turns,
                     );
-                }
+                })
             }
-            Step::Range { bounds, turns } => {
-                let older = snapshots
-                    .iter()
-                    .map(|(snapshot, model)| (snapshot.range(bounds.clone()), model));
-                for (entries, model) in older.chain([(db.range(bounds.clone()), &*model)]) {
-                    compare(entries, model, |key| bounds.contains(key), turns);
-                }
+            Step::Prefix { keyspace, prefix, turns } => {
+                self.at_each_moment(keyspace, |keyspace, entries| {
+                    compare(
+                        keyspace.prefix(&prefix),
+                        entries,
+                        |key| key.starts_with(&prefix),
+                        turns,
+                    );
+                })
             }
-            Step::Prefix { prefix, turns } => {
-                let older =
-                    snapshots.iter().map(|(snapshot, model)| (snapshot.prefix(&prefix), model));
-                for (entries, model) in older.chain([(db.prefix(&prefix), &*model)]) {
-                    compare(entries, model, |key| key.starts_with(&prefix), turns);
-                }
+            Step::InTransaction(keyspace, call) => {
+                transaction
+                    .get_or_insert_with(|| Watched::begin(db, model))
+                    .call(db, keyspace, call);
+            }
+            Step::CommitTransaction => {
+                transaction.take().and_then(Watched::commit).inspect(|commit| commit.apply(model));
             }
             Step::TakeSnapshot => {
                 snapshots.truncate(MOST_HELD - 1);
                 snapshots.push_back((db.snapshot(), model.clone()));
             }
             Step::DropSnapshot(index) => {
-                snapshots.remove(index).into_iter().for_each(check_snapshot)
+                snapshots.remove(index).iter().for_each(|held| check_snapshot(db, held))
             }
-            Step::HoldIterator { turns } => {
-                iterators.push_back((db.iter(), model.clone(), turns));
+            Step::HoldIterator { keyspace: name, turns } => {
+                let keyspace = db.find_keyspace(name).unwrap();
+                iterators.extend(
+                    keyspace.map(|keyspace| (keyspace.iter(), model.of(name).clone(), turns)),
+                );
                 let surplus = iterators.len().saturating_sub(MOST_HELD);
                 iterators.drain(..surplus).for_each(check_iterator);
             }
@@ -177,42 +215,63 @@ impl Session {
             Step::Flush => db.flush().unwrap(),
             Step::Compact => db.compact().unwrap(),
             Step::Verify => db.verify().unwrap(),
-            Step::Reopen { .. } => unreachable!("a session ends before it"),
+            Step::Backup { .. } | Step::Reopen { .. } => unreachable!("they need the builder"),
+        }
+    }
+
+    fn note(&mut self, commit: &Commit) {
+        if let Kind::Drop(name) = commit.kind {
+            self.snapshots.iter_mut().for_each(|(_, model)| commit.apply(model));
+            self.transaction.take_if(|_| self.model.0.contains_key(name));
+        }
+        self.transaction.iter_mut().for_each(|open| open.witness(commit, &self.model));
+        commit.apply(&mut self.model);
+    }
+
+    fn require(&mut self, commit: &Commit, name: &str, key: &[u8], holds: bool) {
+        let Some(keyspace) = &self.db.find_keyspace(name).unwrap() else { return };
+        let mut batch = commit.batch(&self.db).unwrap();
+        match (self.model.of(name).get(key), holds) {
+            (Some(value), true) => batch.require_value_in(keyspace, key, value),
+            (Some(value), false) if value.len() % 2 == 0 => {
+                batch.require_value_in(keyspace, key, "other")
+            }
+            (None, false) => batch.require_value_in(keyspace, key, ""),
+            _ => batch.require_absent_in(keyspace, key),
+        };
+        let expected = if holds { Ok(()) } else { Err(ErrorKind::Conflict) };
+        assert_eq!(batch.commit().map_err(|error| error.kind()), expected);
+        if holds {
+            self.note(commit);
+        }
+    }
+
+    fn at_each_moment(&self, name: &str, check: impl Fn(&Keyspace, &Entries)) {
+        let keyspace = self.db.find_keyspace(name).unwrap();
+        assert_eq!(keyspace.is_some(), self.model.0.contains_key(name));
+        let Some(keyspace) = keyspace else { return };
+        check(&keyspace, self.model.of(name));
+        for (snapshot, model) in &self.snapshots {
+            check(&snapshot.keyspace(&keyspace).unwrap(), model.of(name));
         }
     }
 
     fn end(self) -> Model {
-        self.snapshots.into_iter().for_each(check_snapshot);
+        self.snapshots.iter().for_each(|held| check_snapshot(&self.db, held));
         self.iterators.into_iter().for_each(check_iterator);
-        assert_eq!(read_all(self.db.iter()).unwrap(), self.model);
+        assert_eq!(Model::read(&self.db).unwrap(), self.model);
         self.db.close().unwrap();
         self.model
     }
 }
 
-fn check_snapshot((snapshot, model): (Snapshot, Model)) {
-    assert_eq!(read_all(snapshot.iter()).unwrap(), model);
-}
-
-fn check_iterator((entries, model, turns): (Iter, Model, u64)) {
-    compare(entries, &model, |_| true, turns);
-}
-
-fn compare(mut entries: Iter, model: &Model, is_wanted: impl Fn(&Vec<u8>) -> bool, mut turns: u64) {
-    let mut expected = model.iter().filter(|(key, _)| is_wanted(key));
-    loop {
-        turns = turns.rotate_right(1);
-        let (found, wanted) = match turns % 2 {
-            0 => (entries.next(), expected.next()),
-            _ => (entries.next_back(), expected.next_back()),
-        };
-        let found = found.map(Result::unwrap);
-        assert_eq!(
-            found.as_ref().map(|(k, v)| (&k[..], &v[..])),
-            wanted.map(|(k, v)| (&k[..], &v[..]))
-        );
-        if wanted.is_none() {
-            return assert!(entries.next().is_none() && entries.next_back().is_none());
-        }
+fn check_snapshot(db: &Db, (snapshot, model): &(Snapshot, Model)) {
+    for keyspace in KEYSPACES.iter().filter_map(|name| db.find_keyspace(name).unwrap()) {
+        let found = read_all(snapshot.keyspace(&keyspace).unwrap().iter()).unwrap();
+        assert_eq!(found, *model.of(keyspace.name()));
     }
+}
+
+fn check_iterator((entries, model, turns): (Iter, Entries, u64)) {
+    compare(entries, &model, |_| true, turns);
 }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::shell::cargo;
 
-const TESTS: [&str; 5] = ["crashes", "kills", "model", "tampering", "threads"];
+const TESTS: [&str; 7] =
+    ["copies", "crashes", "kills", "model", "tampering", "threads", "transactions"];
 /// What the tests count as they go, and the least that a run must reach.
 const GOALS: [(&str, u64); 2] = [("crash points", 20_000), ("tamperings", 100_000)];
 

@@ -159,7 +159,7 @@ fn reserve_wiping(buffer: &mut Zeroizing<Vec<u8>>, more_bytes: usize) {
     }
 }
 
-/// A copy in trusted memory of the part of a file that is being read. Offsets only move forward.
+/// A copy in trusted memory of the part of a file that is being read.
 struct Window<'a> {
     file: &'a InputFile,
     size: u64,
@@ -187,7 +187,7 @@ impl<'a> Window<'a> {
         if end > self.size {
             return Ok(None);
         }
-        if end > self.start + self.bytes.len() as u64 {
+        if offset < self.start || end > self.start + self.bytes.len() as u64 {
             let wanted = (self.size - offset).min(count.max(READ_AHEAD_BYTES) as u64) as usize;
             self.bytes.clear();
             reserve_wiping(&mut self.bytes, wanted);

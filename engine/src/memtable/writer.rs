@@ -29,11 +29,14 @@ impl MemtableWriter {
             filter: Filter::new(expected_bytes),
             memory_bytes: 0,
         };
-        keyspaces.into_iter().for_each(|keyspace| writer.add_keyspace(keyspace));
+        for keyspace in keyspaces {
+            writer.add_keyspace(keyspace);
+        }
         writer
     }
 
-    pub fn add_keyspace(&mut self, keyspace: KeyspaceId) {
+    /// The keyspace's memtable, which is made if there is none.
+    pub fn add_keyspace(&mut self, keyspace: KeyspaceId) -> &Arc<Memtable> {
         self.memtables.entry(keyspace).or_insert_with(|| {
             Arc::new(Memtable {
                 arena: self.arena.arena().clone(),
@@ -41,7 +44,11 @@ impl MemtableWriter {
                 filter: self.filter.clone(),
                 range_deletes: RangeDeletes::default(),
             })
-        });
+        })
+    }
+
+    pub fn remove_keyspace(&mut self, keyspace: KeyspaceId) {
+        self.memtables.remove(&keyspace);
     }
 
     #[inline]

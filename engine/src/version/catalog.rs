@@ -153,40 +153,49 @@ impl Catalog {
     }
 
     /// Makes `change` durable and visible as the commit `sequence`. Every earlier commit must have
-    /// been flushed. Returns the memtables for the later ones; being new, they keep a reader of an
-    /// older view from seeing those without this one.
-    pub fn restructure(&self, sequence: Sequence, change: Restructuring) -> Result<MemtableWriter> {
-        let (mut changes, mut added) = (vec![Change::Flushed(sequence)], Vec::new());
-        match change {
-            Restructuring::SetKeyspace(meta) => changes.push(Change::SetKeyspace(meta.into())),
-            Restructuring::RemoveKeyspace(id) => changes.push(Change::RemoveKeyspace(id)),
-            Restructuring::Load(id, tables) => {
-                let position = Position::new(id, 0, sequence);
-                added.extend(tables.into_iter().map(|table| (position, table.loaded_at(sequence))));
+    /// been flushed, so `memtables` are empty.
+    pub fn restructure(
+        &self,
+        sequence: Sequence,
+        change: Restructuring,
+        memtables: &mut MemtableWriter,
+    ) -> Result<()> {
+        let (id, change, tables) = match change {
+            Restructuring::SetKeyspace(meta) => {
+                (meta.id, Some(Change::SetKeyspace(meta.into())), Vec::new())
             }
-        }
-        let (_old_view, memtables) = self.with_journal(|journal| {
-            changes.extend(added.iter().map(adopt));
-            journal.manifest.commit(&changes)?;
-            let (state, old_view) = (journal.manifest.state(), self.tree.view()?);
-            let keyspaces = state.keyspaces.keys().copied();
-            let memtables = MemtableWriter::new(self.options.write_buffer_bytes, keyspaces);
+            Restructuring::RemoveKeyspace(id) => (id, Some(Change::RemoveKeyspace(id)), Vec::new()),
+            Restructuring::Load(id, tables) => (id, None, tables),
+        };
+        let position = Position::new(id, 0, sequence);
+        let added: Vec<_> = tables.into_iter().map(|t| (position, t.loaded_at(sequence))).collect();
+        let _dropped_space = self.with_journal(|journal| {
+            let changes = change.into_iter().chain([Change::Flushed(sequence)]);
+            journal.manifest.commit(&changes.chain(added.iter().map(adopt)).collect::<Vec<_>>())?;
+            let meta = journal.manifest.state().keyspaces.get(&id);
+            let dropped = self.tree.space(id).ok().filter(|_| meta.is_none());
 
+            // A new memtable keeps a reader of the old view from seeing later commits without this.
+            memtables.remove_keyspace(id);
             // A merge may drop what a load overwrites only once every new reader sees the load.
             let paused = self.tree.snapshots.pause();
             self.tree.change_view(|view| {
-                view.begin(&state.keyspaces, &memtables);
+                match meta {
+                    Some(meta) => view.set(meta, memtables.add_keyspace(id)),
+                    None => view.remove(id),
+                }
                 view.move_tables(&[], &added);
             })?;
             self.tree.visible.raise(sequence);
             drop(paused);
 
-            let dropped =
-                old_view.spaces().filter(|old| !state.keyspaces.contains_key(&old.meta.id));
-            dropped.flat_map(|old| old.levels.tables()).for_each(|table| table.set_obsolete(true));
-            Ok((old_view, memtables))
+            dropped
+                .iter()
+                .flat_map(|space| space.levels.tables())
+                .for_each(|t| t.set_obsolete(true));
+            Ok(dropped)
         })?;
-        Ok(memtables)
+        Ok(())
     }
 
     /// `None` after a failed edit.

@@ -6,7 +6,7 @@ use sealstone_platform::{Error, ErrorKind, Result};
 use super::{Placed, Space};
 use crate::base::keyspace::KeyspaceId;
 use crate::base::sequence::Sequence;
-use crate::manifest::Keyspaces;
+use crate::manifest::{KeyspaceMeta, Keyspaces};
 use crate::memtable::{Memtable, MemtableWriter};
 use crate::storage::FileId;
 use crate::table::Table;
@@ -45,15 +45,22 @@ impl View {
         self.spaces().flat_map(|space| space.levels.tables())
     }
 
-    /// Has exactly `keyspaces` from now on, each with its tables so far and a new memtable.
+    /// Gives each of `keyspaces` its memtable among `memtables`.
     pub fn begin(&mut self, keyspaces: &Keyspaces, memtables: &MemtableWriter) {
-        let spaces = keyspaces.iter().map(|(id, meta)| {
-            let (meta, active) = (meta.clone(), memtables.memtables()[id].clone());
-            let old = self.spaces.get(id).map(|old| (old.levels.clone(), old.expired));
-            let (levels, expired) = old.unwrap_or_default();
-            (*id, Arc::new(Space { meta, active, frozen: None, levels, expired }))
-        });
-        self.spaces = spaces.collect();
+        keyspaces.iter().for_each(|(id, meta)| self.set(meta, &memtables.memtables()[id]));
+    }
+
+    /// Adds a keyspace, or replaces all of it but its tables.
+    pub fn set(&mut self, meta: &Arc<KeyspaceMeta>, active: &Arc<Memtable>) {
+        let old = self.spaces.get(&meta.id).map(|old| (old.levels.clone(), old.expired));
+        let (levels, expired) = old.unwrap_or_default();
+        let space =
+            Space { meta: meta.clone(), active: active.clone(), frozen: None, levels, expired };
+        self.spaces.insert(meta.id, Arc::new(space));
+    }
+
+    pub fn remove(&mut self, keyspace: KeyspaceId) {
+        self.spaces.remove(&keyspace);
     }
 
     pub fn freeze(&mut self, frozen: Frozen, successors: &MemtableWriter) {

@@ -141,7 +141,7 @@ impl Writer {
     /// Makes `change` the next commit. The writer must have been drained.
     pub fn restructure(&mut self, around: Surroundings, change: Restructuring) -> Result<()> {
         let sequence = self.last_sequence.next();
-        self.memtable = around.catalog.restructure(sequence, change)?;
+        around.catalog.restructure(sequence, change, &mut self.memtable)?;
         (self.last_sequence, self.must_sync) = (sequence, sequence);
         around.sync.synced.raise(sequence);
         around.sync.written.raise(sequence);

@@ -8,7 +8,6 @@ use fjall::config::{
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 
 use super::{CACHE_BYTES, Engine, WRITE_BUFFER_BYTES};
-use crate::data::Key;
 
 struct Fjall {
     keyspace: Keyspace,
@@ -34,21 +33,21 @@ pub fn open(folder: &Path) -> Result<Box<dyn Engine>> {
 }
 
 impl Engine for Fjall {
-    fn put(&self, key: &Key, value: &[u8], synced: bool) -> Result<()> {
-        self.keyspace.insert(&key[..], value)?;
+    fn put(&self, key: &[u8], value: &[u8], synced: bool) -> Result<()> {
+        self.keyspace.insert(key, value)?;
         if synced {
             self.db.persist(PersistMode::SyncData)?;
         }
         Ok(())
     }
 
-    fn get(&self, key: &Key, found: &mut dyn FnMut(&[u8])) -> Result<()> {
+    fn get(&self, key: &[u8], found: &mut dyn FnMut(&[u8])) -> Result<()> {
         self.keyspace.get(key)?.inspect(|value| found(value));
         Ok(())
     }
 
-    fn scan(&self, from: &Key, count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()> {
-        for entry in self.keyspace.range::<&[u8], _>(&from[..]..).take(count) {
+    fn scan(&self, from: &[u8], count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()> {
+        for entry in self.keyspace.range::<&[u8], _>(from..).take(count) {
             let (key, value) = entry.into_inner()?;
             found(&key, &value);
         }

@@ -2,28 +2,27 @@
 //! compression, and each commit handed to the operating system before it returns.
 
 mod fjall;
-mod rocksdb;
-mod sealstone;
+pub mod rocksdb;
+pub mod sealstone;
 
 use std::fmt;
 use std::path::Path;
 
-use ::sealstone::{Durability, Suite};
+use ::rocksdb::DBCompressionType;
+use ::sealstone::{CompactionStyle, Durability, KeyspaceOptions, Sealing, Suite};
 use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-
-use crate::data::Key;
 
 const CACHE_BYTES: usize = 64 << 20;
 const WRITE_BUFFER_BYTES: usize = 64 << 20;
 
 pub trait Engine: Sync {
     /// With `synced`, the commit also waits for `fdatasync`.
-    fn put(&self, key: &Key, value: &[u8], synced: bool) -> Result<()>;
+    fn put(&self, key: &[u8], value: &[u8], synced: bool) -> Result<()>;
     /// Lends the value, so that no engine has to copy it for the race's sake.
-    fn get(&self, key: &Key, found: &mut dyn FnMut(&[u8])) -> Result<()>;
-    fn scan(&self, from: &Key, count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()>;
+    fn get(&self, key: &[u8], found: &mut dyn FnMut(&[u8])) -> Result<()>;
+    fn scan(&self, from: &[u8], count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()>;
     /// Flushes, and merges everything into one level.
     fn compact(&self) -> Result<()>;
     fn table_bytes(&self) -> Result<u64>;
@@ -38,6 +37,10 @@ pub enum Contender {
     SealstoneBuffered,
     /// With the HMAC-SHA3-384 suite
     SealstoneSha3,
+    /// With per-block sealing
+    SealstoneBlocks,
+    /// With tiered compaction
+    SealstoneTiered,
     Rocksdb,
     Fjall,
 }
@@ -48,14 +51,22 @@ impl Contender {
     }
 
     pub fn open(self, folder: &Path) -> Result<Box<dyn Engine>> {
-        let builder = ::sealstone::Db::builder();
+        let (builder, keyspace) = (::sealstone::Db::builder(), KeyspaceOptions::new());
         match self {
             Self::Sealstone => sealstone::open(builder, folder),
             Self::SealstoneBuffered => {
                 sealstone::open(builder.durability(Durability::Buffered), folder)
             }
             Self::SealstoneSha3 => sealstone::open(builder.suite(Suite::Aes256GcmHmacSha3), folder),
-            Self::Rocksdb => rocksdb::open(folder),
+            Self::SealstoneBlocks => sealstone::open(
+                builder.default_keyspace(keyspace.sealing(Sealing::PerBlock)),
+                folder,
+            ),
+            Self::SealstoneTiered => sealstone::open(
+                builder.default_keyspace(keyspace.compaction(CompactionStyle::Tiered)),
+                folder,
+            ),
+            Self::Rocksdb => rocksdb::open(folder, DBCompressionType::None),
             Self::Fjall => fjall::open(folder),
         }
     }
@@ -67,6 +78,8 @@ impl fmt::Display for Contender {
             Self::Sealstone => "Sealstone",
             Self::SealstoneBuffered => "Sealstone, Buffered",
             Self::SealstoneSha3 => "Sealstone, SHA-3",
+            Self::SealstoneBlocks => "Sealstone, per block",
+            Self::SealstoneTiered => "Sealstone, tiered",
             Self::Rocksdb => "RocksDB",
             Self::Fjall => "fjall",
         })

@@ -7,7 +7,6 @@ use rocksdb::{
 };
 
 use super::{CACHE_BYTES, Engine, WRITE_BUFFER_BYTES, bytes_of};
-use crate::data::Key;
 
 struct RocksDb {
     db: DB,
@@ -18,14 +17,14 @@ struct RocksDb {
 }
 
 /// Indexes and filters stay outside the cache, as is RocksDB's default and to its advantage.
-pub fn open(folder: &Path) -> Result<Box<dyn Engine>> {
+pub fn open(folder: &Path, compression: DBCompressionType) -> Result<Box<dyn Engine>> {
     let mut table = BlockBasedOptions::default();
     table.set_bloom_filter(10.0, false);
     table.set_block_cache(&Cache::new_hyper_clock_cache(CACHE_BYTES, 0));
     let mut options = Options::default();
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
-    options.set_compression_type(DBCompressionType::None);
+    options.set_compression_type(compression);
     options.set_write_buffer_size(WRITE_BUFFER_BYTES);
     let mut synced_write = WriteOptions::default();
     synced_write.set_sync(true);
@@ -34,16 +33,16 @@ pub fn open(folder: &Path) -> Result<Box<dyn Engine>> {
 }
 
 impl Engine for RocksDb {
-    fn put(&self, key: &Key, value: &[u8], synced: bool) -> Result<()> {
+    fn put(&self, key: &[u8], value: &[u8], synced: bool) -> Result<()> {
         Ok(self.db.put_opt(key, value, if synced { &self.synced_write } else { &self.write })?)
     }
 
-    fn get(&self, key: &Key, found: &mut dyn FnMut(&[u8])) -> Result<()> {
+    fn get(&self, key: &[u8], found: &mut dyn FnMut(&[u8])) -> Result<()> {
         self.db.get_pinned_opt(key, &self.read)?.inspect(|value| found(value));
         Ok(())
     }
 
-    fn scan(&self, from: &Key, count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()> {
+    fn scan(&self, from: &[u8], count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()> {
         let mut cursor = self.db.raw_iterator();
         cursor.seek(from);
         for remaining in (0..count).rev() {

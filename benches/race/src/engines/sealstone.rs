@@ -4,7 +4,6 @@ use anyhow::Result;
 use sealstone::{Builder, Db, Durability, RootKey};
 
 use super::{CACHE_BYTES, Engine, WRITE_BUFFER_BYTES, bytes_of};
-use crate::data::Key;
 
 struct Sealstone(Db, PathBuf);
 
@@ -14,19 +13,19 @@ pub fn open(builder: Builder, folder: &Path) -> Result<Box<dyn Engine>> {
 }
 
 impl Engine for Sealstone {
-    fn put(&self, key: &Key, value: &[u8], synced: bool) -> Result<()> {
+    fn put(&self, key: &[u8], value: &[u8], synced: bool) -> Result<()> {
         match synced {
             true => Ok(self.0.batch().put(key, value).durability(Durability::Disk).commit()?),
             false => Ok(self.0.put(key, value)?),
         }
     }
 
-    fn get(&self, key: &Key, found: &mut dyn FnMut(&[u8])) -> Result<()> {
+    fn get(&self, key: &[u8], found: &mut dyn FnMut(&[u8])) -> Result<()> {
         self.0.get(key)?.inspect(|value| found(value));
         Ok(())
     }
 
-    fn scan(&self, from: &Key, count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()> {
+    fn scan(&self, from: &[u8], count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()> {
         for entry in self.0.range(from..).take(count) {
             let (key, value) = entry?;
             found(&key, &value);

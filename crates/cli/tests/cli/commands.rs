@@ -4,11 +4,13 @@ use std::os::unix::fs::PermissionsExt;
 use crate::Scratch;
 
 const READERS: [&str; 4] = ["get data a", "scan data", "export data", "verify data"];
-const CHANGERS: [&str; 2] = ["delete data a", "heartbeat data"];
-const CREATORS: [&str; 2] = ["put data a 1", "import data -"];
+const LISTERS: [&str; 3] = ["stats data", "keyspace list data", "restore data restored"];
+const CHANGERS: [&str; 5] =
+    ["delete data a", "heartbeat data", "compact data", "backup data copy", "keyspace drop data k"];
+const CREATORS: [&str; 3] = ["put data a 1", "import data -", "keyspace set data k"];
 
 fn every_command() -> impl Iterator<Item = &'static str> {
-    READERS.into_iter().chain(CHANGERS).chain(CREATORS)
+    READERS.into_iter().chain(LISTERS).chain(CHANGERS).chain(CREATORS)
 }
 
 #[test]
@@ -36,11 +38,11 @@ fn a_key_file_is_private_and_never_overwritten() {
 }
 
 #[test]
-fn only_put_and_import_create_a_store() {
+fn only_commands_that_add_something_create_a_store() {
     let scratch = Scratch::new();
-    for command in READERS.into_iter().chain(CHANGERS) {
+    for command in READERS.into_iter().chain(LISTERS).chain(CHANGERS).chain(["salvage data new"]) {
         scratch.fails(command, 6, "there is no store in data");
-        assert!(!scratch.path("data").exists());
+        assert_eq!(scratch.files("").len(), 1, "{command} made a directory");
     }
     scratch.fails("import data absent.jsonl", 2, "absent.jsonl");
     assert!(!scratch.path("data").exists());

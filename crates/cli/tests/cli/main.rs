@@ -2,6 +2,7 @@
 
 mod commands;
 mod import;
+mod operations;
 
 use std::fs;
 use std::io::Write;

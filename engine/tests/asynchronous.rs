@@ -1,0 +1,193 @@
+//! The tokio handles, on a runtime with one thread. Where the storage is held until a task on that
+//! thread lets it go, a call that blocked the thread would hang the test.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Waker};
+use std::thread;
+use std::time::Duration;
+
+use sealstone::{AsyncDb, Builder, Durability, EntryStream, ErrorKind, Result};
+use sealstone_testkit::disk::Disk;
+use sealstone_testkit::{key, refusal, tiny};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+/// Holds every write while it is shut.
+#[derive(Default)]
+struct Gate {
+    is_shut: AtomicBool,
+    waiting: AtomicUsize,
+    /// Whether anything was written on the runtime's thread.
+    has_blocked: AtomicBool,
+}
+
+impl Gate {
+    async fn holds_a_write(&self) {
+        while self.waiting.load(SeqCst) == 0 {
+            sleep(Duration::from_millis(1)).await;
+        }
+    }
+}
+
+fn open(builder: Builder) -> (AsyncDb, Disk, Arc<Gate>) {
+    let (disk, gate, runtime_thread) =
+        (Disk::new(0), Arc::new(Gate::default()), thread::current().id());
+    let db = builder.open_storage(disk.clone(), &key()).unwrap();
+    let shared = gate.clone();
+    disk.watch(move |_| {
+        if thread::current().id() == runtime_thread {
+            return shared.has_blocked.store(true, SeqCst);
+        }
+        shared.waiting.fetch_add(1, SeqCst);
+        while shared.is_shut.load(SeqCst) {
+            thread::sleep(Duration::from_millis(1));
+        }
+        shared.waiting.fetch_sub(1, SeqCst);
+    });
+    (db.into(), disk, gate)
+}
+
+async fn keys(mut entries: EntryStream) -> Result<Vec<Vec<u8>>> {
+    let mut keys = Vec::new();
+    while let Some((key, _)) = entries.try_next().await? {
+        keys.push(key.to_vec());
+    }
+    Ok(keys)
+}
+
+/// Polls `future` up to `polls` times, letting the pool work in between, and then drops it.
+async fn cancel_after<T>(polls: usize, pause: Duration, future: impl Future<Output = T>) {
+    let mut future = pin!(future);
+    for _ in 0..polls {
+        if future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
+            return;
+        }
+        if !pause.is_zero() {
+            sleep(pause).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_hundred_tasks_commit_durably_while_a_timer_keeps_ticking() {
+    let (db, disk, gate) = open(tiny().durability(Durability::Disk));
+    gate.is_shut.store(true, SeqCst);
+    let mut tasks = JoinSet::new();
+    for number in 0..100_u8 {
+        let db = db.clone();
+        tasks.spawn(async move { db.put([number], [number; 50]).await });
+    }
+    gate.holds_a_write().await;
+    let mut timer = tokio::time::interval(Duration::from_millis(1));
+    for _ in 0..20 {
+        timer.tick().await;
+    }
+    assert!(tasks.try_join_next().is_none() && db.get([0]).await.unwrap().is_none());
+    gate.is_shut.store(false, SeqCst);
+    tasks.join_all().await.into_iter().for_each(Result::unwrap);
+
+    disk.halt();
+    assert!(db.close().await.is_err() && !gate.has_blocked.load(SeqCst));
+    disk.mend();
+    disk.cut_power();
+    disk.watch(|_| ());
+    assert_eq!(tiny().open_storage(disk, &key()).unwrap().iter().count(), 100);
+}
+
+#[tokio::test]
+async fn a_commit_dropped_at_any_await_is_all_or_nothing_and_still_checked() {
+    let (db, ..) = open(tiny());
+    let other = db.keyspace("other").await.unwrap();
+    let pauses = [Duration::ZERO, Duration::from_millis(2)];
+    for (round, (polls, pause)) in
+        (0_u8..).zip((0..4).flat_map(|polls| pauses.map(|pause| (polls, pause))))
+    {
+        for is_overtaken in [false, true] {
+            let key = [round, is_overtaken.into()];
+            let tx = db.transaction().await;
+            tx.get("read").await.unwrap();
+            tx.put(key, "").await.and(tx.keyspace(&other).unwrap().put(key, "").await).unwrap();
+            if is_overtaken {
+                db.put("read", "").await.unwrap();
+            }
+            cancel_after(polls, pause, tx.commit()).await;
+            let found =
+                [db.contains_key(key).await.unwrap(), other.contains_key(key).await.unwrap()];
+            assert_eq!(found, [polls > 0 && !is_overtaken; 2]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_cancelled_commit_never_lands_on_top_of_a_later_one() {
+    let (db, _, gate) = open(tiny());
+    gate.is_shut.store(true, SeqCst);
+    let (is_released, release) = std::sync::mpsc::channel();
+    let release = Mutex::new(release);
+    let slow = db.transact(move |tx| {
+        release.lock().unwrap().recv().unwrap();
+        tx.put("a", "cancelled")
+    });
+    assert!(timeout(Duration::from_millis(1), slow).await.is_err());
+    gate.is_shut.store(false, SeqCst);
+
+    let mut later = pin!(db.put("a", "later"));
+    assert!(timeout(Duration::from_millis(50), &mut later).await.is_err());
+    is_released.send(()).unwrap();
+    later.await.unwrap();
+    assert_eq!(db.get("a").await.unwrap().unwrap(), "later");
+}
+
+#[tokio::test]
+async fn dropping_the_last_handle_of_any_kind_closes_off_the_runtime() {
+    for last in 0..5 {
+        let (db, _, gate) = open(tiny().write_buffer_size(1 << 20));
+        let mut batch = db.batch();
+        (0..100_u8).fold(&mut batch, |batch, number| batch.put([number], ""));
+        db.commit(batch).await.unwrap();
+        let mut begun = db.iter();
+        begun.try_next().await.unwrap();
+        let mut handles: Vec<Box<dyn Send>> = vec![
+            Box::new(db.keyspace("default").await.unwrap()),
+            Box::new(db.snapshot().await),
+            Box::new(db.transaction().await),
+            Box::new(begun),
+            Box::new(db),
+        ];
+        let last = handles.remove(last);
+        drop(handles);
+        sleep(Duration::from_millis(20)).await;
+        gate.is_shut.store(true, SeqCst);
+        drop(last);
+        assert!(!gate.has_blocked.load(SeqCst));
+        gate.holds_a_write().await;
+        gate.is_shut.store(false, SeqCst);
+    }
+}
+
+#[tokio::test]
+async fn streams_are_whole_in_both_directions_or_end_with_an_error() {
+    let (db, disk, _) = open(tiny().write_buffer_size(1 << 20).table_size(1 << 20).cache_size(0));
+    let all: Vec<_> = (0..3000_u16).map(|number| number.to_be_bytes().to_vec()).collect();
+    let mut batch = db.batch();
+    all.iter().fold(&mut batch, |batch, key| batch.put(key, [0; 20]));
+    db.commit(batch).await.unwrap();
+    let snapshot = db.snapshot().await;
+    db.delete_range([1]..).await.and(db.delete([0, 0]).await).unwrap();
+
+    assert_eq!(keys(snapshot.iter()).await.unwrap(), all);
+    assert!(keys(snapshot.prefix([2]).rev()).await.unwrap().iter().eq(all[512..768].iter().rev()));
+    assert_eq!(keys(db.range(..=[0, 2])).await.unwrap(), all[1..3]);
+    assert_eq!(db.get_many([[0, 0], [0, 1]]).await.unwrap(), [None, Some(vec![0; 20].into())]);
+
+    db.run(|db| db.flush()).await.unwrap();
+    let mut image = disk.image();
+    image
+        .iter_mut()
+        .filter(|(name, _)| name.ends_with("table"))
+        .for_each(|(_, bytes)| bytes[50_000] ^= 1);
+    disk.overwrite(&image);
+    assert_eq!(refusal(keys(snapshot.iter()).await), ErrorKind::Tampered);
+}

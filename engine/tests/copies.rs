@@ -1,0 +1,235 @@
+//! Backup, restore and salvage. The tamper tests judge them under every attack.
+
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+use sealstone::{Db, ErrorKind, Heartbeat, Result, RootKey};
+use sealstone_testkit::commit::Commit;
+use sealstone_testkit::disk::{Disk, Fault, Image};
+use sealstone_testkit::hostile::Victim;
+use sealstone_testkit::model::Model;
+use sealstone_testkit::seeds::{explain_failure, for_each_seed};
+use sealstone_testkit::tamper::kind;
+use sealstone_testkit::{folder, key, nonces, refusal, tiny};
+
+fn open(disk: &Disk) -> Db {
+    tiny().open_storage(disk.clone(), &key()).unwrap()
+}
+
+fn read(disk: &Disk, heartbeat: &Heartbeat) -> Result<Model> {
+    let builder = tiny().expect_heartbeat(heartbeat.clone()).read_only(true);
+    builder.open_storage(disk.clone(), &key()).and_then(|db| db.verify().and(Model::read(&db)))
+}
+
+fn write(db: &Db, rng: &mut Rng, commits: usize) -> Model {
+    (0..commits).for_each(|_| Commit::random(rng).run(db).unwrap());
+    Model::read(db).unwrap()
+}
+
+fn tables(image: &Image) -> Vec<String> {
+    image.keys().filter(|name| kind(name) == "table").cloned().collect()
+}
+
+#[test]
+fn a_backup_amid_writers_holds_every_earlier_commit_and_no_gap() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [live, copy, restored] = ["live", "copy", "restored"].map(|name| scratch.path().join(name));
+    let builder = tiny().write_buffer_size(16 << 10).table_size(8 << 10).background_threads(3);
+    let (db, committed) = (builder.open(&live, &key()).unwrap(), AtomicU32::new(0));
+    let heartbeat = std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for number in 0..5000_u32 {
+                db.put(number.to_be_bytes(), [0; 60]).unwrap();
+                committed.store(number + 1, SeqCst);
+            }
+        });
+        loop {
+            let (is_last, before) = (writer.is_finished(), committed.load(SeqCst));
+            let heartbeat = db.backup(&copy).unwrap();
+            let backup =
+                Db::builder().expect_heartbeat(heartbeat.clone()).open(&copy, &key()).unwrap();
+            let keys: Vec<_> = backup.iter().map(|entry| entry.unwrap().0.to_vec()).collect();
+            assert!(keys.len() >= before as usize);
+            assert!(keys.into_iter().zip(0_u32..).all(|(key, number)| key == number.to_be_bytes()));
+            if is_last {
+                break heartbeat;
+            }
+        }
+    });
+    let before = folder::image(&copy);
+    let db = Db::builder().expect_heartbeat(heartbeat).restore(&copy, restored, &key()).unwrap();
+    db.put("after", "").unwrap();
+    assert!(db.iter().count() == 5001 && folder::image(&copy) == before);
+}
+
+#[test]
+fn a_repeated_backup_writes_only_what_is_new_or_damaged_and_drops_what_is_gone() {
+    let (live, copy, mut rng) = (Disk::new(0), Disk::new(0), Rng::with_seed(1));
+    let db = open(&live);
+    write(&db, &mut rng, 300);
+    let first = db.backup_to_storage(copy.clone()).unwrap();
+    let (old_image, mut image) = (copy.image(), copy.image());
+    let model = write(&db, &mut rng, 5);
+    db.flush().unwrap();
+    let (mut expected, kept): (Vec<_>, Vec<_>) =
+        tables(&live.image()).into_iter().partition(|name| !image.contains_key(name));
+    assert!(kept.len() > expected.len() && !expected.is_empty());
+    image.get_mut(&kept[0]).unwrap()[70] ^= 1;
+    image.remove(&kept[1]);
+    copy.overwrite(&image);
+    expected.extend_from_slice(&kept[..2]);
+    expected.sort();
+
+    let written = Arc::new(Mutex::new(Image::new()));
+    let seen = written.clone();
+    copy.watch(move |name| drop(seen.lock().unwrap().insert(name.into(), Vec::new())));
+    let second = db.backup_to_storage(copy.clone()).unwrap();
+    assert_eq!(tables(&written.lock().unwrap()), expected);
+    assert_eq!(tables(&copy.image()), tables(&live.image()));
+    assert!([first, second.clone()].iter().all(|beat| read(&copy, beat).unwrap() == model));
+    assert_eq!(refusal(read(&Disk::holding(&old_image), &second)), ErrorKind::Rollback);
+}
+
+#[test]
+fn no_backup_restore_or_salvage_overwrites_what_it_should_not() {
+    let (live, mut rng) = (Disk::new(0), Rng::with_seed(2));
+    let db = open(&live);
+    write(&db, &mut rng, 30);
+    let [other, written_to, ahead] = [(); 3].map(|()| Disk::new(0));
+    write(&open(&other), &mut rng, 30);
+    db.backup_to_storage(written_to.clone()).unwrap();
+    open(&written_to).put("its own", "").unwrap();
+    let old = Disk::holding(&live.image());
+    db.put("later", "").and_then(|()| db.backup_to_storage(ahead.clone())).unwrap();
+    let without_manifest =
+        other.image().into_iter().filter(|(name, _)| kind(name) == "table").collect();
+    let foreign = Disk::holding(&[("notes.txt".into(), vec![1])].into());
+
+    let rolled_back = open(&old);
+    for (target, expected) in [other, written_to, ahead, Disk::holding(&without_manifest)]
+        .map(|disk| (disk, ErrorKind::InvalidInput))
+        .into_iter()
+        .chain([(foreign, ErrorKind::NotAStore)])
+    {
+        let changes = target.changes();
+        let outcomes = [
+            rolled_back.backup_to_storage(target.clone()).map(drop),
+            tiny().restore_storage(live.clone(), target.clone(), &key()).map(drop),
+            tiny().salvage_storage(live.clone(), target.clone(), &key()).map(drop),
+        ];
+        assert_eq!(outcomes.map(refusal), [expected; 3]);
+        assert_eq!(target.changes(), changes);
+    }
+    let (stranger, target) = (RootKey::from_bytes([9; 32]), Disk::new(0));
+    assert_eq!(
+        refusal(tiny().restore_storage(live.clone(), target.clone(), &stranger)),
+        ErrorKind::WrongKey
+    );
+    assert_eq!(
+        refusal(tiny().salvage_storage(live, target.clone(), &stranger)),
+        ErrorKind::WrongKey
+    );
+    assert_eq!(target.changes(), 0);
+}
+
+#[test]
+fn a_backup_or_restore_that_is_struck_anywhere_loses_no_backup_and_can_be_repeated() {
+    nonces::audit();
+    let mut points = 0;
+    for_each_seed(2, |seed| {
+        let (live, earlier, mut rng) = (Disk::new(0), Disk::new(0), Rng::with_seed(seed));
+        let db = open(&live);
+        let old = write(&db, &mut rng, 40);
+        let old_beat = db.backup_to_storage(earlier.clone()).unwrap();
+        if seed % 2 == 1 {
+            open(&earlier).compact().unwrap();
+        }
+        write(&db, &mut rng, 40);
+        db.put("only in the WAL", "").unwrap();
+        let (new, beat, crashed) =
+            (Model::read(&db).unwrap(), db.heartbeat().unwrap(), Disk::holding(&live.image()));
+        let restore = |target: &Disk| {
+            tiny().restore_storage(crashed.clone(), target.clone(), &key()).map(drop)
+        };
+
+        let strike = |fault, point: u64| {
+            let [copy, restored] = [(); 2].map(|()| Disk::new(seed << 32 | point));
+            copy.overwrite(&earlier.image());
+            [&copy, &restored].iter().for_each(|disk| disk.plan(fault, point));
+            let outcomes = [db.backup_to_storage(copy.clone()).map(drop), restore(&restored)];
+            let struck = [&copy, &restored].iter().filter(|disk| disk.has_struck()).count();
+            for (disk, outcome) in [&copy, &restored].into_iter().zip(&outcomes) {
+                assert!(
+                    outcome.is_ok()
+                        || disk.has_struck() && refusal(outcome.clone()) == ErrorKind::Io
+                );
+                disk.mend();
+                disk.cut_power();
+            }
+            let found = read(&copy, &old_beat).unwrap();
+            assert!(found == new || found == old && outcomes[0].is_err());
+            db.backup_to_storage(copy.clone()).unwrap();
+            if outcomes[1].is_err() && read(&restored, &beat).is_err() {
+                restore(&restored).unwrap();
+            }
+            assert!([&copy, &restored].iter().all(|disk| read(disk, &beat).unwrap() == new));
+            struck
+        };
+        for fault in Fault::ALL {
+            let struck = (0..).map(|point| {
+                explain_failure(|| format!("{fault:?} at {point}"), || strike(fault, point))
+            });
+            points += struck.take_while(|struck| *struck > 0).sum::<usize>();
+        }
+    });
+    assert!(points > 100);
+    println!("crash points: {points}");
+}
+
+#[test]
+fn salvage_loses_only_what_the_damage_touches() {
+    let disk = Disk::new(0);
+    let db = Db::builder().open_storage(disk.clone(), &key()).unwrap();
+    for value in [[1; 100], [2; 100]] {
+        (0..10_000_u32).for_each(|number| db.put(number.to_be_bytes(), value).unwrap());
+        db.flush().unwrap();
+    }
+    db.close().unwrap();
+    let newer = tables(&disk.image()).pop().unwrap();
+    let salvage = |damage: &dyn Fn(&mut Vec<u8>)| {
+        let (mut image, copy) = (disk.image(), Disk::new(0));
+        damage(image.get_mut(&newer).unwrap());
+        let report =
+            Db::builder().salvage_storage(Disk::holding(&image), copy.clone(), &key()).unwrap();
+        let db = Db::builder().open_storage(copy, &key()).unwrap();
+        let count = |byte| db.iter().filter(|entry| entry.as_ref().unwrap().1[0] == byte).count();
+        assert!(!report.may_lack_commits && report.faults.len() == report.doubts.len().min(1));
+        (report.doubts.len(), count(1), count(2))
+    };
+    // The header is not needed. A lost value is left out, not replaced by the one before it.
+    assert_eq!(salvage(&|table| table[20] ^= 1), (0, 0, 10_000));
+    assert_eq!(salvage(&|table| table[70] ^= 1), (1, 0, 9_999));
+    let (doubts, old, new) = salvage(&|table| table[100_000..108_000].fill(0));
+    assert!(doubts > 0 && (1..100).contains(&old) && (9_850..10_000).contains(&new));
+    assert_eq!(salvage(&|table| table.truncate(1000)), (1, 10_000, 0));
+}
+
+#[test]
+fn salvage_reads_on_past_damage_in_a_log_and_vouches_for_nothing() {
+    let victim = Victim::new(&tiny().write_buffer_size(4 << 10), 3, 60, false);
+    let entries = |model: &Model| model.0.values().map(|entries| entries.len()).sum::<usize>();
+    for wanted in ["manifest", "wal"] {
+        let logs = victim.loot.unit_offsets.iter().filter(|(name, _)| kind(name) == wanted);
+        let (name, units) = logs.max_by_key(|(_, units)| units.len()).unwrap();
+        let mut image = victim.image.clone();
+        // The manifest's second record only confirms the first, so nothing is really lost there.
+        image.get_mut(name).unwrap()[units[1] - 8] ^= 1;
+        let (report, found) = victim.judge_salvage(&Disk::holding(&image)).unwrap();
+        assert!(report.may_lack_commits && report.doubts.len() == found.0.len());
+        assert!(entries(&found) > entries(&victim.model) * 3 / 4, "{wanted}");
+    }
+    let mut image = victim.image.clone();
+    image.retain(|name, _| kind(name) != "manifest");
+    assert!(victim.judge_salvage(&Disk::holding(&image)).is_none());
+}

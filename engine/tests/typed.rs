@@ -1,0 +1,162 @@
+//! Typed keyspaces.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use sealstone::{Db, ErrorKind, MemoryStorage};
+use sealstone_testkit::{key, refusal, tiny};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Tree {
+    Leaf,
+    One(Box<Tree>),
+    Pair(i8, bool),
+    Named { name: String, tags: BTreeMap<u8, ()> },
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+struct User {
+    name: String,
+    age: u8,
+}
+
+fn open() -> Db {
+    tiny().open_storage(MemoryStorage::new(), &key()).unwrap()
+}
+
+fn assert_ordered<K: Ord + Debug + Serialize + DeserializeOwned>(mut keys: Vec<K>) {
+    let typed = open().default_keyspace().typed::<K, ()>();
+    keys.iter().for_each(|key| typed.put(key, &()).unwrap());
+    keys.sort();
+    keys.dedup();
+    assert_eq!(typed.iter().map(|entry| entry.unwrap().0).collect::<Vec<_>>(), keys);
+}
+
+fn tree() -> impl Strategy<Value = Tree> {
+    let tags = prop::collection::btree_map(0..3_u8, Just(()), 0..3);
+    let leaf = prop_oneof![
+        Just(Tree::Leaf),
+        any::<(i8, bool)>().prop_map(|(a, b)| Tree::Pair(a, b)),
+        ("[\0a]{0,2}", tags).prop_map(|(name, tags)| Tree::Named { name, tags }),
+    ];
+    leaf.prop_recursive(3, 4, 1, |inner| inner.prop_map(|tree| Tree::One(tree.into())))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 50,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn keys_keep_their_order(
+        numbers in any::<Vec<(Option<bool>, i16, u128, i64)>>(),
+        texts in prop::collection::vec(("[\0\u{1}aé\u{10ffff}]{0,3}", any::<i32>(), any::<char>()), 0..100),
+        lists in prop::collection::vec((prop::collection::vec(0..3_u8, 0..4), any::<u8>()), 0..100),
+        trees in prop::collection::vec(tree(), 0..100),
+    ) {
+        assert_ordered(numbers);
+        assert_ordered(texts);
+        assert_ordered(lists);
+        assert_ordered(trees);
+    }
+}
+
+#[test]
+fn floats_keep_their_order() {
+    let floats = [f64::NEG_INFINITY, -2.5, -1e-30, -0.0, 0.0, 1e-30, 7.0, f64::INFINITY];
+    let typed = open().default_keyspace().typed::<(f32, f64), ()>();
+    let keys: Vec<_> = floats.iter().flat_map(|a| floats.map(|b| (*a as f32, b))).collect();
+    keys.iter().rev().for_each(|key| typed.put(key, &()).unwrap());
+    let found: Vec<_> = typed.iter().map(|entry| entry.unwrap().0).collect();
+    assert_eq!(format!("{found:?}"), format!("{keys:?}"));
+}
+
+#[test]
+fn ranges_prefixes_batches_snapshots_and_transactions_are_typed() {
+    let db = open();
+    let visits = db.keyspace("visits").unwrap().typed::<(String, i32), u8>();
+    let users = db.keyspace("users").unwrap().typed::<String, User>();
+    let (mut batch, before) = (db.batch(), db.snapshot());
+    for (name, day) in [("ad", 1), ("ada", 10), ("ada", -3), ("ada", 2), ("adam", 0)] {
+        visits.put_in(&mut batch, &(name.into(), day), &1);
+    }
+    users.put_in(&mut batch, "ada", &User::default()).commit().unwrap();
+    let days = |entries: &mut dyn Iterator<Item = sealstone::Result<((String, i32), u8)>>| {
+        entries.map(|entry| entry.unwrap().0.1).collect::<Vec<_>>()
+    };
+    assert_eq!(days(&mut visits.prefix(&("ada",)).rev()), [10, 2, -3]);
+    assert_eq!(days(&mut visits.range(("ada".into(), 0)..=("adam".into(), 0))), [2, 10, 0]);
+    assert_eq!(users.at(&before).unwrap().get("ada").unwrap(), None);
+
+    db.transact(|tx| {
+        let users = users.within(tx)?;
+        users.put("ada", &User { age: 37, ..users.get("ada")?.unwrap() })?;
+        visits.within(tx)?.delete_range(..("ada".into(), 5))
+    })
+    .unwrap();
+    assert_eq!(
+        (users.get("ada").unwrap().unwrap().age, days(&mut visits.iter())),
+        (37, vec![10, 0])
+    );
+}
+
+#[test]
+fn what_does_not_decode_is_an_error_that_quotes_nothing() {
+    let db = open();
+    let raw = db.default_keyspace();
+    raw.typed::<u8, String>().put(&1, &"secret".into()).unwrap();
+    raw.typed::<u8, u64>().put(&2, &300).unwrap();
+    [
+        (3, &b""[..]),
+        (4, b"\x01secret"),
+        (5, b"\x9b\xff\xff\xff\xff\xff\xff\xff\xff"),
+        (6, &[0x81; 100_000]),
+    ]
+    .iter()
+    .for_each(|(key, value)| raw.put([*key], value).unwrap());
+    for key in 1..=6 {
+        let errors = [
+            raw.typed::<u8, User>().get(&key).unwrap_err(),
+            raw.typed::<u8, u8>().get(&key).unwrap_err(),
+            raw.typed::<u8, Vec<Tree>>().get(&key).unwrap_err(),
+        ];
+        assert!(
+            errors
+                .iter()
+                .all(|e| e.kind() == ErrorKind::Undecodable && !e.to_string().contains("secret"))
+        );
+    }
+    let mut scan = raw.typed::<u32, String>().iter();
+    assert_eq!(refusal(scan.next().unwrap()), ErrorKind::Undecodable);
+    assert!(scan.next().is_none());
+}
+
+#[test]
+fn what_could_not_be_read_back_is_refused_before_it_is_stored() {
+    #[derive(Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        Number(u8),
+    }
+    let db = open();
+    let raw = db.default_keyspace();
+    let deep = |depth| (0..depth).fold(Tree::Leaf, |tree, _| Tree::One(tree.into()));
+    let outcomes = [
+        raw.typed::<Untagged, ()>().put(&Untagged::Number(1), &()),
+        raw.typed::<Tree, ()>().put(&deep(65), &()),
+        raw.typed::<u8, Tree>().put(&1, &deep(300)),
+        raw.typed::<[u8; 2], ()>().put(&[1_u8, 2][..], &()),
+        raw.typed::<Tree, ()>().put_in(db.batch().put("a", ""), &deep(65), &()).commit(),
+    ];
+    assert_eq!((outcomes.map(refusal), db.iter().count()), ([ErrorKind::InvalidInput; 5], 0));
+    let typed = raw.typed::<Tree, Tree>();
+    typed.put(&deep(64), &deep(100)).unwrap();
+    assert_eq!(typed.iter().next().unwrap().unwrap(), (deep(64), deep(100)));
+}
