@@ -105,4 +105,5 @@ pub mod platform {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/keyspaces.md")]
 struct Manual;
