@@ -106,11 +106,22 @@ fn no_backup_restore_or_salvage_overwrites_what_it_should_not() {
         other.image().into_iter().filter(|(name, _)| kind(name) == "table").collect();
     let foreign = Disk::holding(&[("notes.txt".into(), vec![1])].into());
 
+    // A later state of the store whose manifest is cut short, and an earlier one that crashed.
+    let newer = Disk::holding(&live.image());
+    open(&newer).put("newer", "").unwrap();
+    let mut damaged = newer.image();
+    damaged
+        .iter_mut()
+        .filter(|(name, _)| kind(name) == "manifest")
+        .for_each(|(_, bytes)| bytes.truncate(300));
+    let (damaged, crashed) = (Disk::holding(&damaged), Disk::holding(&old.image()));
+
     let rolled_back = open(&old);
-    for (target, expected) in [other, written_to, ahead, Disk::holding(&without_manifest)]
-        .map(|disk| (disk, ErrorKind::InvalidInput))
-        .into_iter()
-        .chain([(foreign, ErrorKind::NotAStore)])
+    for (target, expected) in
+        [other, written_to, ahead, Disk::holding(&without_manifest), damaged, crashed, old]
+            .map(|disk| (disk, ErrorKind::InvalidInput))
+            .into_iter()
+            .chain([(foreign, ErrorKind::NotAStore)])
     {
         let changes = target.changes();
         let outcomes = [
@@ -232,4 +243,33 @@ fn salvage_reads_on_past_damage_in_a_log_and_vouches_for_nothing() {
     let mut image = victim.image.clone();
     image.retain(|name, _| kind(name) != "manifest");
     assert!(victim.judge_salvage(&Disk::holding(&image)).is_none());
+}
+
+#[test]
+fn a_backup_is_salvaged_whole_when_the_record_that_confirms_it_is_damaged() {
+    let (db, copy) = (open(&Disk::new(0)), Disk::new(0));
+    let model = write(&db, &mut Rng::with_seed(4), 50);
+    db.backup_to_storage(copy.clone()).unwrap();
+    for from_end in 1..=32 {
+        let (mut image, target) = (copy.image(), Disk::new(0));
+        let (_, manifest) = image.iter_mut().find(|(name, _)| kind(name) == "manifest").unwrap();
+        *manifest.iter_mut().nth_back(from_end - 1).unwrap() ^= 1;
+        tiny().salvage_storage(Disk::holding(&image), target.clone(), &key()).unwrap();
+        assert!(Model::read(&open(&target)).unwrap() == model);
+    }
+}
+
+#[test]
+fn a_damaged_table_of_a_backup_is_kept_while_the_original_is_damaged_too() {
+    let (live, copy) = (Disk::new(0), Disk::new(0));
+    let db = open(&live);
+    db.put("a", "1").and_then(|()| db.backup_to_storage(copy.clone())).unwrap();
+    for (disk, at) in [(&live, 90), (&copy, 64)] {
+        let mut image = disk.image();
+        image.get_mut(&tables(&disk.image())[0]).unwrap()[at] ^= 1;
+        disk.overwrite(&image);
+    }
+    let before = copy.image();
+    assert_eq!(refusal(db.backup_to_storage(copy.clone())), ErrorKind::Tampered);
+    assert!(copy.image() == before);
 }

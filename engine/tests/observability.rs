@@ -72,6 +72,16 @@ fn a_writer_that_waits_for_a_flush_is_counted() {
     });
 }
 
+#[test]
+fn stats_can_be_read_in_the_middle_of_any_write() {
+    let disk = Disk::new(0);
+    let db = tiny().open_storage(disk.clone(), &key()).unwrap();
+    let polled = db.clone();
+    disk.watch(move |_| assert!(polled.stats().unwrap().oldest_data_key.is_some()));
+    db.keyspace("users").and_then(|users| users.put("a", "1")).and_then(|()| db.compact()).unwrap();
+    disk.watch(|_| ());
+}
+
 #[derive(Clone, Default)]
 struct Events(Arc<Mutex<Vec<u8>>>);
 

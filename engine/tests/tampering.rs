@@ -90,6 +90,28 @@ fn every_byte_of_every_file_is_flipped() {
     tally.report();
 }
 
+/// No heartbeat helps here, and the state before the edit is whole. Only the record that confirms
+/// the edit keeps it from passing for a torn write, and its tables from being deleted as orphans.
+#[test]
+fn damage_to_the_last_manifest_edit_never_passes_for_a_torn_write() {
+    let disk = Disk::new(0);
+    let db = tiny().open_storage(disk.clone(), &key()).unwrap();
+    let (name, before) =
+        disk.image().into_iter().find(|(name, _)| kind(name) == "manifest").unwrap();
+    let mut load = db.bulk_load().unwrap();
+    load.put("a", "1").and(load.commit()).unwrap();
+    let genuine = disk.image();
+    assert!(genuine[&name].len() > before.len() + 100);
+    for at in before.len()..genuine[&name].len() {
+        let mut image = genuine.clone();
+        image.get_mut(&name).unwrap()[at] ^= 1;
+        match tiny().open_storage(Disk::holding(&image), &key()) {
+            Ok(reopened) => assert!(reopened.contains_key("a").unwrap(), "byte {at} lost the load"),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Tampered),
+        }
+    }
+}
+
 #[test]
 fn every_attack_on_a_closed_store() {
     let mut tally = Tally::default();

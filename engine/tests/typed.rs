@@ -160,3 +160,28 @@ fn what_could_not_be_read_back_is_refused_before_it_is_stored() {
     typed.put(&deep(64), &deep(100)).unwrap();
     assert_eq!(typed.iter().next().unwrap().unwrap(), (deep(64), deep(100)));
 }
+
+#[test]
+fn a_long_string_reads_back_into_a_type_that_borrows_it() {
+    #[derive(Debug, PartialEq, Serialize)]
+    struct Text(String);
+    impl<'de> Deserialize<'de> for Text {
+        fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+            input.deserialize_str(Text(String::new()))
+        }
+    }
+    impl serde::de::Visitor<'_> for Text {
+        type Value = Self;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("text")
+        }
+
+        fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+            Ok(Self(text.into()))
+        }
+    }
+    let (typed, text) = (open().default_keyspace().typed::<u8, Text>(), Text("x".repeat(100_000)));
+    typed.put(&1, &text).unwrap();
+    assert!(typed.get(&1).unwrap() == Some(text));
+}

@@ -3,20 +3,20 @@
 
 use std::sync::Arc;
 
-use sealstone_platform::{Error, ErrorKind, HeapMemory, LockMode, Result, Storage};
+use sealstone_platform::{ErrorKind, HeapMemory, LockMode, Result, Storage};
 
 use crate::base::sequence::Sequence;
 use crate::freshness::Heartbeat;
 use crate::keyring::{FileHeader, StoreKey};
-use crate::manifest::{Epoch, LoadedManifest, Manifest, State};
+use crate::manifest::{Manifest, State};
 use crate::options::Options;
-use crate::recovery::{self, OpenReport};
+use crate::recovery;
 use crate::storage::{FileId, FileKind, FileName, Files, Listing};
 use crate::table::{Table, TableContext, TableMeta, WRITE_BYTES};
 
 /// A copy's own files are numbered this far after the original's, so that opening it never makes a
 /// name that a later backup needs.
-const NUMBER_GAP: u64 = 10_000_000_000;
+pub(super) const NUMBER_GAP: u64 = 10_000_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -49,10 +49,15 @@ impl Original<'_> {
         let mut copied_bytes = 0;
         for (_, meta) in self.state.tables.values() {
             let is_there = earlier.as_ref().is_some_and(|old| old.state.names(meta.key.name()));
-            if !(is_there && is_intact(meta, &target)?) {
-                self.copy_table(meta, &target, &listing)?;
-                copied_bytes += meta.file_bytes;
+            if is_there {
+                if is_intact(meta, &target)? {
+                    continue;
+                }
+                // A damaged table is still worth more than none, so be sure of its replacement.
+                Table::new(meta.clone(), self.context).verify()?;
             }
+            self.copy_table(meta, &target, &listing)?;
+            copied_bytes += meta.file_bytes;
         }
         self.copy_wals(&files, &listing)?;
 
@@ -72,61 +77,6 @@ impl Original<'_> {
         tracing::info!(store, copy, copied_bytes, "copied the store");
         let epoch = manifest.state().lineage.current().expect("a store has an epoch");
         Ok(Heartbeat::issue(self.key.store, epoch, self.last_sequence))
-    }
-
-    /// What the target holds so far. Fails if writing there could lose anything.
-    fn earlier_copy(
-        &self,
-        files: &Files,
-        listing: &Listing,
-        purpose: Purpose,
-    ) -> Result<Option<LoadedManifest>> {
-        let occupied = |finding: &str| {
-            let message = format!("{} {finding}; choose an empty directory", files.location());
-            Err(Error::new(ErrorKind::InvalidInput, message))
-        };
-        let earlier =
-            match recovery::newest_manifest(files, listing, self.key, &mut OpenReport::default()) {
-                Ok(Some(_)) if purpose == Purpose::Restore => {
-                    return occupied("holds a store, and a restore overwrites none");
-                }
-                Ok(Some(earlier)) => earlier,
-                Ok(None)
-                    if !listing
-                        .sizes
-                        .keys()
-                        .any(|name| recovery::is_foreign(files, *name, self.key.store)) =>
-                {
-                    return recovery::check_nothing_foreign(files, listing).map(|()| None);
-                }
-                Err(error) if error.kind() != ErrorKind::WrongKey => return Err(error),
-                _ => return occupied("holds another store"),
-            };
-        let replayed = recovery::replay_wals(files, &earlier.state, |_, _| Ok(()))?;
-        if replayed.torn_bytes > 0 || !self.descends_from(&earlier.state, replayed.last_sequence) {
-            return occupied(
-                "is not an earlier state of this store, and may hold commits of its own",
-            );
-        }
-        let differs = |(id, (_, theirs)): (_, &(_, Arc<TableMeta>))| {
-            self.state.tables.get(id).is_some_and(|(_, ours)| ours.key.header != theirs.key.header)
-        };
-        if earlier.state.tables.iter().any(differs) {
-            return occupied("has used the names of this store's files for others");
-        }
-        Ok(Some(earlier))
-    }
-
-    /// Whether the other copy's commits, up to `last`, are all this store's too.
-    fn descends_from(&self, other: &State, last: Sequence) -> bool {
-        let is_shared = |theirs: &&Epoch| {
-            let ours = self.state.lineage.get(theirs.number);
-            ours.is_some_and(|ours| ours.secret.expose() == theirs.secret.expose())
-        };
-        other.lineage.epochs().filter(is_shared).last().is_some_and(|shared| {
-            let our_end = self.state.lineage.end_of(shared.number, self.last_sequence);
-            other.lineage.end_of(shared.number, last) == last && last <= our_end
-        })
     }
 
     fn copy_table(

@@ -3,6 +3,7 @@
 mod copy;
 mod report;
 mod salvage;
+mod target;
 
 pub(crate) use copy::{Original, Purpose};
 pub use report::{Doubt, SalvageReport};

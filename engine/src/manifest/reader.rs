@@ -6,7 +6,7 @@ use super::{Change, State};
 use crate::base::codec::{Decoder, Parsed};
 use crate::keyring::{FileHeader, HEADER_BYTES, HeaderFault, StoreId, StoreKey};
 use crate::log::{Link, LogReader, claims_durable};
-use crate::storage::{FileLabel, FileName, Files, InputFile};
+use crate::storage::{FileId, FileLabel, FileName, Files, InputFile};
 
 pub(crate) struct LoadedManifest {
     pub key: StoreKey,
@@ -30,7 +30,9 @@ pub(crate) fn load(
     name: FileName,
     provider: &dyn KeyProvider,
 ) -> Result<Option<LoadedManifest>> {
-    load_with(files, name, provider, |log, label, store| {
+    // The snapshot's frames come before any sync. Any frame that tells of one confirms it.
+    let is_finished = |file: &InputFile, size| claims_durable(file, size, 0, HEADER_BYTES as u64);
+    load_with(files, name, provider, is_finished, |log, label, store| {
         let mut state = State::default();
         while let Some(record) = log.next_record()? {
             apply_record(&mut state, record, store).map_err(|fault| label.malformed(fault))?;
@@ -42,29 +44,40 @@ pub(crate) fn load(
     })
 }
 
-/// Like [`load`], for salvage: it applies whatever edits verify, so its state may contradict itself.
+/// Like [`load`], for salvage: it applies whatever edits verify, confirmed or not, so its state may
+/// contradict itself. `None` means that nothing of use verifies.
 pub(crate) fn load_surviving(
     files: &Files,
     name: FileName,
     provider: &dyn KeyProvider,
 ) -> Result<Option<LoadedManifest>> {
-    load_with(files, name, provider, |log, _, store| {
-        let mut state = State::default();
-        while let Some(record) = log.next_surviving_record()? {
-            let mut input = Decoder::new(record);
-            while let Ok(change) = Change::decode(&mut input, store) {
-                // It takes effect even where an edit that it builds on is lost.
-                let _ = state.apply(change);
+    let loaded = load_with(
+        files,
+        name,
+        provider,
+        |_, _| Ok(true),
+        |log, _, store| {
+            let mut state = State::default();
+            while let Some(record) = log.next_surviving_record()? {
+                let mut input = Decoder::new(record);
+                while let Ok(change) = Change::decode(&mut input, store) {
+                    // It takes effect even where an edit that it builds on is lost.
+                    let _ = state.apply(change);
+                }
             }
-        }
-        Ok(state)
-    })
+            Ok(state)
+        },
+    )?;
+    let is_of_use =
+        |state: &State| state.lineage.current().is_some() || state.newest_id() != FileId::default();
+    Ok(loaded.filter(|loaded| is_of_use(&loaded.state)))
 }
 
 fn load_with(
     files: &Files,
     name: FileName,
     provider: &dyn KeyProvider,
+    is_finished: impl FnOnce(&InputFile, u64) -> Result<bool>,
     read_records: impl FnOnce(&mut LogReader, &FileLabel, StoreId) -> Result<State>,
 ) -> Result<Option<LoadedManifest>> {
     let file = files.open(name)?;
@@ -77,8 +90,7 @@ fn load_with(
         Ok(header) if header.name != name => return Err(file.label.tampered("it was renamed")),
         header => header.ok(),
     };
-    // The snapshot's frames come before any sync. Any frame that tells of one confirms it.
-    if !claims_durable(&file, size, 0, HEADER_BYTES as u64)? {
+    if !is_finished(&file, size)? {
         return Ok(None);
     }
     let header = header.ok_or_else(|| file.label.tampered("its header is damaged"))?;

@@ -192,10 +192,13 @@ fn encode_value<V: Serialize>(value: &V) -> Result<Vec<u8>> {
     Err(Error::new(ErrorKind::InvalidInput, message))
 }
 
+/// The decoder's own limit.
 const MAX_VALUE_DEPTH: usize = 256;
 
 fn parse<V: DeserializeOwned>(mut bytes: &[u8]) -> Option<V> {
-    let value = ciborium::de::from_reader_with_recursion_limit(&mut bytes, MAX_VALUE_DEPTH);
+    // A type that asks for a borrowed string gets it only if it fits in this buffer.
+    let mut buffer = vec![0; bytes.len().max(16)];
+    let value = ciborium::de::from_reader_with_buffer(&mut bytes, &mut buffer);
     value.ok().filter(|_| bytes.is_empty())
 }
 

@@ -25,6 +25,8 @@ pub(crate) struct Catalog {
     pub key: StoreKey,
     /// `None` after a failed edit, and once closed.
     journal: Lock<Option<Journal>>,
+    /// Kept beside the journal, so that asking for it never waits for a sync.
+    oldest_wal: Lock<Option<FileKey>>,
     refusal: OnceLock<Error>,
 }
 
@@ -59,8 +61,9 @@ impl Catalog {
         manifest: Manifest,
         wal: Arc<Wal>,
     ) -> Self {
+        let oldest_wal = Lock::new(Some(wal.key.clone()));
         let journal = Lock::new(Some(Journal { manifest, wals: vec![wal] }));
-        Self { tree, options, keyring, key, journal, refusal: OnceLock::new() }
+        Self { tree, options, keyring, key, journal, oldest_wal, refusal: OnceLock::new() }
     }
 
     pub fn files(&self) -> &Arc<Files> {
@@ -198,9 +201,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// `None` after a failed edit.
     pub fn oldest_wal(&self) -> Option<FileKey> {
-        Some(self.journal.lock().as_ref()?.wals.first()?.key.clone())
+        self.oldest_wal.lock().clone()
     }
 
     /// The manifest's state, and handles that keep its tables in place.
@@ -233,6 +235,7 @@ impl Catalog {
         let mut journal = slot.take().ok_or_else(|| self.unusable())?;
         let outcome = self.renew_manifest(&mut journal.manifest).and_then(|()| edit(&mut journal));
         let value = outcome.inspect_err(|error| self.fail(error))?;
+        *self.oldest_wal.lock() = journal.wals.first().map(|wal| wal.key.clone());
         *slot = Some(journal);
         Ok(value)
     }
