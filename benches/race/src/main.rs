@@ -33,7 +33,7 @@ struct Arguments {
     /// How often each engine runs
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
-    /// Operations in each workload but the fill; scans and synced commits do fewer
+    /// Operations in each workload but the fill; scans and synced commits do fewer, absent keys more
     #[arg(long, default_value_t = 500_000)]
     operations: u64,
     /// The engines to run
@@ -51,6 +51,9 @@ struct Arguments {
     /// Also draw the throughput of the first thread count, as SVG
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Instead of the race, print and draw the results that this JSON file holds
+    #[arg(long, value_name = "FILE")]
+    saved: Option<PathBuf>,
     /// Instead of the race, compare sealing modes and compressions on the text in this JSON Lines file
     #[arg(long, value_name = "FILE")]
     corpus: Option<PathBuf>,
@@ -70,24 +73,32 @@ fn main() -> Result<()> {
     if let Some(corpus) = &arguments.corpus {
         return corpus::run(corpus, &arguments.folder, arguments.rounds);
     }
-    let mut report = Report::new(arguments.rounds.into());
-    for &shape in &arguments.data {
-        for &threads in &arguments.threads {
-            let section =
-                report.add(shape, threads.into(), &run_rounds(&arguments, shape, threads.into())?);
-            println!("{section}");
+    let report = match &arguments.saved {
+        None => race(&arguments)?,
+        Some(path) => {
+            let report: Report = serde_json::from_str(&std::fs::read_to_string(path)?)?;
+            report.sections.iter().for_each(|section| println!("{section}"));
+            report
         }
-    }
-    std::fs::write(&arguments.json, serde_json::to_string_pretty(&report)?)?;
-    println!(
-        "Measured on {}. The figures are also in {}.",
-        report.machine,
-        arguments.json.display()
-    );
+    };
+    println!("Measured on {}.", report.machine);
     if let Some(path) = &arguments.chart {
         std::fs::write(path, chart::draw(&report))?;
     }
     Ok(())
+}
+
+fn race(arguments: &Arguments) -> Result<Report> {
+    let mut report = Report::new(arguments.rounds.into());
+    for &shape in &arguments.data {
+        for &threads in &arguments.threads {
+            let outcomes = run_rounds(arguments, shape, threads.into())?;
+            println!("{}", report.add(shape, threads.into(), &outcomes));
+        }
+    }
+    std::fs::write(&arguments.json, serde_json::to_string_pretty(&report)?)?;
+    println!("The figures are also in {}.", arguments.json.display());
+    Ok(report)
 }
 
 /// Each round starts with another engine, so that none always follows the same one.

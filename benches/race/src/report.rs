@@ -3,21 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::data::Shape;
 use crate::engines::Contender;
 use crate::heat::{Outcome, Timing};
 use crate::workload::Workload;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Report {
     pub machine: String,
     rounds: usize,
     pub sections: Vec<Section>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Section {
     pub shape: Shape,
     pub threads: usize,
@@ -25,7 +25,7 @@ pub struct Section {
     resources: BTreeMap<Contender, Resources>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Row {
     pub workload: Workload,
     pub engines: BTreeMap<Contender, Speed>,
@@ -33,7 +33,7 @@ pub struct Row {
     pub ratio: Option<f64>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Speed {
     pub operations_per_second: Summary,
     p50_micros: Summary,
@@ -41,7 +41,7 @@ pub struct Speed {
     p999_micros: Summary,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Resources {
     space_bytes: Summary,
     write_amplification: Summary,
@@ -50,7 +50,7 @@ struct Resources {
     reopen_seconds: Summary,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub median: f64,
     least: f64,

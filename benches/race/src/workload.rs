@@ -60,6 +60,7 @@ impl Workload {
     pub fn operations(self, entries: u64, usual: u64) -> u64 {
         match self {
             Self::Fillrandom => entries,
+            Self::Readmissing => usual * 4,
             Self::Seek100 | Self::YcsbE => usual / 10,
             Self::DiskCommits => usual / 25,
             _ => usual,

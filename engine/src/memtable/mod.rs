@@ -13,6 +13,7 @@ mod tree;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 
@@ -36,6 +37,8 @@ pub(crate) struct Memtable {
     arena: Arc<Arena>,
     tree: Tree,
     filter: Filter,
+    /// Spares the readers of an idle keyspace the filter. It is published as the filter's bits are.
+    has_entries: AtomicBool,
     range_deletes: RangeDeletes,
 }
 
@@ -43,8 +46,8 @@ impl Memtable {
     #[inline]
     pub fn get(&self, probe: Probe) -> Option<Lookup> {
         let deleted_at = self.covering(probe.key, probe.sequence).map(|t| t.sequence);
-        let place =
-            self.filter.may_contain(probe.hash).then(|| self.find(probe.key, probe.sequence));
+        let may_hold = self.has_entries.load(Relaxed) && self.filter.may_contain(probe.hash);
+        let place = may_hold.then(|| self.find(probe.key, probe.sequence));
         match place.flatten().map(|place| self.read(place)) {
             Some((entry, value)) if !entry.is_delete && Some(entry.sequence) > deleted_at => {
                 Some(Lookup::Value(Bytes::copy_from_slice(value)))

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::arena::ArenaWriter;
 use super::filter::Filter;
@@ -42,6 +43,7 @@ impl MemtableWriter {
                 arena: self.arena.arena().clone(),
                 tree: Tree::new(),
                 filter: self.filter.clone(),
+                has_entries: false.into(),
                 range_deletes: RangeDeletes::default(),
             })
         })
@@ -79,6 +81,9 @@ impl MemtableWriter {
         header[8..10].copy_from_slice(&(key.len() as u16).to_le_bytes());
         header[10..].copy_from_slice(&value_field.to_le_bytes());
         self.filter.add(filter_hash(key));
+        if !memtable.has_entries.load(Relaxed) {
+            memtable.has_entries.store(true, Relaxed);
+        }
         let place = self.arena.push([&header, key, value]);
         let tree_bytes = memtable.tree.insert(&memtable.target(key, sequence), place);
         self.memory_bytes += ENTRY_HEADER_BYTES + key.len() + value.len() + tree_bytes;

@@ -57,7 +57,7 @@ impl Window {
     fn fill(
         &mut self,
         bytes: &mut Vec<u8>,
-        table: &Table,
+        (table, blocks): (&Table, &Directory),
         needed: Range<u64>,
         walk: Walk,
     ) -> Result<()> {
@@ -69,6 +69,10 @@ impl Window {
         } else {
             needed.start..needed.end.max((needed.start + ahead).min(table.meta.root_offset))
         };
+        if ahead > 0 {
+            // Part of a block would only be read again.
+            self.range = blocks.widened(self.range.clone(), WHOLE_BLOCK_BYTES);
+        }
         let buffer = sized(bytes, length(&self.range));
         match ahead {
             0 => table.read_cached(self.range.start, buffer),
@@ -107,7 +111,7 @@ impl TableCursor {
         let needed = if is_whole { extent.whole() } else { extent.unit.clone() };
         let Buffers { bytes, keys, .. } = &mut *self.scratch;
         if !self.window.holds(&needed) {
-            self.window.fill(bytes, &self.table, needed, self.walk)?;
+            self.window.fill(bytes, (&self.table, &block.partition.blocks), needed, self.walk)?;
         }
         let unit = self.window.get(bytes, &extent.unit);
         self.table

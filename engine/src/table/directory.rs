@@ -49,6 +49,17 @@ impl Directory {
         self.fences.get(child)..self.fences.get(child + 1)
     }
 
+    /// `range`, widened to the whole of each child that it cuts, unless that child is large.
+    pub fn widened(&self, range: Range<u64>, most_bytes: usize) -> Range<u64> {
+        let cut_child = |offset: u64| {
+            let child = self.offsets.partition_point(|start| *start <= offset).checked_sub(1)? / 2;
+            let whole = (child < self.child_count()).then(|| self.extent(child).whole())?;
+            (whole.start < offset && length(&whole) <= most_bytes).then_some(whole)
+        };
+        cut_child(range.start).map_or(range.start, |whole| whole.start)
+            ..cut_child(range.end).map_or(range.end, |whole| whole.end)
+    }
+
     /// The outermost fences, if there are children.
     pub fn outer_bounds(&self) -> Option<Range<&[u8]>> {
         (self.child_count() > 0).then(|| self.fences.get(0)..self.fences.get(self.child_count()))
