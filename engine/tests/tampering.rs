@@ -82,7 +82,10 @@ fn every_byte_of_every_file_is_flipped() {
                 image.get_mut(name).unwrap()[at] ^= 1 << rng.u8(..8);
                 let may_pass = kind(name) == "manifest" && Some(at) >= last_frame;
                 let judge = || victim.judge_closed(&Disk::holding(&image), &mut rng);
-                let is_alarmed = tally.judge(|| format!("byte {at} of {name}"), judge);
+                tally.judge(|| format!("byte {at} of {name}"), judge);
+                // A writable open may compact, and drop an overwritten value without reading it.
+                let reader = victim.open(&Disk::holding(&image), true);
+                let is_alarmed = reader.and_then(|db| db.verify()).is_err();
                 assert!(is_alarmed || may_pass, "byte {at} of {name} went unnoticed");
             }
         }

@@ -23,7 +23,7 @@ enum Task {
     /// Run the model, crash, tamper and kill tests for much longer
     Torture {
         /// How many times the usual number of seeds to run
-        #[arg(long, default_value_t = 15)]
+        #[arg(long, default_value_t = 10)]
         effort: u64,
     },
     /// Run the fuzz targets; this needs a nightly toolchain

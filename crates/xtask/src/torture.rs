@@ -13,7 +13,7 @@ const TESTS: [&str; 7] =
 const GOALS: [(&str, u64); 2] = [("crash points", 20_000), ("tamperings", 100_000)];
 
 pub fn torture(effort: u64) -> Result<()> {
-    let mut command = cargo("test --package sealstone");
+    let mut command = cargo("test --no-fail-fast --package sealstone");
     command.args(TESTS.iter().flat_map(|test| ["--test", test])).args(["--", "--show-output"]);
     command.env("SEALSTONE_EFFORT", effort.to_string()).stdout(Stdio::piped());
     let mut tests = command.spawn()?;
