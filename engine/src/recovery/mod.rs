@@ -17,9 +17,9 @@ pub(crate) use self::backlog::Backlog;
 pub(crate) use self::orphans::{delete_orphans, is_foreign, step_over};
 pub(crate) use self::replay::replay_wals;
 pub use self::report::OpenReport;
-pub(crate) use self::select::{
-    check_creation, check_nothing_foreign, newest_manifest, not_a_store,
-};
+#[cfg(unix)]
+pub(crate) use self::select::not_a_store;
+pub(crate) use self::select::{check_creation, check_nothing_foreign, newest_manifest};
 use crate::base::keyspace::KeyspaceId;
 use crate::base::sequence::Sequence;
 use crate::freshness::{self, Heartbeat};
