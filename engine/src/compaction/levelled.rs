@@ -28,10 +28,9 @@ pub(super) fn pick(
     }
     // The table that moves the most data down for the least rewriting.
     let (run, next) = (levels.level(level), levels.level(level + 1));
-    let costs = run
-        .tables
-        .iter()
-        .map(|table| overlap_bytes(next, &table.meta) as f64 / weight(levels, &table.meta) as f64);
+    let costs = run.tables.iter().map(|table| {
+        overlap_bytes(next, &table.meta.span) as f64 / weight(levels, &table.meta) as f64
+    });
     let (index, _) = costs.enumerate().min_by(|a, b| a.1.total_cmp(&b.1))?;
     Some(Compaction::of_tables(space, options, level, index..index + 1))
 }
@@ -43,7 +42,6 @@ fn is_too_little(space: &Space, options: &Options, base_level: usize) -> bool {
     let metas = level0.iter().flat_map(|run| &run.tables).map(|table| &table.meta);
     let bytes: u64 = metas.clone().map(|meta| weight(&space.levels, meta)).sum();
     let Some(span) = Span::hull(metas.map(|meta| &meta.span)) else { return false };
-    let overlapped: u64 =
-        base.tables[base.overlapping(&span)].iter().map(|t| t.meta.file_bytes).sum();
+    let overlapped = overlap_bytes(base, &span);
     level0.len() > 1 && bytes < (overlapped / GROWTH).min(options.write_buffer_bytes as u64)
 }

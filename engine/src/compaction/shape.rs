@@ -2,6 +2,7 @@
 //! tenths of the data and a small store uses few levels.
 
 use super::LAST_LEVEL;
+use crate::base::span::Span;
 use crate::manifest::LEVELS;
 use crate::options::Options;
 use crate::table::TableMeta;
@@ -60,9 +61,9 @@ pub(super) fn weight(levels: &Levels, table: &TableMeta) -> u64 {
     let entry_bytes = below.first().map_or(0, |t| t.meta.file_bytes / t.meta.counts.entries.max(1));
     let freed_bytes = table.counts.deletes.saturating_mul(entry_bytes);
     let freed_bytes = freed_bytes.saturating_add(table.counts.covered_bytes);
-    table.file_bytes + freed_bytes.min(overlap_bytes(last, table))
+    table.file_bytes + freed_bytes.min(overlap_bytes(last, &table.span))
 }
 
-pub(super) fn overlap_bytes(run: &Run, table: &TableMeta) -> u64 {
-    run.tables[run.overlapping(&table.span)].iter().map(|other| other.meta.file_bytes).sum()
+pub(super) fn overlap_bytes(run: &Run, span: &Span) -> u64 {
+    run.tables[run.overlapping(span)].iter().map(|other| other.meta.file_bytes).sum()
 }

@@ -77,14 +77,7 @@ fn each_kind_of_bad_input_has_its_own_error_and_loses_nothing() {
 fn a_changed_byte_fails_every_read_that_meets_it() {
     let scratch = Scratch::new();
     scratch.ok("put data a 1");
-    let table = scratch
-        .files("data")
-        .into_iter()
-        .find(|path| path.extension().unwrap() == "table")
-        .unwrap();
-    let mut bytes = fs::read(&table).unwrap();
-    bytes[64] ^= 1;
-    fs::write(&table, bytes).unwrap();
+    scratch.flip_table_bit("data", 64);
     READERS.iter().for_each(|command| scratch.fails(command, 4, "tampered"));
 }
 

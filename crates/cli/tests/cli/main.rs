@@ -58,6 +58,14 @@ impl Scratch {
         assert!(ran.code == code && ran.err.contains(message), "{words}: {} {}", ran.code, ran.err);
     }
 
+    fn flip_table_bit(&self, folder: &str, at: usize) {
+        let mut files = self.files(folder).into_iter();
+        let table = files.find(|path| path.extension().unwrap() == "table").unwrap();
+        let mut bytes = fs::read(&table).unwrap();
+        bytes[at] ^= 1;
+        fs::write(&table, bytes).unwrap();
+    }
+
     fn files(&self, folder: &str) -> Vec<PathBuf> {
         fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().path()).collect()
     }

@@ -1,7 +1,5 @@
 //! Keyspaces, statistics, backup, restore and salvage.
 
-use std::fs;
-
 use crate::Scratch;
 
 #[test]
@@ -76,14 +74,7 @@ fn salvage_prints_the_ranges_in_doubt_and_keeps_the_rest() {
     scratch.feed("import data -", lines.concat().as_bytes());
     let beat = scratch.ok("heartbeat data");
     assert_eq!(scratch.ok("salvage data whole"), "");
-    let table = scratch
-        .files("data")
-        .into_iter()
-        .find(|path| path.extension().unwrap() == "table")
-        .unwrap();
-    let mut bytes = fs::read(&table).unwrap();
-    bytes[64 + 20] ^= 1;
-    fs::write(&table, bytes).unwrap();
+    scratch.flip_table_bit("data", 64 + 20);
 
     scratch.fails("backup data copy", 4, "data/");
     let ran = scratch.feed(&format!("salvage data new --expect {beat}"), b"");
