@@ -10,12 +10,15 @@ pub enum Error {
     Exhausted,
     /// The system's random number generator failed.
     NoRandomness,
+    /// There is not enough memory to stretch a passphrase.
+    NoMemory,
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Forged => "authentication failed",
+            Self::NoMemory => "there is not enough memory to stretch the passphrase",
             Self::Exhausted => "one key may seal at most 64 GiB",
             Self::NoRandomness => "the system's random number generator failed",
         })

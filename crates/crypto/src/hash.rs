@@ -31,7 +31,7 @@ impl Mac {
 }
 
 /// Derives a key. Fields are length-prefixed, so no two lists give the same input.
-pub(crate) fn derive(purpose: &'static str, secret: &SecretKey, fields: &[&[u8]]) -> SecretKey {
+pub fn derive(purpose: &'static str, secret: &SecretKey, fields: &[&[u8]]) -> SecretKey {
     let mut hasher = Zeroizing::new(blake3::Hasher::new_derive_key(purpose));
     hasher.update(secret.expose());
     for field in fields {

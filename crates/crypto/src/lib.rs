@@ -1,7 +1,8 @@
 //! The ciphers, MACs and key derivation of the Sealstone storage engine.
 //!
 //! A [`Sealer`] encrypts and authenticates the units of one byte string, and an [`Opener`] checks
-//! them. The primitives come from `ring`, `aes-gcm`, `hmac`, `sha3` and `blake3`.
+//! them. The primitives come from `ring`, `aes-gcm`, `hmac`, `sha3`, `blake3`, `argon2` and
+//! `x25519-dalek`.
 //!
 //! ```
 //! use sealstone_crypto::{Opener, Sealer, SecretKey, Suite};
@@ -28,12 +29,16 @@ pub mod audit;
 mod error;
 mod gcm;
 mod hash;
+mod recipient;
 mod seal;
 mod secret;
+mod stretch;
 mod suite;
 
 pub use error::Error;
-pub use hash::{Mac, hash};
+pub use hash::{Mac, derive, hash};
+pub use recipient::Recipient;
 pub use seal::{MAX_SEALED_BYTES, Opener, Salt, Sealer, Verified};
 pub use secret::{SecretKey, random};
+pub use stretch::Cost;
 pub use suite::{Suite, TAG_BYTES};

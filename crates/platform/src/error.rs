@@ -12,7 +12,7 @@ pub enum ErrorKind {
     WrongKey,
     /// Stored bytes were changed, or a live file is missing.
     Tampered,
-    /// The store is older than the expected heartbeat, or is a fork of it.
+    /// The store is older than its anchor or the expected heartbeat, or is a fork of it.
     Rollback,
     /// Another writer has taken over the store.
     Fenced,
@@ -107,10 +107,11 @@ impl std::error::Error for Error {}
 
 impl From<sealstone_crypto::Error> for Error {
     fn from(cause: sealstone_crypto::Error) -> Self {
-        use sealstone_crypto::Error::{Exhausted, Forged};
+        use sealstone_crypto::Error::{Exhausted, Forged, NoMemory};
         let (kind, advice) = match cause {
             Forged => (ErrorKind::Tampered, "restore the data from a trusted copy"),
             Exhausted => (ErrorKind::InvalidInput, "use smaller tables or fewer snapshots"),
+            NoMemory => (ErrorKind::Unavailable, "free some, or use another key"),
             _ => (ErrorKind::Unavailable, "check the machine's entropy source"),
         };
         Self::new(kind, format!("{cause}; {advice}"))

@@ -3,11 +3,15 @@
 
 #![forbid(unsafe_code)]
 
+mod anchor;
+mod data_keys;
 mod error;
 mod host_memory;
 mod key_provider;
 mod storage;
 
+pub use anchor::{Anchor, AnchorEntry};
+pub use data_keys::{DataKeyId, DataKeySource, StoreId};
 pub use error::{Error, ErrorKind, Result};
 pub use host_memory::{HeapMemory, HostBuffer, HostMemory};
 pub use key_provider::{KeyProvider, KeySlot};
