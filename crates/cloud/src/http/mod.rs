@@ -1,0 +1,158 @@
+//! As much of HTTP/1.1 as a JSON API needs.
+//!
+//! The general clients do not serve here: they rely on socket options that an enclave lacks, and log
+//! what they send, which is keys.
+
+mod address;
+mod connection;
+mod response;
+mod stream;
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustls::ClientConfig;
+use sealstone_platform::{Error, ErrorKind, Result};
+use zeroize::Zeroizing;
+
+use self::address::Address;
+pub use self::connection::Connection;
+#[cfg(feature = "vault")]
+pub(crate) use self::connection::read_file;
+pub(crate) use self::response::Response;
+use self::stream::Stream;
+
+const MAX_IDLE_STREAMS: usize = 16;
+/// Well below where load balancers drop a connection without a word.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(30);
+
+/// Talks to one server, over connections that it keeps open.
+pub(crate) struct Client {
+    service: &'static str,
+    address: Address,
+    tls: Option<Arc<ClientConfig>>,
+    timeout: Duration,
+    idle: Mutex<Vec<(Stream, Instant)>>,
+}
+
+pub(crate) struct Request<'a> {
+    pub method: &'static str,
+    /// Escaped already.
+    pub path: &'a str,
+    /// Their values have passed [`header_value`].
+    pub headers: &'a [(&'static str, &'a str)],
+    pub body: &'a str,
+}
+
+impl Client {
+    pub fn new(service: &'static str, url: &str, connection: &Connection) -> Result<Self> {
+        let address = Address::parse(url).map_err(|finding| {
+            invalid(format!("the address of {service} {finding}; write it as https://HOST:PORT"))
+        })?;
+        let tls = address.is_secure.then(|| connection.tls_config()).transpose()?;
+        Ok(Self { service, address, tls, timeout: connection.timeout, idle: Mutex::default() })
+    }
+
+    /// The service and where it is, for messages.
+    pub fn name(&self) -> String {
+        format!("{} at {}", self.service, self.address.authority)
+    }
+
+    /// The server may get the request twice. Any error is `Unavailable`.
+    pub fn send(&self, request: &Request) -> Result<Response> {
+        let (bytes, deadline) = (self.encode(request), Instant::now() + self.timeout);
+        let kept = locked(&self.idle).pop().filter(|(_, since)| since.elapsed() < MAX_IDLE_TIME);
+        let outcome = match kept.map(|(stream, _)| self.exchange(stream, &bytes, deadline)) {
+            Some(Ok(response)) => Ok(response),
+            // The server may have closed it while it was idle, and then the others too.
+            failure => {
+                failure.inspect(|_| locked(&self.idle).clear());
+                Stream::connect(&self.address, self.tls.as_ref(), deadline)
+                    .and_then(|stream| self.exchange(stream, &bytes, deadline))
+            }
+        };
+        outcome.map_err(|cause| self.unreachable(&cause))
+    }
+
+    /// The error for an answer that is neither success nor a refusal that the caller knows.
+    pub fn refusal(&self, action: &str, status: u16, said: &str, advice: &str) -> Error {
+        let said: String = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        let said: String = said.chars().take(300).flat_map(char::escape_debug).collect();
+        let message = format!("{} refused to {action} ({status}: {said}); {advice}", self.name());
+        Error::new(ErrorKind::Unavailable, message)
+    }
+
+    pub fn nonsense(&self, action: &str, advice: &str) -> Error {
+        let message =
+            format!("{} gave an unexpected answer when asked to {action}; {advice}", self.name());
+        Error::new(ErrorKind::Unavailable, message)
+    }
+
+    fn exchange(
+        &self,
+        mut stream: Stream,
+        bytes: &[u8],
+        deadline: Instant,
+    ) -> io::Result<Response> {
+        stream.set_deadline(deadline);
+        stream.write_all(bytes).and_then(|()| stream.flush())?;
+        let (response, is_reusable) = Response::read(&mut stream)?;
+        let mut idle = locked(&self.idle);
+        if is_reusable && idle.len() < MAX_IDLE_STREAMS {
+            idle.push((stream, Instant::now()));
+        }
+        Ok(response)
+    }
+
+    fn encode(&self, Request { method, path, headers, body }: &Request) -> Zeroizing<Vec<u8>> {
+        let (Address { authority, prefix, .. }, length) = (&self.address, body.len());
+        let start = format!(
+            "{method} {prefix}{path} HTTP/1.1\r\nHost: {authority}\r\n\
+             Content-Type: application/json\r\nContent-Length: {length}\r\n"
+        );
+        let headers = headers.iter().flat_map(|(name, value)| [name, ": ", value, "\r\n"]);
+        let parts: Vec<&str> = [&*start].into_iter().chain(headers).chain(["\r\n", body]).collect();
+        // Joined in one step: growing would leave secrets behind in freed memory.
+        parts.concat().into_bytes().into()
+    }
+
+    fn unreachable(&self, cause: &io::Error) -> Error {
+        let tls = cause.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>());
+        let finding = match (cause.kind(), tls) {
+            (_, Some(rustls::Error::InvalidMessage(_))) => {
+                "it does not speak TLS; check the address".into()
+            }
+            (_, Some(fault)) => format!("TLS failed ({fault}); check the certificates"),
+            (io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock, _) => {
+                format!("it gave no answer within {:?}; check that it is running", self.timeout)
+            }
+            _ => format!("{cause}; check the address, and that it is running"),
+        };
+        Error::new(ErrorKind::Unavailable, format!("cannot reach {}: {finding}", self.name()))
+    }
+}
+
+/// Text as it can go into a header, without the white space that a file or a paste puts around it.
+pub(crate) fn header_value(what: &str, text: &str) -> Result<Zeroizing<String>> {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(invalid(format!("{what} is empty, or is not one word of ASCII; check it")));
+    }
+    Ok(text.to_owned().into())
+}
+
+/// A variable of the environment, unless it is empty.
+pub(crate) fn variable(name: &str) -> Option<Zeroizing<String>> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
+    Some(value.to_string_lossy().into_owned().into())
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
+/// Nothing here is left half changed by a panic.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,20 @@
+//! The services that Sealstone can keep its keys and anchors in, one feature each. Use them through
+//! the crate `sealstone`.
+//!
+//! The clients block, need no runtime, and also build for an SGX enclave.
+
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "etcd")]
+mod etcd;
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "vault")]
+mod vault;
+
+#[cfg(feature = "etcd")]
+pub use etcd::{Etcd, EtcdAnchor};
+#[cfg(feature = "http")]
+pub use http::Connection;
+#[cfg(feature = "vault")]
+pub use vault::{Vault, VaultAnchor, VaultDataKeys, VaultKey};

@@ -1,0 +1,190 @@
+//! HashiCorp Vault: key slots in its transit engine, and data keys and anchors in KV version 2.
+
+mod anchor;
+mod data_keys;
+mod kv;
+mod transit;
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use sealstone_crypto::SecretKey;
+use sealstone_platform::{Error, Result};
+use serde::Deserialize;
+use zeroize::Zeroizing;
+
+pub use self::anchor::VaultAnchor;
+pub use self::data_keys::VaultDataKeys;
+pub use self::transit::VaultKey;
+use crate::http::{self, Client, Connection, Request, Response, invalid, locked};
+
+const MAX_PATH_BYTES: usize = 512;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+
+/// A Vault server and a token for it. Clones share both.
+///
+/// ```no_run
+/// # use sealstone_cloud::Vault;
+/// let vault = Vault::from_env()?;
+/// let key = vault.key("transit", "ledger")?;
+/// let data_keys = vault.data_keys("secret", "ledger/keys")?;
+/// let anchor = vault.anchor("secret", "ledger/anchor")?;
+/// # Ok::<(), sealstone_platform::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Vault {
+    client: Arc<Client>,
+    token: Arc<Mutex<Zeroizing<String>>>,
+    namespace: Option<Zeroizing<String>>,
+}
+
+/// A path within a secrets engine. Both parts are escaped.
+#[derive(Clone, Debug)]
+struct Place {
+    mount: String,
+    path: String,
+}
+
+#[derive(Deserialize)]
+struct Envelope<T> {
+    data: T,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Faults {
+    errors: Vec<String>,
+}
+
+impl Vault {
+    /// Uses the server at `address`, such as `https://vault.example:8200`. It connects when it is
+    /// first needed.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a malformed address or token.
+    pub fn new(address: &str, token: &str, connection: &Connection) -> Result<Self> {
+        Ok(Self {
+            client: Arc::new(Client::new("Vault", address, connection)?),
+            token: Arc::new(Mutex::new(http::header_value("the Vault token", token)?)),
+            namespace: None,
+        })
+    }
+
+    /// Reads what the `vault` command does: `VAULT_ADDR`, `VAULT_TOKEN` or else `~/.vault-token`,
+    /// `VAULT_NAMESPACE`, `VAULT_CACERT`, `VAULT_CLIENT_CERT` and `VAULT_CLIENT_KEY`.
+    pub fn from_env() -> Result<Self> {
+        let address = http::variable("VAULT_ADDR")
+            .ok_or_else(|| invalid("VAULT_ADDR is not set; set it to Vault's address"))?;
+        let saved = || {
+            let path = format!("{}/.vault-token", *http::variable("HOME")?);
+            Some(String::from_utf8_lossy(&http::read_file(&path, "").ok()?).into_owned().into())
+        };
+        let token = http::variable("VAULT_TOKEN").or_else(saved);
+        let token =
+            token.ok_or_else(|| invalid("VAULT_TOKEN is not set; set it, or run `vault login`"))?;
+        let files = ["VAULT_CACERT", "VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY"];
+        let vault = Self::new(&address, &token, &Connection::from_env(files)?)?;
+        http::variable("VAULT_NAMESPACE")
+            .iter()
+            .try_fold(vault, |vault, name| vault.namespace(name))
+    }
+
+    /// Works inside a namespace.
+    pub fn namespace(self, name: &str) -> Result<Self> {
+        Ok(Self { namespace: Some(http::header_value("the Vault namespace", name)?), ..self })
+    }
+
+    /// Replaces the token, also for every open store that uses this or a clone. Tokens are not
+    /// renewed here.
+    pub fn set_token(&self, token: &str) -> Result<()> {
+        *locked(&self.token) = http::header_value("the Vault token", token)?;
+        Ok(())
+    }
+
+    /// The key `name` of the transit engine at `mount`. It must exist, and be a symmetric one.
+    pub fn key(&self, mount: &str, name: &str) -> Result<VaultKey> {
+        Ok(VaultKey { vault: self.clone(), place: Place::new(mount, name)? })
+    }
+
+    /// Data keys under `path`, in the KV version 2 engine at `mount`. Stores can share a path.
+    pub fn data_keys(&self, mount: &str, path: &str) -> Result<VaultDataKeys> {
+        Ok(VaultDataKeys { vault: self.clone(), place: Place::new(mount, path)? })
+    }
+
+    /// The anchor at `path`, in the KV version 2 engine at `mount`.
+    pub fn anchor(&self, mount: &str, path: &str) -> Result<VaultAnchor> {
+        Ok(VaultAnchor { vault: self.clone(), place: Place::new(mount, path)? })
+    }
+
+    /// `route` comes between the mount and the path.
+    fn send(
+        &self,
+        method: &'static str,
+        route: &str,
+        place: &Place,
+        body: &str,
+    ) -> Result<Response> {
+        let (token, path) =
+            (locked(&self.token).clone(), format!("/v1/{}/{route}/{}", place.mount, place.path));
+        let mut headers = vec![("X-Vault-Token", &**token), ("X-Vault-Request", "true")];
+        headers.extend(self.namespace.iter().map(|name| ("X-Vault-Namespace", &***name)));
+        self.client.send(&Request { method, path: &path, headers: &headers, body })
+    }
+
+    fn refusal(&self, action: &str, place: &Place, response: &Response) -> Error {
+        let advice = match response.status {
+            403 => "check that the token is still valid, and that its policy allows this",
+            503 => "unseal it, or wait until it has an active node",
+            300..400 => "use the address of the active node",
+            400 | 404 => "check the mount and the name",
+            _ => "check its health",
+        };
+        let said = faults(response) + &response.plain_text();
+        self.client.refusal(&format!("{action} {place}"), response.status, &said, advice)
+    }
+
+    fn location(&self, place: &Place) -> String {
+        format!("{place} in {}", self.client.name())
+    }
+}
+
+impl fmt::Debug for Vault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.client.name())
+    }
+}
+
+impl Place {
+    fn new(mount: &str, path: &str) -> Result<Self> {
+        let [mount, path] = [mount, path].map(|text| {
+            let text = text.trim_matches('/');
+            let is_valid = text.split('/').all(|part| !["", ".", ".."].contains(&part));
+            (is_valid && text.len() <= MAX_PATH_BYTES)
+                .then(|| utf8_percent_encode(text, ESCAPED).to_string())
+        });
+        mount.zip(path).map(|(mount, path)| Self { mount, path }).ok_or_else(|| {
+            invalid(format!(
+                "a mount or path in Vault is empty, over {MAX_PATH_BYTES} bytes long, or has a part \
+                 that is empty, . or ..; change it"
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.mount, self.path)
+    }
+}
+
+fn faults(response: &Response) -> String {
+    response.json::<Faults>().unwrap_or_default().errors.join(", ")
+}
+
+fn decode_key(text: &str) -> Option<SecretKey> {
+    let mut bytes = Zeroizing::new([0; 48]);
+    let length = BASE64_STANDARD.decode_slice(text, &mut *bytes).ok()?;
+    Some(SecretKey::from_bytes(bytes[..length].try_into().ok()?))
+}
