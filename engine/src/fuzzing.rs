@@ -11,15 +11,19 @@ use crate::memtable::MemtableWriter;
 use crate::storage::{FileId, FileKind, FileName, Files};
 use crate::{Heartbeat, MemoryStorage, keyring, log, manifest, table, wal};
 
-/// What is parsed without a key: names, heartbeats, key files, headers and key slots.
+/// What is parsed without a key: names, heartbeats, anchors, key files, headers and key slots.
 pub fn plain_inputs(input: &[u8]) {
     if let Ok(text) = str::from_utf8(input) {
         FileName::parse(text);
+        if let Some(record) = crate::freshness::Record::parse(text) {
+            assert_eq!(crate::freshness::Record::parse(&record.to_string()), Some(record));
+        }
         if let Ok(heartbeat) = text.parse::<Heartbeat>() {
             assert_eq!(heartbeat.to_string().parse().ok(), Some(heartbeat));
         }
     }
     let _ = keyring::key_file::parse(input);
+    let _ = keyring::key_file::parse_passphrase(input);
     manifest::fuzzing::parse_preamble(input);
     let _ = FileHeader::decode(input);
     if let Some(fields) = input.get(..60) {

@@ -43,10 +43,10 @@ mod recovery;
 
 mod compaction;
 mod flush;
-mod freshness;
 mod read;
 mod write;
 
+mod freshness;
 mod merge;
 
 mod version;
@@ -65,8 +65,16 @@ mod base;
 mod options;
 
 pub use bytes::Bytes;
+#[cfg(any(feature = "etcd", feature = "vault"))]
+pub use sealstone_cloud::Connection;
+#[cfg(feature = "etcd")]
+pub use sealstone_cloud::{Etcd, EtcdAnchor};
+#[cfg(feature = "vault")]
+pub use sealstone_cloud::{Vault, VaultAnchor, VaultDataKeys, VaultKey};
 pub use sealstone_crypto::Suite;
-pub use sealstone_platform::{Error, ErrorKind, KeyProvider, Result, Storage};
+pub use sealstone_platform::{
+    Anchor, DataKeySource, Error, ErrorKind, KeyProvider, KeySlot, Result, Storage,
+};
 
 #[cfg(feature = "tokio")]
 pub use crate::asynchronous::{
@@ -81,23 +89,29 @@ pub use crate::db::stats::Stats;
 pub use crate::db::{
     Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, Snapshot, Transaction,
 };
+#[cfg(unix)]
+pub use crate::freshness::FileAnchor;
 pub use crate::freshness::Heartbeat;
-pub use crate::keyring::RootKey;
+#[cfg(unix)]
+pub use crate::keyring::DataKeyCache;
+pub use crate::keyring::{InstanceKey, Passphrase, RootKey};
 pub use crate::manifest::DEFAULT_KEYSPACE;
 pub use crate::options::{CompactionStyle, Compression, Durability, KeyspaceOptions, Sealing};
-pub use crate::recovery::OpenReport;
+pub use crate::recovery::{Enrolment, OpenReport};
 #[cfg(unix)]
 pub use crate::storage::DirectoryStorage;
 pub use crate::storage::MemoryStorage;
 #[cfg(feature = "serde")]
 pub use crate::typed::{Typed, TypedIter};
 
-/// What it takes to implement a storage, a key provider or host memory of your own.
+/// What it takes to implement a storage, a key provider, a data key source, an anchor or host
+/// memory of your own.
 pub mod platform {
     pub use sealstone_crypto::SecretKey;
     pub use sealstone_platform::{
-        FileInfo, HeapMemory, HostBuffer, HostMemory, KeyProvider, KeySlot, LockMode, LogFile,
-        ReadFile, Storage, StorageLock, TableFile,
+        Anchor, AnchorEntry, DataKeyId, DataKeySource, FileInfo, HeapMemory, HostBuffer,
+        HostMemory, KeyProvider, KeySlot, LockMode, LogFile, ReadFile, Storage, StorageLock,
+        StoreId, TableFile,
     };
 }
 

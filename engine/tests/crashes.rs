@@ -1,19 +1,26 @@
 //! A fault at every storage operation of whole workloads, with more faults during recovery, and
-//! with every nonce audited.
+//! with every nonce audited. Each workload rotates its keys, and some have an anchor or a data key
+//! source.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use sealstone::{Builder, ErrorKind, Suite};
-use sealstone_testkit::crash::Sweep;
+use sealstone_testkit::crash::{Keepers, Sweep};
 use sealstone_testkit::disk::{Disk, Fault};
+use sealstone_testkit::keepers::{MemoryAnchor, MemoryKeys};
 use sealstone_testkit::seeds::for_each_seed;
 use sealstone_testkit::{key, nonces, refusal, tiny, with_random_layout};
 
 fn sweep(fault: Fault, seeds: u64, builder: impl Fn(u64) -> Builder) {
     let mut points = 0;
     for_each_seed(seeds, |seed| {
-        let struck =
-            Sweep { builder: with_random_layout(builder(seed), seed), seed, steps: 40 }.run(fault);
+        let keepers = || Keepers {
+            anchor: (seed % 2 == 1).then(|| Arc::new(MemoryAnchor::default()) as _),
+            data_keys: (seed % 3 == 1).then(|| Arc::new(MemoryKeys::default()) as _),
+        };
+        let sweep = Sweep { builder: with_random_layout(builder(seed), seed), seed, steps: 40 };
+        let struck = sweep.run_with(fault, &keepers);
         assert!(struck > 5, "the workload has only {struck} points");
         points += struck;
     });

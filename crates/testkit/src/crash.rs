@@ -1,11 +1,16 @@
 //! Strikes a workload with a fault at each of its storage operations in turn, and checks what the
 //! store holds afterwards.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
-use sealstone::{Builder, Db, Durability, Error, ErrorKind, Heartbeat};
+use sealstone::{
+    Anchor, Builder, DataKeySource, Db, Durability, Error, ErrorKind, Heartbeat, RootKey,
+};
 
 use crate::commit::Commit;
 use crate::disk::{Disk, Fault};
+use crate::keepers::Hooked;
 use crate::model::Model;
 use crate::seeds::explain_failure;
 use crate::{key, nonces};
@@ -20,22 +25,50 @@ pub struct Sweep {
     pub steps: usize,
 }
 
+/// What one store of a sweep relies on beside its disk.
+#[derive(Default)]
+pub struct Keepers {
+    /// It must be empty.
+    pub anchor: Option<Arc<dyn Anchor>>,
+    /// Without one, the manifest keeps the data keys.
+    pub data_keys: Option<Arc<dyn DataKeySource>>,
+}
+
 impl Sweep {
     /// Returns how many points were struck.
     pub fn run(&self, fault: Fault) -> u64 {
+        self.run_with(fault, &Keepers::default)
+    }
+
+    /// Like [`Sweep::run`]. The process can also halt before and after each call to a keeper.
+    pub fn run_with(&self, fault: Fault, keepers: &dyn Fn() -> Keepers) -> u64 {
         nonces::audit();
         let strikes = |point: &u64| {
-            explain_failure(|| format!("{fault:?} at point {point}"), || self.strike(fault, *point))
+            explain_failure(
+                || format!("{fault:?} at point {point}"),
+                || self.strike(fault, *point, keepers()),
+            )
         };
         (0..).take_while(strikes).count() as u64
     }
 
     /// Returns false if the workload ends before `point`.
-    fn strike(&self, fault: Fault, point: u64) -> bool {
+    fn strike(&self, fault: Fault, point: u64, keepers: Keepers) -> bool {
         let luck = self.seed << 32 | point << 3 | fault as u64;
         let (disk, mut rng) = (Disk::new(luck), Rng::with_seed(luck));
+        let hook = {
+            let disk = disk.clone();
+            move |_| disk.pass_point().is_ok()
+        };
+        let usual = if keepers.anchor.is_some() { Durability::Anchored } else { Durability::Os };
+        let anchor = keepers.anchor.map(|anchor| Hooked::new(anchor, hook.clone()));
+        let data_keys = keepers.data_keys.map(|source| Hooked::new(source, hook));
+        let builder = anchor.into_iter().fold(self.builder.clone(), Builder::anchor);
         let mut trial = Trial {
-            builder: self.builder.clone(),
+            builder: data_keys.into_iter().fold(builder, Builder::data_keys),
+            usual,
+            key: key(),
+            other_key: None,
             disk: disk.clone(),
             history: History::new(Model::default()),
             heartbeat: None,
@@ -113,6 +146,10 @@ impl History {
 
 struct Trial {
     builder: Builder,
+    usual: Durability,
+    key: RootKey,
+    /// The key of a rotation that may or may not have happened.
+    other_key: Option<RootKey>,
     disk: Disk,
     history: History,
     heartbeat: Option<Heartbeat>,
@@ -121,13 +158,21 @@ struct Trial {
 impl Trial {
     fn open(&self, builder: Builder) -> sealstone::Result<Db> {
         let builder = self.heartbeat.iter().cloned().fold(builder, Builder::expect_heartbeat);
-        builder.open_storage(self.disk.clone(), &key())
+        match (builder.clone().open_storage(self.disk.clone(), &self.key), &self.other_key) {
+            (Err(error), Some(other)) if error.kind() == ErrorKind::WrongKey => {
+                builder.open_storage(self.disk.clone(), other)
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// Only a fault excuses an error, and it never excuses an alarm.
     #[track_caller]
     fn excuse(&self, error: &Error) {
-        let is_honest = matches!(error.kind(), ErrorKind::Io | ErrorKind::Indeterminate);
+        let is_honest = matches!(
+            error.kind(),
+            ErrorKind::Io | ErrorKind::Indeterminate | ErrorKind::Unavailable
+        );
         assert!(is_honest && self.disk.has_struck(), "{error:?}");
     }
 
@@ -137,8 +182,10 @@ impl Trial {
             Ok(db) => db,
             Err(error) => return self.excuse(&error),
         };
-        for _ in 0..steps {
+        for step in 0..steps {
             let synced = match rng.u8(..100) {
+                _ if step == steps / 3 => self.rotate(&db),
+                _ if step == steps * 2 / 3 => db.reencrypt(),
                 0..80 => {
                     self.commit(&db, &Commit::random(rng));
                     continue;
@@ -167,13 +214,24 @@ impl Trial {
         self.note_sync(db.close());
     }
 
+    fn rotate(&mut self, db: &Db) -> sealstone::Result<()> {
+        let new = RootKey::from_bytes([8; 32]);
+        let outcome = db.rotate_keys(&[&new]);
+        match &outcome {
+            Ok(()) => self.key = new,
+            Err(error) if error.kind() == ErrorKind::Indeterminate => self.other_key = Some(new),
+            Err(_) => {}
+        }
+        outcome
+    }
+
     fn commit(&mut self, db: &Db, commit: &Commit) {
         let outcome = commit.run(db);
         if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Indeterminate) {
             self.history.push(commit);
         }
         match outcome {
-            Ok(()) => self.history.acknowledge(commit.durability.unwrap_or_default()),
+            Ok(()) => self.history.acknowledge(commit.durability.unwrap_or(self.usual)),
             Err(error) => self.excuse(&error),
         }
     }

@@ -8,10 +8,12 @@ pub mod crash;
 pub mod disk;
 pub mod folder;
 pub mod hostile;
+pub mod keepers;
 pub mod model;
 pub mod nonces;
 pub mod script;
 pub mod seeds;
+pub mod services;
 pub mod tamper;
 pub mod transaction;
 
@@ -21,6 +23,23 @@ use sealstone::{Builder, Db, ErrorKind, Result, RootKey};
 #[track_caller]
 pub fn refusal<T>(outcome: Result<T>) -> ErrorKind {
     outcome.map(drop).expect_err("it was not refused").kind()
+}
+
+/// Checks that `outcome` is an error of `kind` whose message holds `finding`.
+#[track_caller]
+pub fn assert_refused<T>(outcome: Result<T>, kind: ErrorKind, finding: &str) {
+    let error = outcome.map(drop).expect_err("it was not refused");
+    assert!(error.kind() == kind && error.to_string().contains(finding), "{error:?}");
+}
+
+/// Waits for background work to make `is_done` true. The limit only keeps a failure from hanging.
+#[track_caller]
+pub fn eventually(mut is_done: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !is_done() {
+        assert!(began.elapsed().as_secs() < 60, "it never came about");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
 }
 
 /// The key of every test store.

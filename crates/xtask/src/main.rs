@@ -2,6 +2,7 @@
 
 mod fuzz;
 mod race;
+mod services;
 mod sgx;
 mod shell;
 mod torture;
@@ -20,6 +21,16 @@ enum Task {
     },
     /// Run rustfmt, clippy and the tests on the race, which is outside the workspace
     CheckRace,
+    /// Install real servers, and run the tests that start them on loopback
+    Services {
+        /// Only the tests whose names hold this
+        filter: Option<String>,
+    },
+    /// Measure what those servers cost a store
+    BenchServices {
+        /// Only the measurements with these names
+        names: Vec<String>,
+    },
     /// Run the model, crash, tamper and kill tests for much longer
     Torture {
         /// How many times the usual number of seeds to run
@@ -44,6 +55,8 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Race { arguments } => race::race(&arguments),
         Task::CheckRace => race::check(),
+        Task::Services { filter } => services::test(filter.as_deref()),
+        Task::BenchServices { names } => services::bench(&names),
         Task::Torture { effort } => torture::torture(effort),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(targets, seconds),
         Task::CheckFuzz => fuzz::check(),

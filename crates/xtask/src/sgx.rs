@@ -17,8 +17,9 @@ pub fn build_engine() -> Result<()> {
     if !has_official_target()? {
         flags.push(format!("--sysroot={}", build_sysroot()?.display()));
     }
-    let mut build =
-        cargo(&format!("build --locked --release --package sealstone --target {TARGET}"));
+    let mut build = cargo(&format!(
+        "build --locked --release --package sealstone --features etcd,vault --target {TARGET}"
+    ));
     run(build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
 }
 

@@ -160,6 +160,11 @@ impl AsyncDb {
         self.run(Db::heartbeat).await
     }
 
+    /// See [`Db::confirm_fresh`].
+    pub async fn confirm_fresh(&self) -> Result<()> {
+        self.run(Db::confirm_fresh).await
+    }
+
     /// See [`Db::close`].
     pub async fn close(&self) -> Result<()> {
         self.run(Db::close).await

@@ -38,7 +38,8 @@ pub(crate) struct Original<'a> {
 
 impl Original<'_> {
     /// Returns the copy's heartbeat, once all of it is durable.
-    pub fn copy_to(self, target: Box<dyn Storage>, purpose: Purpose) -> Result<Heartbeat> {
+    pub fn copy_to(mut self, target: Box<dyn Storage>, purpose: Purpose) -> Result<Heartbeat> {
+        self.state.withdraw_keys();
         let files = Files::new(target);
         let _lock = files.lock(LockMode::Exclusive)?;
         let listing = files.list()?;
@@ -69,8 +70,8 @@ impl Original<'_> {
             id: FileId { number: newest.number + 1, ..newest },
             kind: FileKind::Manifest,
         };
-        let manifest =
-            Manifest::create(&files, FileHeader { name, ..self.header }, self.key, self.state)?;
+        let header = FileHeader { name, dek_id: self.key.backup_key().id(), ..self.header };
+        let manifest = Manifest::create(&files, header, self.key.clone(), self.state)?;
         manifest.seal().verify(&files, self.key)?;
         recovery::delete_orphans(&files, &listing, manifest.state(), Some(self.key.store));
         let (store, copy) = (self.context.files.location(), files.location());

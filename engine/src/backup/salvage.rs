@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use sealstone_crypto::random;
 use sealstone_platform::{Error, ErrorKind, HeapMemory, KeyProvider, LockMode, Result, Storage};
 
 use super::{Doubt, SalvageReport};
@@ -12,15 +13,14 @@ use crate::base::keyspace::KeyspaceId;
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::base::span::Span;
-use crate::freshness::{self, Heartbeat};
-use crate::keyring::{Keyring, StoreKey};
+use crate::freshness::{Record, Reference};
+use crate::keyring::{Keyring, StoreId, StoreKey};
 use crate::manifest::{self, Change, KeyspaceMeta, LoadedManifest, Manifest, State};
-use crate::memtable::MemtableWriter;
 use crate::options::{KeyspaceOptions, Options};
-use crate::recovery::{self, Backlog, OpenReport};
+use crate::recovery::{self, Backlog, OpenReport, Terms, data_keys};
 use crate::storage::{FileId, FileKind, Files};
 use crate::table::{Table, TableBuilder, TableContext, Workshop};
-use crate::version::{Placed, View, adopt};
+use crate::version::{Placed, adopt};
 use crate::wal;
 
 /// Changes nothing in `damaged`. `make_target` is called once there is something to salvage.
@@ -29,22 +29,27 @@ pub(crate) fn salvage(
     make_target: impl FnOnce() -> Result<Box<dyn Storage>>,
     provider: &dyn KeyProvider,
     options: &Options,
-    expected: Option<&Heartbeat>,
+    terms: &Terms,
 ) -> Result<SalvageReport> {
     let options =
         &Options { read_only: false, cache_bytes: 0, index_cache_bytes: None, ..options.clone() };
     let files = Files::new(damaged);
     let _lock = files.lock(LockMode::Shared)?;
+    let record = terms.anchor.as_ref().map(|anchor| Record::read(&**anchor)).transpose()?;
+    let anchored = record.and_then(|(_, record)| record?.heartbeat);
     let mut salvage = Salvage::default();
     let LoadedManifest { key: old_key, suite, mut state, .. } =
         salvage.read_manifest(&files, provider)?;
     recovery::settle_options(&mut state, options, false)?;
+    // A file whose key is gone counts as damaged.
+    data_keys::fetch_keys(&files, &mut state, data_keys::custodian(terms, old_key.store).as_ref())?;
 
     let target = Files::new(make_target()?);
     let _target_lock = target.lock(LockMode::Exclusive)?;
     check_empty(&target)?;
-    let key = StoreKey::generate(&[provider])?;
-    let keyring = Keyring::new(key.store, options.suite.unwrap_or(suite), FileId::default());
+    let key = StoreKey::generate(StoreId(random()?), &[provider], &old_key.recovery_holders())?;
+    let keyring = Keyring::new(key.store, options.suite.unwrap_or(suite), FileId::default())
+        .with_custodian(data_keys::custodian(terms, key.store));
     let context = TableContext::new(target.clone(), options, &HeapMemory)?;
     let workshop = Workshop { context: &context, keyring: &keyring, options };
 
@@ -52,23 +57,32 @@ pub(crate) fn salvage(
     let mut tables = salvage.rewrite_tables(&source, &state, workshop)?;
     let (replayed, last_sequence) = salvage.replay(&files, &state, workshop)?;
     tables.extend(replayed);
-    if let Some(expected) = expected {
-        let lineage = &state.lineage;
-        salvage.check(freshness::check(
-            expected,
-            old_key.store,
-            lineage,
-            last_sequence,
-            files.location(),
-        ))?;
+    for (reference, heartbeat) in
+        [(Reference::Heartbeat, &terms.expected), (Reference::Anchor, &anchored)]
+    {
+        if let Some(heartbeat) = heartbeat {
+            let (store, location) = (old_key.store, files.location());
+            salvage.check(reference.check(
+                heartbeat,
+                store,
+                &state.lineage,
+                last_sequence,
+                location,
+            ))?;
+        }
     }
 
     let mut new_state = State { keyspaces: state.keyspaces, ..State::default() };
+    data_keys::record_source(&mut new_state, keyring.custodian.as_ref())?;
     let epoch = new_state.lineage.successor(last_sequence)?;
     let edit = [Change::BeginEpoch(epoch), Change::Flushed(last_sequence)];
     new_state.apply_own(&edit.into_iter().chain(tables.iter().map(adopt)).collect::<Vec<_>>());
     let manifest =
-        Manifest::create(&target, keyring.next_header(FileKind::Manifest), &key, new_state)?;
+        Manifest::create(&target, keyring.next_header(FileKind::Manifest), key, new_state)?;
+    if let Some(custodian) = &keyring.custodian {
+        // Keys that stay behind seal nothing.
+        let _ = custodian.retire_unused(&manifest.state().known_data_keys());
+    }
     Ok(salvage.into_report(manifest.state()))
 }
 
@@ -98,14 +112,14 @@ impl Salvage {
     ) -> Result<LoadedManifest> {
         let listing = files.list()?;
         let whole =
-            recovery::newest_manifest(files, &listing, provider, &mut OpenReport::default());
+            recovery::newest_manifest(files, &listing, &provider, &mut OpenReport::default());
         if let Some(loaded) = self.check(whole)?.flatten() {
             self.report.torn_bytes += loaded.torn_bytes;
             return Ok(loaded);
         }
         for name in listing.of_kind(FileKind::Manifest).rev() {
             if let Some(mut loaded) =
-                self.check(manifest::load_surviving(files, name, provider))?.flatten()
+                self.check(manifest::load_surviving(files, name, &provider))?.flatten()
             {
                 reconcile(&mut loaded.state);
                 self.report.may_lack_commits = true;
@@ -113,7 +127,7 @@ impl Salvage {
             }
         }
         let no_store = Options { create: false, ..Options::default() };
-        let absence = recovery::check_creation(files, &listing, &no_store, false).err();
+        let absence = recovery::check_creation(files, &listing, &no_store, None).err();
         let cause = self.report.faults.first().cloned().or(absence).expect("creation is off");
         Err(cause.leading_to(
             cause.kind(),
@@ -157,15 +171,11 @@ impl Salvage {
         state: &State,
         workshop: Workshop,
     ) -> Result<(Vec<Placed>, Sequence)> {
-        let memtables = |bytes| MemtableWriter::new(bytes, state.keyspaces.keys().copied());
-        let mut view = View::default();
-        view.begin(&state.keyspaces, &memtables(0));
-        let mut backlog = Backlog::new(memtables(workshop.options.write_buffer_bytes));
-        let mut last = state.flushed;
+        let (mut backlog, view) = Backlog::new(state, workshop.options);
         let whole = recovery::replay_wals(files, state, |sequence, mutation| {
-            last = sequence;
             backlog.apply(workshop, &view, sequence, mutation)
         });
+        let mut last = backlog.last_sequence;
         match self.check(whole)? {
             Some(replayed) => self.report.torn_bytes += replayed.torn_bytes,
             None => {

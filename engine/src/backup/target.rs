@@ -2,14 +2,35 @@
 
 use std::sync::Arc;
 
+use sealstone_crypto::SecretKey;
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::copy::{NUMBER_GAP, Original, Purpose};
+use crate::keyring::{FileHeader, KeySlots, StoreKey, Unlock};
 use crate::manifest::{Epoch, LoadedManifest, State};
 use crate::recovery::{self, OpenReport};
 use crate::storage::{FileKind, FileName, Files, Listing};
 use crate::table::TableMeta;
 use crate::wal;
+
+/// Lets a store read its own backups, with no provider at hand.
+impl Unlock for Original<'_> {
+    fn unlock(
+        &self,
+        header: &FileHeader,
+        slots: KeySlots,
+    ) -> Result<Option<(StoreKey, SecretKey)>> {
+        let secret = if header.is_of_backup() {
+            let mut known = self.state.former_keys.iter().cloned().chain([self.key.backup_key()]);
+            known.find(|key| key.id() == header.dek_id).map(|key| key.0)
+        } else {
+            // It was opened writable. Without a slot in common, that was under another store key.
+            let is_shared = slots.all().iter().any(|slot| self.key.slots.all().contains(slot));
+            is_shared.then(|| self.key.secret.clone())
+        };
+        Ok(secret.map(|secret| (self.key.clone(), secret)))
+    }
+}
 
 impl Original<'_> {
     /// The backup that the target holds, if any. Fails if writing there could lose anything.
@@ -20,7 +41,7 @@ impl Original<'_> {
         purpose: Purpose,
     ) -> Result<Option<LoadedManifest>> {
         let finding =
-            match recovery::newest_manifest(files, listing, self.key, &mut OpenReport::default()) {
+            match recovery::newest_manifest(files, listing, self, &mut OpenReport::default()) {
                 Ok(Some(_)) if purpose == Purpose::Restore => {
                     "holds a store, and a restore overwrites none"
                 }
@@ -37,7 +58,9 @@ impl Original<'_> {
                     return recovery::check_nothing_foreign(files, listing).map(|()| None);
                 }
                 Ok(None) => "holds files of a damaged store, which might still be salvaged",
-                Err(error) if error.kind() == ErrorKind::WrongKey => "holds another store",
+                Err(error) if error.kind() == ErrorKind::WrongKey => {
+                    "holds another store, or a copy that was opened before the keys were rotated"
+                }
                 Err(error) if error.kind() == ErrorKind::Tampered => {
                     "holds a damaged store, which might still be salvaged"
                 }

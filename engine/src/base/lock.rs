@@ -35,3 +35,11 @@ impl<T> Lock<T> {
 pub(crate) fn wait<'a, T>(signal: &Condvar, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
     signal.wait(guard).unwrap_or_else(PoisonError::into_inner)
 }
+
+pub(crate) fn wait_at_most<'a, T>(
+    signal: &Condvar,
+    guard: MutexGuard<'a, T>,
+    time: std::time::Duration,
+) -> MutexGuard<'a, T> {
+    signal.wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner).0
+}

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares.
 
+pub(crate) mod breaker;
 pub(crate) mod codec;
 pub(crate) mod cursor;
 pub(crate) mod fences;
@@ -10,3 +11,4 @@ pub(crate) mod operation;
 pub(crate) mod sequence;
 pub(crate) mod span;
 pub(crate) mod tombstones;
+pub(crate) mod turns;

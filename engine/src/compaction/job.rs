@@ -68,6 +68,12 @@ impl Compaction {
         Self::new(space, output, inputs, Method::Merge { is_bottom: true, cuts })
     }
 
+    /// Rewrites one table into one that takes its place.
+    pub(super) fn in_place(space: &Space, position: Position, table: &Arc<Table>) -> Self {
+        let inputs = vec![(position, Run::new(vec![table.clone()]))];
+        Self::new(space, position, inputs, Method::Merge { is_bottom: false, cuts: Cuts::NONE })
+    }
+
     /// Drops the runs from `first` on, which are the oldest.
     pub(super) fn expiring(space: &Space, first: usize) -> Self {
         let inputs = whole_runs(space, first..space.levels.runs().len());
@@ -126,6 +132,10 @@ impl Compaction {
         let boundaries = below.iter().map(|table| table.meta.span.start.clone()).collect();
         let cuts = Cuts { table_bytes: options.table_bytes(), boundaries };
         Self::new(space, output, inputs, Method::Merge { is_bottom, cuts })
+    }
+
+    pub fn input_bytes(&self) -> u64 {
+        self.inputs.iter().map(|(_, run)| run.file_bytes).sum()
     }
 
     /// An error from `checkpoint` abandons the work and leaves nothing behind.

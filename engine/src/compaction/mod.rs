@@ -5,12 +5,14 @@ mod fifo;
 mod job;
 mod levelled;
 mod parallel;
+mod rekey;
 mod shape;
 mod sweep;
 mod tiered;
 
 pub(crate) use busy::Busy;
 pub(crate) use job::Compaction;
+pub(crate) use rekey::rekey;
 pub(crate) use sweep::Sweep;
 
 use crate::manifest::LEVELS;
@@ -18,6 +20,14 @@ use crate::options::{CompactionStyle, Options};
 use crate::version::{Space, View};
 
 const LAST_LEVEL: usize = LEVELS - 1;
+
+/// What a task of many compactions does next.
+pub(crate) enum Step {
+    Run(Compaction),
+    /// Its levels are busy.
+    Wait,
+    Done,
+}
 
 /// The most urgent compaction that touches no busy level. With `level0_only`, just the ones that
 /// writers could come to wait for.

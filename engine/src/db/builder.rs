@@ -1,15 +1,21 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use sealstone_crypto::Suite;
-use sealstone_platform::{HeapMemory, HostMemory, KeyProvider, Result, Storage};
+use sealstone_platform::{
+    Anchor, DataKeySource, HeapMemory, HostMemory, KeyProvider, Result, Storage,
+};
 
 use super::Db;
 use super::store::Store;
 use crate::freshness::Heartbeat;
+use crate::keyring::RootKey;
 use crate::options::{Durability, KeyspaceOptions, Options};
+use crate::recovery::{Enrolment, Terms};
 
-/// Opens a store with options. All of them may differ from one open to the next.
+/// Opens a store with options. All but its anchor and its data key source may differ from one open
+/// to the next.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -24,12 +30,16 @@ use crate::options::{Durability, KeyspaceOptions, Options};
 pub struct Builder {
     pub(super) options: Options,
     host_memory: Arc<dyn HostMemory>,
-    pub(super) expected: Option<Heartbeat>,
+    pub(super) terms: Terms,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { options: Options::default(), host_memory: Arc::new(HeapMemory), expected: None }
+        Self {
+            options: Options::default(),
+            host_memory: Arc::new(HeapMemory),
+            terms: Terms::default(),
+        }
     }
 }
 
@@ -82,7 +92,8 @@ impl Builder {
     }
 
     /// How many threads flush, compact and prepare logs, up to 64. The default is 3. With 0, the
-    /// thread whose commit fills the memtable does that work.
+    /// thread whose commit fills the memtable does that work. An anchor, a data key source or a
+    /// maximum key age takes one more thread, unless this is 0.
     pub fn background_threads(mut self, count: usize) -> Self {
         self.options.background_threads = count;
         self
@@ -101,9 +112,10 @@ impl Builder {
         self
     }
 
-    /// What a commit survives, unless its batch says otherwise. The default is [`Durability::Os`].
+    /// What a commit survives, unless its batch says otherwise. The default is [`Durability::Os`],
+    /// or with an anchor [`Durability::Anchored`].
     pub fn durability(mut self, durability: Durability) -> Self {
-        self.options.durability = durability;
+        self.options.durability = Some(durability);
         self
     }
 
@@ -122,7 +134,57 @@ impl Builder {
 
     /// Refuses, with `Rollback`, a store that lacks any commit made before `heartbeat`.
     pub fn expect_heartbeat(mut self, heartbeat: Heartbeat) -> Self {
-        self.expected = Some(heartbeat);
+        self.terms.expected = Some(heartbeat);
+        self
+    }
+
+    /// Keeps the latest heartbeat in `anchor`, and refuses with `Rollback` a store that lacks what it
+    /// says. A writable open fences the writer before it.
+    ///
+    /// A new store is enrolled by this, and from then on opens only with that anchor. An existing
+    /// one needs [`Builder::enrol`] once.
+    pub fn anchor(mut self, anchor: impl Anchor) -> Self {
+        self.terms.anchor = Some(Arc::new(anchor));
+        self
+    }
+
+    /// Ties an existing store to the anchor, trusting it as it is found.
+    pub fn enrol(mut self, enrolment: Enrolment) -> Self {
+        self.terms.enrolment = Some(enrolment);
+        self
+    }
+
+    /// How often commits that are not [`Durability::Anchored`] are anchored, keys are checked for
+    /// their age, and a service that failed is tried again. It is from 1 ms to 60 s, and 1 s by
+    /// default.
+    pub fn upkeep_interval(mut self, interval: Duration) -> Self {
+        self.options.upkeep_interval = interval;
+        self
+    }
+
+    /// Gives the store a recovery key, if it lacks this one. See [`Db::add_recovery_key`].
+    pub fn recovery_key(mut self, key: &RootKey) -> Self {
+        self.terms.recovery_keys.push(key.recipient());
+        self
+    }
+
+    /// Keeps the keys of new files in `source` and not in the manifest. From then on the store opens
+    /// only with that source. [`Db::reencrypt`] does the same for older files.
+    pub fn data_keys(mut self, source: impl DataKeySource) -> Self {
+        self.terms.data_keys = Some(Arc::new(source));
+        self
+    }
+
+    /// Rewrites, in the background, each file whose data key is older than `age` by the host's clock.
+    pub fn max_data_key_age(mut self, age: Duration) -> Self {
+        self.options.max_data_key_age = Some(age);
+        self
+    }
+
+    /// How many bytes of tables a second are rewritten only to change their keys, at least 1 KiB.
+    /// The default is 64 MiB.
+    pub fn reencryption_rate(mut self, bytes_per_second: usize) -> Self {
+        self.options.reencryption_bytes_per_second = bytes_per_second;
         self
     }
 
@@ -149,8 +211,8 @@ impl Builder {
         storage: Box<dyn Storage>,
         key: &dyn KeyProvider,
     ) -> Result<Store> {
-        self.options.validate()?;
-        Store::open(storage, key, self.options, &*self.host_memory, self.expected.as_ref())
+        self.terms.validate(&self.options)?;
+        Store::open(storage, key, self.options, &*self.host_memory, &self.terms)
     }
 }
 

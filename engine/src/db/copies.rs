@@ -5,6 +5,7 @@ use sealstone_platform::{KeyProvider, Result, Storage};
 use super::{Builder, Db};
 use crate::backup::{self, SalvageReport};
 use crate::freshness::Heartbeat;
+use crate::recovery::Enrolment;
 
 impl Db {
     /// Like [`Db::backup`], into any [`Storage`].
@@ -36,16 +37,26 @@ impl Builder {
 
     /// `make_target` is called only once the backup has opened.
     pub(super) fn restore_with<S: Storage + Clone>(
-        self,
+        mut self,
         backup: Box<dyn Storage>,
         make_target: impl FnOnce() -> Result<S>,
         key: &dyn KeyProvider,
     ) -> Result<Db> {
-        let backup = self.clone().read_only(true).open_store(backup, key)?;
+        self.terms.validate(&self.options)?;
+        self.terms.is_restore = true;
+        let mut reader = self.clone().read_only(true);
+        // Only to learn that the anchor can be reached and is this store's, before anything is copied.
+        if reader.terms.enrolment.take() == Some(Enrolment::Replace) {
+            reader.terms.anchor = None;
+        }
+        let backup = reader.open_store(backup, key)?;
         let target = make_target()?;
         let heartbeat = backup.restore(Box::new(target.clone()))?;
         drop(backup);
-        self.expect_heartbeat(heartbeat).open_storage(target, key)
+        let must_deposit = self.terms.data_keys.is_some() && !self.options.read_only;
+        let db = self.expect_heartbeat(heartbeat).open_storage(target, key)?;
+        // A backup's manifest holds its data keys.
+        if must_deposit { db.reencrypt().map(|()| db) } else { Ok(db) }
     }
 
     pub(super) fn salvage_with(
@@ -55,6 +66,6 @@ impl Builder {
         key: &dyn KeyProvider,
     ) -> Result<SalvageReport> {
         self.options.validate()?;
-        backup::salvage(damaged, make_target, key, &self.options, self.expected.as_ref())
+        backup::salvage(damaged, make_target, key, &self.options, &self.terms)
     }
 }

@@ -7,9 +7,10 @@ use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
 
 use super::{Builder, Db};
 use crate::backup::SalvageReport;
-use crate::freshness::{self, Heartbeat};
+use crate::freshness::{Heartbeat, Record, Reference};
 use crate::recovery;
-use crate::storage::directory::{DirectoryStorage, printable};
+use crate::storage::DirectoryStorage;
+use crate::storage::local::printable;
 
 impl Db {
     /// Opens the store in a directory with default options, creating it if the directory is
@@ -24,7 +25,8 @@ impl Db {
 
     /// Copies the store into a directory while it stays in use, and returns the copy's heartbeat.
     ///
-    /// The copy holds every commit made before the call, and opens with the same key. All of it has
+    /// The copy holds every commit made before the call, and opens with the keys that the store
+    /// has now. It needs no data key source, and read-only it needs no anchor. All of it has
     /// been authenticated when this returns. Backing up to the same directory again writes only the
     /// tables that it lacks, and leaves the earlier backup whole until the new one is.
     ///
@@ -32,7 +34,7 @@ impl Db {
     /// `InvalidInput` if the directory holds another store, or a copy that has commits of its own.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<Heartbeat> {
         self.store().writable()?;
-        self.backup_to_storage(directory(path.as_ref(), true, false)?)
+        self.backup_to_storage(directory(path.as_ref(), true, None)?)
     }
 }
 
@@ -40,28 +42,36 @@ impl Builder {
     /// Opens the store in a directory.
     ///
     /// # Errors
-    /// As for [`Db::open`], and also `Rollback` against an expected heartbeat, and `InvalidInput`
-    /// for an option that is out of range.
+    /// As for [`Db::open`], and also `Rollback` against an anchor or an expected heartbeat,
+    /// `Unavailable` if a service is, and `InvalidInput` for an option that is out of range or an
+    /// anchor or data key source that is missing.
     pub fn open(self, path: impl AsRef<Path>, key: &dyn KeyProvider) -> Result<Db> {
-        self.options.validate()?;
-        let expects_heartbeat = self.expected.is_some();
-        let may_create = self.options.create && !self.options.read_only && !expects_heartbeat;
-        self.open_storage(directory(path.as_ref(), may_create, expects_heartbeat)?, key)
+        self.terms.validate(&self.options)?;
+        let mut demanded_by = self.terms.expected.as_ref().map(|_| Reference::Heartbeat);
+        if let Some(anchor) = self.terms.anchor.as_ref().filter(|_| !path.as_ref().is_dir()) {
+            let anchored = Record::read(&**anchor)?.1.and_then(|record| record.heartbeat);
+            demanded_by = demanded_by.or(anchored.map(|_| Reference::Anchor));
+        }
+        let may_create = self.options.create && !self.options.read_only && demanded_by.is_none();
+        self.open_storage(directory(path.as_ref(), may_create, demanded_by)?, key)
     }
 
     /// Copies a backup into a directory that holds no store, verifies it, and opens it there. The
     /// backup stays as it is. Give its heartbeat to [`Builder::expect_heartbeat`], so that no older
     /// backup can pass for it.
     ///
-    /// Heartbeats from after the backup are refused by the restored store; take a new one.
+    /// Heartbeats from after the backup are refused by the restored store; take a new one. With the
+    /// store's anchor or an empty one, the restored store takes that over and every other copy is
+    /// refused. Without one, it is not anchored.
     pub fn restore(
         self,
         backup: impl AsRef<Path>,
         path: impl AsRef<Path>,
         key: &dyn KeyProvider,
     ) -> Result<Db> {
-        let backup = directory(backup.as_ref(), false, self.expected.is_some())?;
-        self.restore_with(Box::new(backup), || directory(path.as_ref(), true, false), key)
+        let demanded_by = self.terms.expected.as_ref().map(|_| Reference::Heartbeat);
+        let backup = directory(backup.as_ref(), false, demanded_by)?;
+        self.restore_with(Box::new(backup), || directory(path.as_ref(), true, None), key)
     }
 
     /// Copies what still verifies from a damaged store into a new one in an empty directory, and
@@ -69,6 +79,7 @@ impl Builder {
     ///
     /// The new store opens with the same key, but no earlier heartbeat applies to it. Give the latest
     /// to [`Builder::expect_heartbeat`]; without it, commits that were cut off a log go unnoticed.
+    /// An anchor serves as well. It is only read, and the new store is not anchored.
     ///
     /// # Errors
     /// `Tampered` if the manifest is missing or its key slots are damaged.
@@ -78,27 +89,31 @@ impl Builder {
         path: impl AsRef<Path>,
         key: &dyn KeyProvider,
     ) -> Result<SalvageReport> {
-        let damaged = directory(damaged.as_ref(), false, false)?;
+        let damaged = directory(damaged.as_ref(), false, None)?;
         self.salvage_with(
             Box::new(damaged),
-            || Ok(Box::new(directory(path.as_ref(), true, false)?)),
+            || Ok(Box::new(directory(path.as_ref(), true, None)?)),
             key,
         )
     }
 }
 
-fn directory(path: &Path, may_create: bool, expects_heartbeat: bool) -> Result<DirectoryStorage> {
+fn directory(
+    path: &Path,
+    may_create: bool,
+    demanded_by: Option<Reference>,
+) -> Result<DirectoryStorage> {
     let storage =
         if may_create { DirectoryStorage::create(path) } else { DirectoryStorage::open(path) };
     storage.map_err(|cause| {
         let location = printable(path);
-        match cause.kind() {
+        match (cause.kind(), demanded_by) {
             _ if location.is_empty() => {
                 Error::new(ErrorKind::InvalidInput, "the store's path is empty; name a directory")
             }
-            NotFound | NotADirectory if expects_heartbeat => freshness::no_store(&location),
-            NotFound if !may_create => recovery::not_a_store(&location),
-            NotADirectory => Error::new(
+            (NotFound | NotADirectory, Some(reference)) => reference.no_store(&location),
+            (NotFound, _) if !may_create => recovery::not_a_store(&location),
+            (NotADirectory, _) => Error::new(
                 ErrorKind::NotAStore,
                 format!("{location} is not a directory, so it cannot be a store; check the path"),
             ),

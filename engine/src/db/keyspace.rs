@@ -96,7 +96,8 @@ impl Keyspace {
     /// # Errors
     /// `InvalidInput` if the key or the value is over its limit. `Indeterminate` if the storage
     /// failed during this commit; after that, or a failure in the background, every write fails
-    /// until the store is reopened, and reads go on.
+    /// until the store is reopened, and reads go on. `Indeterminate` too if the anchor failed during
+    /// it, and then `Unavailable` until that is back. `Fenced` once another writer has the anchor.
     pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
         self.write(Operation::put(key.as_ref(), value.as_ref())?)
     }
@@ -183,10 +184,7 @@ impl Keyspace {
         let (background, mutation) =
             (self.store.writable()?, Mutation { keyspace: self.id, operation });
         match &self.moment {
-            Moment::Now => {
-                let durability = background.catalog.options.durability;
-                background.committer.commit_one(background, mutation, durability)
-            }
+            Moment::Now => background.committer.commit_one(background, mutation),
             Moment::Transaction(pending) => pending.write(mutation),
             Moment::Snapshot(_) => Err(Error::new(
                 ErrorKind::ReadOnly,

@@ -8,11 +8,13 @@ mod copies;
 mod directory;
 mod forward;
 mod iter;
+mod keys;
 mod keyspace;
 mod keyspaces;
 mod load;
 mod pending;
 mod range;
+mod reader;
 mod snapshot;
 pub mod stats;
 mod store;
@@ -71,7 +73,7 @@ impl Db {
         Snapshot::new(&self.default)
     }
 
-    /// Makes every earlier commit survive a power cut.
+    /// Makes every earlier commit survive a power cut, and anchors it if there is an anchor.
     pub fn sync(&self) -> Result<()> {
         let background = self.store().writable()?;
         background.committer.sync(background).map(drop)
@@ -83,6 +85,15 @@ impl Db {
     /// `ReadOnly` on a read-only handle, which cannot know that what it read is durable.
     pub fn heartbeat(&self) -> Result<Heartbeat> {
         self.store().heartbeat()
+    }
+
+    /// Asks the anchor whether this handle is still the latest. If so, reads that follow see every
+    /// anchored commit made anywhere before this call.
+    ///
+    /// # Errors
+    /// `Fenced` if not, and so does every later call. `InvalidInput` without an anchor.
+    pub fn confirm_fresh(&self) -> Result<()> {
+        self.store().confirm_fresh()
     }
 
     /// Writes every earlier commit into a table, and waits for that.

@@ -207,7 +207,7 @@ impl KeyspaceStats {
 impl DataKey {
     fn of(key: &FileKey) -> Self {
         Self {
-            id: hex::encode(key.header.dek_id),
+            id: key.header.dek_id.to_string(),
             file: key.name().to_string(),
             issued: key.issued(),
         }

@@ -7,15 +7,15 @@ use sealstone_platform::{
 };
 
 use super::background::Background;
+use super::reader::Reader;
 use crate::backup::{Original, Purpose};
 use crate::base::lock::Lock;
 use crate::base::sequence::Sequence;
 use crate::flush::flush;
 use crate::freshness::Heartbeat;
 use crate::keyring::{FileKey, StoreKey};
-use crate::manifest::{Epoch, Seal, State};
 use crate::options::{Durability, Options};
-use crate::recovery::{self, OpenReport, Recovered};
+use crate::recovery::{self, OpenReport, Recovered, Terms};
 use crate::storage::{FileKind, Files};
 use crate::table::TableContext;
 use crate::version::{Restructuring, Tree, View};
@@ -25,20 +25,15 @@ pub(super) struct Store {
     pub tree: Arc<Tree>,
     pub report: OpenReport,
     access: Access,
+    /// Held from reading the store key until it has been replaced.
+    pub key_change: Lock<()>,
     /// `None` once closed. Held while closing, so that a second call waits for the first.
     storage_lock: Lock<Option<StorageLock>>,
 }
 
 enum Access {
-    Writable { background: Arc<Background>, epoch: Epoch },
-    ReadOnly(Box<OpenedLogs>),
-}
-
-/// What a read-only handle needs in order to verify its logs again, and to be copied.
-struct OpenedLogs {
-    key: StoreKey,
-    seal: Seal,
-    state: State,
+    Writable(Arc<Background>),
+    ReadOnly(Box<Reader>),
 }
 
 impl Store {
@@ -47,38 +42,49 @@ impl Store {
         provider: &dyn KeyProvider,
         options: Options,
         host_memory: &dyn HostMemory,
-        expected: Option<&Heartbeat>,
+        terms: &Terms,
     ) -> Result<Self> {
         let files = Files::new(storage);
         let lock =
             files.lock(if options.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
         let context = TableContext::new(files, &options, host_memory)?;
-        let recovered = recovery::recover(&context, &options, provider, expected)?;
+        let recovered = recovery::recover(&context, &options, provider, terms)?;
         let (tree, report, access) = if options.read_only {
-            let Recovered { key, seal, state, mut view, backlog, last_sequence, report, .. } =
-                recovered;
+            let Recovered { key, seal, state, mut view, backlog, report, .. } = recovered;
             let seal = seal.expect("a read-only open creates no store");
             view.begin(&state.keyspaces, &backlog.memtables);
-            let tree = Arc::new(Tree::new(view, last_sequence, context));
+            let tree = Arc::new(Tree::new(view, backlog.last_sequence, context));
             tree.meters.memtable_bytes.set(backlog.memtables.memory_bytes() as u64);
-            (tree, report, Access::ReadOnly(Box::new(OpenedLogs { key, seal, state })))
+            let reader = Reader { key, seal, state, anchor: terms.anchor.clone() };
+            (tree, report, Access::ReadOnly(Box::new(reader)))
         } else {
-            let started = recovered.begin_epoch(context, options)?;
+            let started = recovered.begin_epoch(context, options, terms)?;
             let tree = started.catalog.tree.clone();
-            let committer = Committer::new(started.catalog.clone(), started.wal, started.memtable);
-            let background = Background::start(started.catalog, committer);
+            let committer = Committer::new(
+                started.catalog.clone(),
+                started.wal,
+                started.memtable,
+                started.claim,
+            );
+            let background = Background::start(started.catalog, committer)?;
             let mut report = started.report;
             report.background_threads = background.thread_count();
-            (tree, report, Access::Writable { background, epoch: started.epoch })
+            (tree, report, Access::Writable(background))
         };
         tracing::info!(store = tree.tables.files.location(), ?report, "opened");
-        Ok(Self { tree, report, access, storage_lock: Lock::new(Some(lock)) })
+        Ok(Self {
+            tree,
+            report,
+            access,
+            key_change: Lock::default(),
+            storage_lock: Lock::new(Some(lock)),
+        })
     }
 
     #[inline]
     pub fn writable(&self) -> Result<&Background> {
         match &self.access {
-            Access::Writable { background, .. } => Ok(background),
+            Access::Writable(background) => Ok(background),
             Access::ReadOnly(_) => Err(self.read_only()),
         }
     }
@@ -89,7 +95,7 @@ impl Store {
 
     pub fn commit(&self, request: &Request, durability: Option<Durability>) -> Result<()> {
         let background = self.writable()?;
-        let durability = durability.unwrap_or(background.catalog.options.durability);
+        let durability = durability.unwrap_or(background.committer.durability);
         background.committer.commit_request(background, request, durability)
     }
 
@@ -103,34 +109,50 @@ impl Store {
     }
 
     pub fn heartbeat(&self) -> Result<Heartbeat> {
-        let Access::Writable { background, epoch } = &self.access else {
-            return Err(self.read_only());
-        };
-        let synced = background.committer.sync(&**background)?;
-        Ok(Heartbeat::issue(background.catalog.key.store, epoch, synced))
+        let background = self.writable()?;
+        // The epoch comes second: an earlier one may have ended before the sequence.
+        let synced = background.committer.sync(background)?;
+        self.tree.check_open()?;
+        Ok(Heartbeat::issue(background.catalog.keyring.store, &background.catalog.epoch(), synced))
+    }
+
+    pub fn confirm_fresh(&self) -> Result<()> {
+        self.tree.check_open()?;
+        match &self.access {
+            Access::Writable(background) => background.committer.confirm_claim(),
+            Access::ReadOnly(reader) => reader.confirm_fresh(&self.tree),
+        }
+    }
+
+    pub fn key(&self) -> Result<StoreKey> {
+        self.tree.check_open()?;
+        match &self.access {
+            Access::Writable(background) => background.catalog.store_key(),
+            Access::ReadOnly(reader) => Ok(reader.key.clone()),
+        }
     }
 
     pub fn oldest_wal(&self) -> Option<FileKey> {
         match &self.access {
-            Access::Writable { background, .. } => background.catalog.oldest_wal(),
-            Access::ReadOnly(logs) => logs.state.wals.values().next().cloned(),
+            Access::Writable(background) => background.catalog.oldest_wal(),
+            Access::ReadOnly(reader) => reader.state.wals.values().next().cloned(),
         }
     }
 
     pub fn backup(&self, target: Box<dyn Storage>) -> Result<Heartbeat> {
         self.flush()?;
         let catalog = &self.writable()?.catalog;
-        let (mut state, _tables) = catalog.pin()?;
+        let (key, mut state, _tables) = catalog.pin()?;
         state.wals.clear();
-        let (key, header) = (&catalog.key, catalog.keyring.next_header(FileKind::Manifest));
+        let (key, header) = (&key, catalog.keyring.next_header(FileKind::Manifest));
         let (context, last_sequence) = (&self.tree.tables, state.flushed);
         Original { context, key, header, state, last_sequence }.copy_to(target, Purpose::Backup)
     }
 
     /// Copies a store that was opened read-only.
     pub fn restore(&self, target: Box<dyn Storage>) -> Result<Heartbeat> {
-        let Access::ReadOnly(logs) = &self.access else { unreachable!("its WALs could grow") };
-        let OpenedLogs { key, seal, state } = &**logs;
+        let Access::ReadOnly(reader) = &self.access else { unreachable!("its WALs could grow") };
+        let Reader { key, seal, state, .. } = &**reader;
         let (context, last_sequence) = (&self.tree.tables, self.tree.visible.get());
         Original { context, key, header: seal.header, state: state.clone(), last_sequence }
             .copy_to(target, Purpose::Restore)
@@ -138,20 +160,24 @@ impl Store {
 
     pub fn flush(&self) -> Result<()> {
         let background = self.writable()?;
-        let last = background.committer.freeze(background)?;
-        background.wait_until(&|| {
-            let is_flushed =
-                |view: Arc<View>| view.frozen.as_ref().is_none_or(|f| f.last_sequence > last);
-            self.tree.view().is_ok_and(is_flushed)
-        })
+        background.committer.freeze(background).and_then(|()| self.await_flush())
+    }
+
+    /// Waits until what is frozen now has been flushed.
+    pub fn await_flush(&self) -> Result<()> {
+        let Some(frozen) = self.tree.view()?.frozen.as_ref().map(|frozen| frozen.wal) else {
+            return Ok(());
+        };
+        let is_flushed = |view: Arc<View>| view.frozen.as_ref().is_none_or(|f| f.wal > frozen);
+        self.writable()?.wait_until(&|| self.tree.view().is_ok_and(is_flushed))
     }
 
     pub fn verify(&self) -> Result<()> {
         self.tree.check_open()?;
         // Logs first: what leaves them meanwhile is then among the tables.
         match &self.access {
-            Access::Writable { background, .. } => background.catalog.verify_logs()?,
-            Access::ReadOnly(logs) => logs.verify(&self.tree)?,
+            Access::Writable(background) => background.catalog.verify_logs()?,
+            Access::ReadOnly(reader) => reader.verify_logs(&self.tree)?,
         }
         self.tree.view()?.tables().try_for_each(|table| table.verify())
     }
@@ -188,32 +214,20 @@ impl Drop for Store {
 /// damage can pass for a torn write.
 fn close_writable(background: &Background) -> Result<()> {
     let Background { catalog, committer, .. } = background;
-    let last = committer.shut(background);
-    background.stop();
-    let next_wal = committer.take_next_wal().map(|writer| writer.wal().key.name().id);
-    let outcome = last.and_then(|mut last| {
+    background.stop_upkeep();
+    let outcome = committer.shut(background, || background.stop()).and_then(|last| {
         catalog.check()?;
         let frozen = catalog.tree.view()?.frozen.clone();
         if let Some(frozen) = frozen {
             flush(catalog, &frozen)?;
         }
-        last.wal = next_wal.unwrap_or(last.wal);
         flush(catalog, &last)
     });
+    // The commits are worth anchoring even if they could not be flushed.
+    let outcome = outcome.and(committer.anchor_recent(background));
+    if outcome.is_ok() {
+        background.shrug_off(background.dispose().and_then(|()| catalog.retire_unused_keys()));
+    }
     catalog.close();
     outcome
-}
-
-impl OpenedLogs {
-    fn verify(&self, tree: &Tree) -> Result<()> {
-        let files = &tree.tables.files;
-        self.seal.verify(files, &self.key)?;
-        let replayed = recovery::replay_wals(files, &self.state, |_, _| Ok(()))?;
-        if replayed.last_sequence < tree.visible.get() {
-            return Err(files
-                .label(self.seal.name())
-                .tampered("its WALs have lost commits since it was opened"));
-        }
-        Ok(())
-    }
 }

@@ -31,7 +31,7 @@ const PREFIX: &str = "sealstone1";
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heartbeat {
-    pub(super) store: StoreId,
+    pub(crate) store: StoreId,
     epoch: u64,
     sequence: u64,
     mac: Mac,
@@ -45,7 +45,7 @@ impl Heartbeat {
         Self { store, epoch: epoch.number, sequence, mac }
     }
 
-    /// The number of the writable open that issued it, from 1.
+    /// How many writable opens and key changes there had been.
     pub fn epoch(&self) -> u64 {
         self.epoch
     }
@@ -70,7 +70,7 @@ impl Heartbeat {
 
 impl fmt::Display for Heartbeat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (store, mac) = (hex::encode(self.store.0), hex::encode(self.mac.as_bytes()));
+        let (store, mac) = (self.store, hex::encode(self.mac.as_bytes()));
         write!(f, "{PREFIX}:{store}:{}:{}:{mac}", self.epoch, self.sequence)
     }
 }

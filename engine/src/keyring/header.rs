@@ -1,6 +1,7 @@
 //! The 64 plaintext bytes that begin every file.
 
 use sealstone_crypto::{Suite, hash};
+use sealstone_platform::{DataKeyId, StoreId};
 
 use crate::base::codec::{Decoder, Malformed, Parsed, Sink};
 use crate::storage::{FileId, FileKind, FileName};
@@ -10,18 +11,14 @@ const CHECKED_BYTES: usize = 60;
 const MAGIC: &[u8; 8] = b"SEALSTON";
 const FORMAT_VERSION: u16 = 1;
 
-/// The random identity that a store gets when it is created.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct StoreId(pub [u8; 16]);
-
 /// Says what a file is. Its encoding is an input to the file's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FileHeader {
     pub store: StoreId,
     pub name: FileName,
     pub suite: Suite,
-    /// All zero in a manifest, whose key comes from the store key.
-    pub dek_id: [u8; 16],
+    /// In a manifest it is all zero, or names the [`BackupKey`](super::BackupKey) that seals it.
+    pub dek_id: DataKeyId,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -32,6 +29,11 @@ pub(crate) enum HeaderFault {
 }
 
 impl FileHeader {
+    /// Whether a manifest was written as a copy of its store, and not by an open one.
+    pub fn is_of_backup(&self) -> bool {
+        self.dek_id != DataKeyId::default()
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(HEADER_BYTES);
         out.put(MAGIC);
@@ -39,7 +41,7 @@ impl FileHeader {
         out.put(&[self.name.kind as u8, self.suite.id()]);
         out.put(&self.store.0);
         self.name.id.encode(&mut out);
-        out.put(&self.dek_id);
+        out.put(&self.dek_id.0);
         let checksum = hash(&out);
         out.put(&checksum[..HEADER_BYTES - CHECKED_BYTES]);
         out
@@ -67,7 +69,7 @@ impl FileHeader {
         let suite = decode_suite(&mut input)?;
         let store = StoreId(*input.array()?);
         let name = FileName { id: FileId::decode(&mut input)?, kind };
-        Ok(Self { store, name, suite, dek_id: *input.array()? })
+        Ok(Self { store, name, suite, dek_id: DataKeyId(*input.array()?) })
     }
 }
 

@@ -1,4 +1,4 @@
-//! A root key in a file: 64 hexadecimal digits, or 32 raw bytes.
+//! Root keys and passphrases in files.
 
 use std::io;
 use std::path::Path;
@@ -7,8 +7,8 @@ use sealstone_crypto::SecretKey;
 use sealstone_platform::{Error, ErrorKind, Result};
 use zeroize::Zeroizing;
 
-use super::RootKey;
-use crate::storage::directory::{printable, read_start, write_private_file};
+use super::{Passphrase, RootKey};
+use crate::storage::local::{printable, read_start, write_private_file};
 
 const MAX_FILE_BYTES: usize = 4096;
 
@@ -20,11 +20,7 @@ impl RootKey {
     /// `InvalidInput` if the file holds anything else, and `Io` if it cannot be read.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let shown = printable(path.as_ref());
-        // Sized in advance: growing would leave the key behind in freed memory.
-        let mut contents = Zeroizing::new(Vec::with_capacity(2 * MAX_FILE_BYTES));
-        read_start(path.as_ref(), MAX_FILE_BYTES + 1, &mut contents)
-            .map_err(|cause| Error::io(format_args!("read the key file {shown}"), &cause))?;
-        parse(&contents).map(Self).map_err(|finding| {
+        parse(&read_secret("key", path.as_ref())?).map(Self).map_err(|finding| {
             let message = format!(
                 "the key file {shown} {finding}; give one that holds 64 hexadecimal digits or \
                  exactly 32 raw bytes"
@@ -49,6 +45,63 @@ impl RootKey {
             _ => Error::io(format_args!("write the key file {shown}"), &cause),
         })
     }
+}
+
+impl Passphrase {
+    /// Reads a file that holds the passphrase as its only line, in UTF-8 or UTF-16. The line's end
+    /// is not part of it, but spaces are.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the file holds anything else, and `Io` if it cannot be read.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        parse_passphrase(&read_secret("passphrase", path.as_ref())?).map_err(|finding| {
+            let message = format!(
+                "the passphrase file {} {finding}; save the passphrase as one line of UTF-8",
+                printable(path.as_ref())
+            );
+            Error::new(ErrorKind::InvalidInput, message)
+        })
+    }
+}
+
+fn read_secret(what: &str, path: &Path) -> Result<Zeroizing<Vec<u8>>> {
+    // Sized in advance: growing would leave the secret behind in freed memory.
+    let mut contents = Zeroizing::new(Vec::with_capacity(2 * MAX_FILE_BYTES));
+    read_start(path, MAX_FILE_BYTES + 1, &mut contents).map_err(|cause| {
+        Error::io(format_args!("read the {what} file {}", printable(path)), &cause)
+    })?;
+    Ok(contents)
+}
+
+pub(crate) fn parse_passphrase(contents: &[u8]) -> Result<Passphrase, String> {
+    if contents.len() > MAX_FILE_BYTES {
+        return Err(format!("is over {MAX_FILE_BYTES} bytes long"));
+    }
+    let text = decode_text(contents).filter(|text| !text.contains('\0'));
+    let text = text.ok_or("is neither UTF-8 nor UTF-16")?;
+    let lines = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a').split(['\r', '\n']);
+    match lines.filter(|line| !line.trim().is_empty()).collect::<Vec<_>>()[..] {
+        [line] => Ok(Passphrase::new(line)),
+        [] => Err("is empty".into()),
+        _ => Err("has more than one line".into()),
+    }
+}
+
+fn decode_text(bytes: &[u8]) -> Option<Zeroizing<String>> {
+    let mut text = Zeroizing::new(String::with_capacity(2 * bytes.len()));
+    let unit = match bytes {
+        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, ..] => u16::from_be_bytes,
+        _ => {
+            text.push_str(str::from_utf8(bytes).ok()?);
+            return Some(text);
+        }
+    };
+    let (pairs, []) = bytes.as_chunks() else { return None };
+    for decoded in char::decode_utf16(pairs.iter().map(|pair| unit(*pair))) {
+        text.push(decoded.ok()?);
+    }
+    Some(text)
 }
 
 pub(crate) fn parse(contents: &[u8]) -> Result<SecretKey, String> {

@@ -1,6 +1,8 @@
-use sealstone_crypto::SecretKey;
+use sealstone_crypto::{Recipient, SecretKey};
 use sealstone_platform::{KeyProvider, KeySlot, Result};
 use zeroize::Zeroizing;
+
+use super::recovery_slot;
 
 const SLOT_KIND: &str = "root-key";
 
@@ -29,6 +31,11 @@ impl RootKey {
     pub fn from_bytes(bytes: [u8; 32]) -> Self {
         Self(SecretKey::from_bytes(&Zeroizing::new(bytes)))
     }
+
+    /// What it takes to make recovery slots for this key.
+    pub(crate) fn recipient(&self) -> Recipient {
+        Recipient::of(&self.0)
+    }
 }
 
 impl KeyProvider for RootKey {
@@ -37,6 +44,10 @@ impl KeyProvider for RootKey {
     }
 
     fn unwrap(&self, slot: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>> {
-        Ok(if slot.kind() == SLOT_KIND { slot.open(&self.0, context) } else { None })
+        Ok(match slot.kind() {
+            SLOT_KIND => slot.open(&self.0, context),
+            recovery_slot::KIND => recovery_slot::unwrap(slot, &self.0, context),
+            _ => None,
+        })
     }
 }

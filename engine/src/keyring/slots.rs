@@ -1,7 +1,6 @@
-use sealstone_crypto::{SecretKey, random};
-use sealstone_platform::{KeyProvider, KeySlot, Result};
+use sealstone_crypto::SecretKey;
+use sealstone_platform::{Error, ErrorKind, KeyProvider, KeySlot, Result, StoreId};
 
-use super::StoreId;
 use crate::base::codec::{Decoder, Malformed, Parsed, Sink, ensure};
 
 const MAX_SLOTS: usize = 16;
@@ -10,43 +9,34 @@ const MAX_SLOTS: usize = 16;
 #[derive(Clone)]
 pub(crate) struct KeySlots(Vec<KeySlot>);
 
-/// The key from which each manifest's key is derived, and the slots that hold it.
-pub(crate) struct StoreKey {
-    pub store: StoreId,
-    pub secret: SecretKey,
-    pub slots: KeySlots,
-}
-
-impl StoreKey {
-    /// Makes the identity and key of a new store.
-    pub fn generate(providers: &[&dyn KeyProvider]) -> Result<Self> {
-        let (store, secret) = (StoreId(random()?), SecretKey::generate()?);
-        let slots = providers.iter().map(|provider| provider.wrap(&secret, &store.0));
-        Ok(Self { slots: KeySlots(slots.collect::<Result<_>>()?), store, secret })
-    }
-}
-
-/// Lets an open store read its own backups, with no provider at hand.
-impl KeyProvider for StoreKey {
-    fn wrap(&self, _: &SecretKey, _: &[u8]) -> Result<KeySlot> {
-        unreachable!("a backup takes the slots of its store")
-    }
-
-    fn unwrap(&self, _: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>> {
-        Ok((context == self.store.0).then(|| self.secret.clone()))
-    }
-}
-
 impl KeySlots {
     pub const MAX_ENCODED_BYTES: usize =
         1 + MAX_SLOTS * (5 + KeySlot::MAX_KIND_BYTES + 2 * KeySlot::MAX_FIELD_BYTES);
 
+    pub fn new(slots: Vec<KeySlot>) -> Result<Self> {
+        Self::check_count(slots.len()).map(|()| Self(slots))
+    }
+
+    pub fn check_count(count: usize) -> Result<()> {
+        if (1..=MAX_SLOTS).contains(&count) {
+            return Ok(());
+        }
+        let message = format!(
+            "the store would have {count} keys; keep between 1 and {MAX_SLOTS}, with recovery keys"
+        );
+        Err(Error::new(ErrorKind::InvalidInput, message))
+    }
+
+    pub fn all(&self) -> &[KeySlot] {
+        &self.0
+    }
+
     /// Returns `None` only if `provider` disowns every slot.
-    pub fn unlock(self, store: StoreId, provider: &dyn KeyProvider) -> Result<Option<StoreKey>> {
+    pub fn unwrap(&self, store: StoreId, provider: &dyn KeyProvider) -> Result<Option<SecretKey>> {
         let mut failure = None;
         for slot in &self.0 {
             match provider.unwrap(slot, &store.0) {
-                Ok(Some(secret)) => return Ok(Some(StoreKey { store, secret, slots: self })),
+                Ok(Some(secret)) => return Ok(Some(secret)),
                 Ok(None) => {}
                 Err(error) => failure = Some(error),
             }
@@ -82,20 +72,23 @@ fn decode_slot(input: &mut Decoder) -> Parsed<KeySlot> {
 mod tests {
     use super::*;
     use crate::RootKey;
+    use crate::keyring::StoreKey;
 
     #[test]
     fn each_slot_opens_for_its_own_provider_and_store() {
-        let [first, second, stranger] = [1, 2, 3].map(|byte| RootKey::from_bytes([byte; 32]));
-        let key = StoreKey::generate(&[&first, &second]).unwrap();
-        let mut bytes = Vec::new();
+        let [first, second, recovery, stranger] =
+            [1, 2, 3, 4].map(|byte| RootKey::from_bytes([byte; 32]));
+        let key = StoreKey::generate(StoreId([1; 16]), &[&first, &second], &[recovery.recipient()]);
+        let (key, mut bytes) = (key.unwrap(), Vec::new());
         key.slots.encode(&mut bytes);
-        let unlock = |store, provider: &RootKey| {
+        let unwrap = |store, provider: &RootKey| {
             let slots = KeySlots::decode(&mut Decoder::new(&bytes)).unwrap();
-            slots.unlock(store, provider).unwrap().map(|key| *key.secret.expose())
+            slots.unwrap(store, provider).unwrap().map(|secret| *secret.expose())
         };
-        assert_eq!(unlock(key.store, &first), Some(*key.secret.expose()));
-        assert_eq!(unlock(key.store, &second), Some(*key.secret.expose()));
-        assert_eq!(unlock(key.store, &stranger), None);
-        assert_eq!(unlock(StoreId([0; 16]), &first), None);
+        for provider in [&first, &second, &recovery] {
+            assert_eq!(unwrap(key.store, provider), Some(*key.secret.expose()));
+            assert_eq!(unwrap(StoreId([0; 16]), provider), None);
+        }
+        assert_eq!(unwrap(key.store, &stranger), None);
     }
 }

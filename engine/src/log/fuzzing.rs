@@ -35,7 +35,10 @@ pub(crate) fn parse(input: &[u8]) {
     storage.create_log(&name.to_string()).unwrap().append(&bytes).unwrap();
 
     let file = files.open(name).unwrap();
-    let open = || LogReader::new(&file, bytes.len() as u64, &header, key.opener()).unwrap();
+    let open = || {
+        LogReader::new(&file, bytes.len() as u64, &header, key.opener(&file.label).unwrap())
+            .unwrap()
+    };
     let (mut reader, mut expected) = (open(), records.iter());
     while let Some(record) = reader.next_surviving_record().unwrap() {
         assert!(expected.any(|genuine| genuine == record), "salvage made up a record");

@@ -1,10 +1,13 @@
 use std::sync::Arc;
 
-use super::{Epoch, KeyspaceMeta, Position};
+use sealstone_crypto::SecretKey;
+use sealstone_platform::DataKeyId;
+
+use super::{Anchoring, Epoch, KeyspaceMeta, Position};
 use crate::base::codec::{Decoder, Malformed, Parsed, Sink};
 use crate::base::keyspace::KeyspaceId;
 use crate::base::sequence::Sequence;
-use crate::keyring::{FileKey, StoreId};
+use crate::keyring::{BackupKey, Deposit, FileKey, StoreId};
 use crate::storage::{FileId, FileKind};
 use crate::table::TableMeta;
 
@@ -16,6 +19,11 @@ const ADD_TABLE: u8 = 5;
 const REMOVE_TABLE: u8 = 6;
 const SET_KEYSPACE: u8 = 7;
 const REMOVE_KEYSPACE: u8 = 8;
+const ENROL: u8 = 9;
+const KEY_SOURCE: u8 = 10;
+const RETIRING: u8 = 11;
+const RETIRED: u8 = 12;
+const FORMER_KEY: u8 = 13;
 
 /// One part of an edit. An edit is one record, and applies as a whole.
 #[derive(Clone)]
@@ -31,6 +39,13 @@ pub(crate) enum Change {
     SetKeyspace(Arc<KeyspaceMeta>),
     /// Its tables go with it.
     RemoveKeyspace(KeyspaceId),
+    Enrol(Anchoring),
+    /// Data keys are kept by the source that has this key, which seals nothing.
+    KeySource(Deposit),
+    /// Only a snapshot needs this. In an edit, removing the key's file says the same.
+    Retiring(DataKeyId),
+    Retired(DataKeyId),
+    FormerKey(BackupKey),
 }
 
 impl Change {
@@ -69,6 +84,27 @@ impl Change {
                 out.put_byte(REMOVE_KEYSPACE);
                 id.encode(out);
             }
+            Self::Enrol(anchoring) => {
+                out.put_byte(ENROL);
+                out.put(&anchoring.enrolment);
+                out.put_varint(anchoring.anchored_epoch);
+            }
+            Self::KeySource(witness) => {
+                out.put_byte(KEY_SOURCE);
+                witness.encode(out);
+            }
+            Self::Retiring(id) => {
+                out.put_byte(RETIRING);
+                out.put(&id.0);
+            }
+            Self::Retired(id) => {
+                out.put_byte(RETIRED);
+                out.put(&id.0);
+            }
+            Self::FormerKey(key) => {
+                out.put_byte(FORMER_KEY);
+                out.put(key.0.expose());
+            }
         }
     }
 
@@ -84,6 +120,14 @@ impl Change {
             REMOVE_TABLE => Self::RemoveTable(FileId::decode(input)?),
             SET_KEYSPACE => Self::SetKeyspace(Arc::new(KeyspaceMeta::decode(input)?)),
             REMOVE_KEYSPACE => Self::RemoveKeyspace(KeyspaceId::decode(input)?),
+            ENROL => Self::Enrol(Anchoring {
+                enrolment: *input.array()?,
+                anchored_epoch: input.varint()?,
+            }),
+            KEY_SOURCE => Self::KeySource(Deposit::decode(input)?),
+            RETIRING => Self::Retiring(DataKeyId(*input.array()?)),
+            RETIRED => Self::Retired(DataKeyId(*input.array()?)),
+            FORMER_KEY => Self::FormerKey(BackupKey(SecretKey::from_bytes(input.array()?))),
             _ => return Err(Malformed("an edit is of no known kind")),
         })
     }

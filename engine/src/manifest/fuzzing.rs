@@ -12,7 +12,7 @@ const STORE: StoreId = StoreId([1; 16]);
 pub(crate) fn parse_preamble(input: &[u8]) {
     let _ = Preamble::decode(input);
     if let Ok(slots) = KeySlots::decode(&mut Decoder::new(input)) {
-        assert!(slots.unlock(STORE, &RootKey::from_bytes([7; 32])).unwrap().is_none());
+        assert!(slots.unwrap(STORE, &RootKey::from_bytes([7; 32])).unwrap().is_none());
     }
 }
 

@@ -9,7 +9,16 @@ use crate::base::sequence::Sequence;
 /// How many epochs a store remembers.
 pub(crate) const MAX_EPOCHS: usize = 4096;
 
-/// The time from one writable open to the next. A fork of the store gets other secrets.
+/// Ties a store to its anchor.
+#[derive(Clone, Copy)]
+pub(crate) struct Anchoring {
+    /// Random, and in the anchor too, so that no other anchor can pass for it.
+    pub enrolment: [u8; 16],
+    /// The anchor may still name this epoch, so the lineage keeps it.
+    pub anchored_epoch: u64,
+}
+
+/// The time from one writable open or key change to the next. A fork of the store gets other secrets.
 #[derive(Clone)]
 pub(crate) struct Epoch {
     pub number: u64,
@@ -60,11 +69,12 @@ impl Lineage {
         Ok(Epoch { number, secret: SecretKey::generate()?, began_after })
     }
 
-    pub(super) fn push(&mut self, epoch: Epoch) -> Parsed<()> {
+    pub(super) fn push(&mut self, epoch: Epoch, anchoring: Option<Anchoring>) -> Parsed<()> {
         let follows =
             |last: &Epoch| last.number + 1 == epoch.number && last.began_after <= epoch.began_after;
         ensure(self.current().is_none_or(follows), "epochs are out of order")?;
-        if self.0.len() == MAX_EPOCHS {
+        let kept_from = anchoring.map_or(u64::MAX, |anchoring| anchoring.anchored_epoch);
+        while self.0.len() >= MAX_EPOCHS && self.0[0].number < kept_from {
             self.0.pop_front();
         }
         self.0.push_back(epoch);

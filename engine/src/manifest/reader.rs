@@ -1,10 +1,10 @@
 use sealstone_crypto::{Opener, Suite};
-use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
+use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::preamble::{MAX_PREAMBLE_BYTES, Preamble};
 use super::{Change, State};
 use crate::base::codec::{Decoder, Parsed};
-use crate::keyring::{FileHeader, HEADER_BYTES, HeaderFault, StoreId, StoreKey};
+use crate::keyring::{FileHeader, HEADER_BYTES, HeaderFault, StoreId, StoreKey, Unlock};
 use crate::log::{Link, LogReader, claims_durable};
 use crate::storage::{FileId, FileLabel, FileName, Files, InputFile};
 
@@ -28,11 +28,11 @@ pub(crate) struct Seal {
 pub(crate) fn load(
     files: &Files,
     name: FileName,
-    provider: &dyn KeyProvider,
+    keys: &dyn Unlock,
 ) -> Result<Option<LoadedManifest>> {
     // The snapshot's frames come before any sync. Any frame that tells of one confirms it.
     let is_finished = |file: &InputFile, size| claims_durable(file, size, 0, HEADER_BYTES as u64);
-    load_with(files, name, provider, is_finished, |log, label, store| {
+    load_with(files, name, keys, is_finished, |log, label, store| {
         let mut state = State::default();
         while let Some(record) = log.next_record()? {
             apply_record(&mut state, record, store).map_err(|fault| label.malformed(fault))?;
@@ -49,12 +49,12 @@ pub(crate) fn load(
 pub(crate) fn load_surviving(
     files: &Files,
     name: FileName,
-    provider: &dyn KeyProvider,
+    keys: &dyn Unlock,
 ) -> Result<Option<LoadedManifest>> {
     let loaded = load_with(
         files,
         name,
-        provider,
+        keys,
         |_, _| Ok(true),
         |log, _, store| {
             let mut state = State::default();
@@ -76,7 +76,7 @@ pub(crate) fn load_surviving(
 fn load_with(
     files: &Files,
     name: FileName,
-    provider: &dyn KeyProvider,
+    keys: &dyn Unlock,
     is_finished: impl FnOnce(&InputFile, u64) -> Result<bool>,
     read_records: impl FnOnce(&mut LogReader, &FileLabel, StoreId) -> Result<State>,
 ) -> Result<Option<LoadedManifest>> {
@@ -95,9 +95,8 @@ fn load_with(
     }
     let header = header.ok_or_else(|| file.label.tampered("its header is damaged"))?;
     let preamble = Preamble::decode(&start).map_err(|fault| file.label.malformed(fault))?;
-    let key = preamble.slots.unlock(header.store, provider)?.ok_or_else(|| wrong_key(files))?;
-
-    let opener = Opener::new(&key.secret, header.suite, &header.encode(), &preamble.salt);
+    let (key, secret) = keys.unlock(&header, preamble.slots)?.ok_or_else(|| wrong_key(files))?;
+    let opener = Opener::new(&secret, header.suite, &header.encode(), &preamble.salt);
     let mut log = LogReader::new(&file, size, preamble.bytes, opener)?;
     let state = read_records(&mut log, &file.label, key.store)?;
     let seal = Seal { header, preamble: preamble.bytes.to_vec(), end: log.end() };
@@ -126,7 +125,8 @@ impl Seal {
             return Err(file.label.tampered("its header has changed"));
         }
         let salt = Preamble::decode(&self.preamble).map_err(|e| file.label.malformed(e))?.salt;
-        let opener = Opener::new(&key.secret, self.header.suite, &self.header.encode(), &salt);
+        let secret = key.manifest_secret(&self.header);
+        let opener = Opener::new(&secret, self.header.suite, &self.header.encode(), &salt);
         let mut log = LogReader::new(&file, self.end.0, &self.preamble, opener)?;
         while log.next_record()?.is_some() {}
         if log.end() != self.end {
@@ -146,7 +146,7 @@ fn unsupported(file: &InputFile, version: u16) -> Error {
 
 fn wrong_key(files: &Files) -> Error {
     let message = format!(
-        "the key opens no key slot of the store in {}; use the key that the store was made with",
+        "the key opens no key slot of the store in {}; use the key that the store has now",
         files.location()
     );
     Error::new(ErrorKind::WrongKey, message)

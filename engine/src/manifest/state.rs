@@ -1,17 +1,22 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use super::{Change, KeyspaceMeta, Keyspaces, Lineage, Position};
+use sealstone_platform::DataKeyId;
+
+use super::{Anchoring, Change, KeyspaceMeta, Keyspaces, Lineage, Position};
 use crate::base::codec::{Parsed, ensure};
 use crate::base::keyspace::KeyspaceId;
 use crate::base::sequence::Sequence;
-use crate::keyring::FileKey;
+use crate::keyring::{BackupKey, Deposit, FileKey};
 use crate::options::KeyspaceOptions;
 use crate::storage::{FileId, FileKind, FileName};
 use crate::table::TableMeta;
 
 /// Level 0 holds any number of sorted runs, which may overlap. Each other level is one.
 pub(crate) const LEVELS: usize = 7;
+
+/// After this many rotations, a backup can no longer be updated in place.
+const MAX_FORMER_KEYS: usize = 64;
 
 /// The sum of a manifest's edits.
 #[derive(Clone)]
@@ -24,6 +29,12 @@ pub(crate) struct State {
     /// The default keyspace is always among them.
     pub keyspaces: Keyspaces,
     pub tables: BTreeMap<FileId, (Position, Arc<TableMeta>)>,
+    pub anchoring: Option<Anchoring>,
+    /// A key that is never retired. It tells a wrong data key source from a key that is gone.
+    pub witness: Option<Deposit>,
+    /// The keys of dropped files that the source may still have.
+    pub retiring: BTreeSet<DataKeyId>,
+    pub former_keys: VecDeque<BackupKey>,
 }
 
 impl Default for State {
@@ -36,6 +47,10 @@ impl Default for State {
             newest_wal: FileId::default(),
             keyspaces: [(default.id, default)].into(),
             tables: BTreeMap::new(),
+            anchoring: None,
+            witness: None,
+            retiring: BTreeSet::new(),
+            former_keys: VecDeque::new(),
         }
     }
 }
@@ -51,30 +66,55 @@ impl State {
 
     pub(super) fn apply(&mut self, change: Change) -> Parsed<()> {
         let is_consistent = match change {
-            Change::BeginEpoch(epoch) => return self.lineage.push(epoch),
+            Change::BeginEpoch(epoch) => return self.lineage.push(epoch, self.anchoring),
             Change::Flushed(sequence) => std::mem::replace(&mut self.flushed, sequence) <= sequence,
             Change::AddWal(key) => {
                 let id = key.name().id;
                 self.wals.insert(id, key);
                 std::mem::replace(&mut self.newest_wal, id) < id
             }
-            Change::RemoveWal(id) => self.wals.remove(&id).is_some(),
+            Change::RemoveWal(id) => self.wals.remove(&id).map(|key| self.drop_key(&key)).is_some(),
             Change::AddTable(position, meta) => {
+                // A table that moves was removed just before.
+                self.retiring.remove(&meta.key.header.dek_id);
                 self.tables.insert(meta.id(), (position, meta)).is_none()
                     && self.keyspaces.contains_key(&position.keyspace)
             }
-            Change::RemoveTable(id) => self.tables.remove(&id).is_some(),
+            Change::RemoveTable(id) => self.remove_table(id),
             Change::SetKeyspace(meta) => {
                 let name = meta.name.clone();
                 self.keyspaces.insert(meta.id, meta).is_none_or(|old| old.name == name)
             }
             Change::RemoveKeyspace(KeyspaceId::DEFAULT) => false,
             Change::RemoveKeyspace(id) => {
-                self.tables.retain(|_, (position, _)| position.keyspace != id);
+                let tables = self.tables.iter().filter(|(_, (at, _))| at.keyspace == id);
+                for table in tables.map(|(table, _)| *table).collect::<Vec<_>>() {
+                    self.remove_table(table);
+                }
                 self.keyspaces.remove(&id).is_some()
+            }
+            Change::Enrol(anchoring) => {
+                self.anchoring = Some(anchoring);
+                true
+            }
+            Change::KeySource(witness) => self.witness.replace(witness).is_none(),
+            Change::Retiring(id) => self.retiring.insert(id),
+            Change::Retired(id) => self.retiring.remove(&id),
+            Change::FormerKey(key) => {
+                self.former_keys.push_back(key);
+                self.former_keys.drain(..self.former_keys.len().saturating_sub(MAX_FORMER_KEYS));
+                true
             }
         };
         ensure(is_consistent, "an edit contradicts the ones before it")
+    }
+
+    fn remove_table(&mut self, id: FileId) -> bool {
+        self.tables.remove(&id).map(|(_, meta)| self.drop_key(&meta.key)).is_some()
+    }
+
+    fn drop_key(&mut self, key: &FileKey) {
+        self.retiring.extend(key.deposit().map(|deposit| deposit.id));
     }
 
     /// The edit that builds this state from nothing.
@@ -84,7 +124,34 @@ impl State {
         let keyspaces = self.keyspaces.values().cloned().map(Change::SetKeyspace);
         let tables = self.tables.values().cloned().map(|(at, meta)| Change::AddTable(at, meta));
         let flushed = [Change::Flushed(self.flushed)];
-        epochs.chain(flushed).chain(wals).chain(keyspaces).chain(tables).collect()
+        // First, since it says which epochs to keep.
+        let mut edit = Vec::from_iter(self.anchoring.map(Change::Enrol));
+        edit.extend(epochs.chain(flushed).chain(wals).chain(keyspaces).chain(tables));
+        edit.extend(self.witness.map(Change::KeySource));
+        edit.extend(self.retiring.iter().copied().map(Change::Retiring));
+        edit.extend(self.former_keys.iter().cloned().map(Change::FormerKey));
+        edit
+    }
+
+    /// The keys that the source keeps for live files.
+    pub fn deposited_keys(&mut self) -> impl Iterator<Item = &mut FileKey> {
+        let tables = self.tables.values_mut().filter(|(_, meta)| meta.key.deposit().is_some());
+        let tables = tables.map(|(_, meta)| &mut Arc::make_mut(meta).key);
+        self.wals.values_mut().filter(|key| key.deposit().is_some()).chain(tables)
+    }
+
+    /// Every key that the source must have, or may still have.
+    pub fn known_data_keys(&self) -> BTreeSet<DataKeyId> {
+        let keys = self.wals.values().chain(self.tables.values().map(|(_, meta)| &meta.key));
+        let deposits = keys.filter_map(FileKey::deposit).chain(self.witness);
+        deposits.map(|deposit| deposit.id).chain(self.retiring.iter().copied()).collect()
+    }
+
+    /// Makes the state independent of its data key source, as a copy's must be: the original goes
+    /// on retiring keys.
+    pub fn withdraw_keys(&mut self) {
+        self.deposited_keys().for_each(FileKey::withdraw);
+        (self.witness, self.retiring) = Default::default();
     }
 
     /// The last id among the files that this state knows of.

@@ -1,5 +1,5 @@
 use sealstone_crypto::Sealer;
-use sealstone_platform::Result;
+use sealstone_platform::{DataKeyId, Result};
 
 use super::preamble::Preamble;
 use super::{Change, Seal, State};
@@ -11,21 +11,36 @@ use crate::storage::Files;
 /// edit may or may not be what the next open finds.
 pub(crate) struct Manifest {
     log: LogWriter,
+    key: StoreKey,
     state: State,
     seal: Seal,
     snapshot_bytes: u64,
+    /// In the state already, and written with the next edit.
+    unwritten: Vec<Change>,
 }
+
+/// A new manifest that no open takes yet.
+pub(crate) struct Draft(Manifest);
 
 impl Manifest {
     /// Writes a new manifest that holds `state`. Once this returns, it wins the next open.
-    pub fn create(files: &Files, header: FileHeader, key: &StoreKey, state: State) -> Result<Self> {
-        let mut sealer = Sealer::new(&key.secret, header.suite, &header.encode())?;
+    pub fn create(files: &Files, header: FileHeader, key: StoreKey, state: State) -> Result<Self> {
+        Self::draft(files, header, key, state)?.confirm()
+    }
+
+    pub fn draft(files: &Files, header: FileHeader, key: StoreKey, state: State) -> Result<Draft> {
+        let mut sealer =
+            Sealer::new(&key.manifest_secret(&header), header.suite, &header.encode())?;
         let preamble = Preamble::encode(&header, sealer.salt(), &key.slots);
         sealer.skip(preamble.len());
         let mut log = LogWriter::create(files, header.name, &preamble, sealer)?;
-        append_confirmed(&mut log, &state.snapshot())?;
+        append(&mut log, &state.snapshot())?;
         let seal = Seal { header, preamble, end: log.end() };
-        Ok(Self { snapshot_bytes: seal.end.0, log, state, seal })
+        Ok(Draft(Self { snapshot_bytes: seal.end.0, log, key, state, seal, unwritten: Vec::new() }))
+    }
+
+    pub fn key(&self) -> &StoreKey {
+        &self.key
     }
 
     pub fn state(&self) -> &State {
@@ -44,17 +59,34 @@ impl Manifest {
     /// Records an edit. Once this returns, it may be acted on.
     pub fn commit(&mut self, edit: &[Change]) -> Result<()> {
         self.state.apply_own(edit);
-        append_confirmed(&mut self.log, edit)?;
+        self.unwritten.drain(..).for_each(|change| change.encode(&mut self.log));
+        append(&mut self.log, edit)?;
+        self.confirm()
+    }
+
+    /// It needs no sync of its own: if it is lost, the next open retires the keys again.
+    pub fn note_retired(&mut self, ids: &[DataKeyId]) {
+        let edit: Vec<_> = ids.iter().copied().map(Change::Retired).collect();
+        self.state.apply_own(&edit);
+        self.unwritten.extend(edit);
+    }
+
+    fn confirm(&mut self) -> Result<()> {
+        append(&mut self.log, &[])?;
         self.seal.end = self.log.end();
         Ok(())
     }
 }
 
-fn append_confirmed(log: &mut LogWriter, edit: &[Change]) -> Result<()> {
-    for record in [edit, &[]] {
-        record.iter().for_each(|change| change.encode(log));
-        log.end_record()?;
-        log.syncer().sync()?;
+impl Draft {
+    /// Even if this fails, the manifest may win the next open.
+    pub fn confirm(mut self) -> Result<Manifest> {
+        self.0.confirm().map(|()| self.0)
     }
-    Ok(())
+}
+
+fn append(log: &mut LogWriter, record: &[Change]) -> Result<()> {
+    record.iter().for_each(|change| change.encode(log));
+    log.end_record()?;
+    log.syncer().sync()
 }

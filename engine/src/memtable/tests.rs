@@ -92,7 +92,7 @@ fn nested_range_deletes_take_little_memory_and_keep_their_history() {
     for index in 1..=count {
         let seen =
             |key: u32| writer.memtables()[&ID].covering(&key.to_be_bytes(), Sequence(index.into()));
-        assert_eq!(seen(index - 1).unwrap().sequence.0, index.into());
+        assert_eq!(seen(index - 1).unwrap().sequence.0, u64::from(index));
         assert!(seen(index).is_none());
     }
 }

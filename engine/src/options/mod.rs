@@ -3,6 +3,7 @@
 mod keyspace;
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use sealstone_crypto::Suite;
 use sealstone_platform::{Error, ErrorKind, Result};
@@ -25,6 +26,9 @@ pub enum Durability {
     Os,
     /// A power cut. Nobody can read the commit before that is so.
     Disk,
+    /// A power cut, and its loss is always detected: the anchor has it. Nobody can read the commit
+    /// before that is so. It is the default for a store with an [anchor](crate::Builder::anchor).
+    Anchored,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +44,11 @@ pub(crate) struct Options {
     pub compaction_threads: usize,
     /// `None` keeps what the store has.
     pub default_keyspace: Option<KeyspaceOptions>,
-    pub durability: Durability,
+    /// `None` leaves it to whether there is an anchor.
+    pub durability: Option<Durability>,
+    pub upkeep_interval: Duration,
+    pub max_data_key_age: Option<Duration>,
+    pub reencryption_bytes_per_second: usize,
     pub suite: Option<Suite>,
     pub read_only: bool,
     pub create: bool,
@@ -59,7 +67,10 @@ impl Default for Options {
             background_threads: 3,
             compaction_threads: 1,
             default_keyspace: None,
-            durability: Durability::default(),
+            durability: None,
+            upkeep_interval: Duration::from_secs(1),
+            max_data_key_age: None,
+            reencryption_bytes_per_second: 64 << 20,
             suite: None,
             read_only: false,
             create: true,
@@ -92,6 +103,18 @@ impl Options {
             return Err(invalid(
                 "compaction_threads is over 1, but background_threads is 0, which promises that no \
                  thread is started; change one of them",
+            ));
+        }
+        check("reencryption_rate", self.reencryption_bytes_per_second, 1 << 10..=u64::MAX)?;
+        if !(Duration::from_millis(1)..=Duration::from_secs(60)).contains(&self.upkeep_interval) {
+            return Err(invalid("upkeep_interval is out of range; set it between 1 ms and 60 s"));
+        }
+        if self.max_data_key_age.is_some_and(|age| age < Duration::from_secs(1)) {
+            return Err(invalid("max_data_key_age is too short; set it to at least a second"));
+        }
+        if self.max_data_key_age.is_some() && self.background_threads == 0 {
+            return Err(invalid(
+                "max_data_key_age needs a thread, but background_threads is 0; change one of them",
             ));
         }
         self.default_keyspace.as_ref().map_or(Ok(()), KeyspaceOptions::validate)

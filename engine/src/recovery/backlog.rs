@@ -3,7 +3,9 @@ use sealstone_platform::Result;
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::flush::write_tables;
+use crate::manifest::State;
 use crate::memtable::MemtableWriter;
+use crate::options::Options;
 use crate::table::Workshop;
 use crate::version::{Placed, View};
 
@@ -11,12 +13,18 @@ use crate::version::{Placed, View};
 pub(crate) struct Backlog {
     spilled: Vec<Placed>,
     pub memtables: MemtableWriter,
-    last_sequence: Sequence,
+    pub last_sequence: Sequence,
 }
 
 impl Backlog {
-    pub fn new(memtables: MemtableWriter) -> Self {
-        Self { spilled: Vec::new(), memtables, last_sequence: Sequence::ZERO }
+    /// An empty backlog, and a view of `state`'s keyspaces without their tables.
+    pub fn new(state: &State, options: &Options) -> (Self, View) {
+        let memtables = |bytes| MemtableWriter::new(bytes, state.keyspaces.keys().copied());
+        let mut view = View::default();
+        // With other memtables than the backlog's, which must be freed as they are spilled.
+        view.begin(&state.keyspaces, &memtables(0));
+        let memtables = memtables(options.write_buffer_bytes);
+        (Self { spilled: Vec::new(), memtables, last_sequence: state.flushed }, view)
     }
 
     /// `view` must have the mutation's keyspace. A read-only store keeps all in memory.

@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use sealstone_platform::Result;
 
-use super::{OpenReport, Recovered, delete_orphans};
-use crate::manifest::{Change, Epoch, Manifest};
+use super::{OpenReport, Recovered, Terms, data_keys, delete_orphans};
+use crate::freshness::{Claim, Heartbeat};
+use crate::manifest::{Anchoring, Change, Manifest};
 use crate::memtable::MemtableWriter;
 use crate::options::Options;
 use crate::storage::FileKind;
@@ -16,16 +17,25 @@ pub(crate) struct Started {
     pub catalog: Arc<Catalog>,
     pub wal: WalWriter,
     pub memtable: MemtableWriter,
-    pub epoch: Epoch,
+    pub claim: Option<Claim>,
     pub report: OpenReport,
 }
 
 impl Recovered {
     /// Flushes what was replayed, and starts a new epoch with a new manifest and WAL. No old log
     /// is appended to, so no key seals two different byte strings.
-    pub fn begin_epoch(self, context: Arc<TableContext>, options: Options) -> Result<Started> {
-        let Self { key, keyring, mut state, mut view, last_sequence, mut report, .. } = self;
-        let files = &context.files;
+    pub fn begin_epoch(
+        self,
+        context: Arc<TableContext>,
+        options: Options,
+        terms: &Terms,
+    ) -> Result<Started> {
+        let Self { mut key, keyring, mut state, mut view, mut claim, mut report, .. } = self;
+        let (files, last_sequence) = (&context.files, self.backlog.last_sequence);
+        for holder in &terms.recovery_keys {
+            key = key.with_recovery(holder)?.unwrap_or(key);
+        }
+        data_keys::record_source(&mut state, keyring.custodian.as_ref())?;
         let workshop = Workshop { context: &context, keyring: &keyring, options: &options };
         let replayed = self.backlog.into_tables(workshop, &view)?;
 
@@ -33,15 +43,23 @@ impl Recovered {
         let header = keyring.next_header(FileKind::Manifest);
         let wal = WalWriter::create(files, &keyring)?;
         let epoch = state.lineage.successor(last_sequence)?;
+        state.anchoring = claim.as_ref().map(|Claim { record, .. }| Anchoring {
+            enrolment: record.enrolment,
+            anchored_epoch: record.heartbeat.as_ref().map_or(epoch.number, Heartbeat::epoch),
+        });
         let mut edit: Vec<_> = state.wals.keys().copied().map(Change::RemoveWal).collect();
         edit.push(Change::Flushed(last_sequence));
         edit.push(Change::BeginEpoch(epoch.clone()));
         edit.push(Change::AddWal(wal.wal().key.clone()));
         edit.extend(replayed.iter().map(adopt));
         state.apply_own(&edit);
-        let manifest = Manifest::create(files, header, &key, state)?;
+        let manifest = Manifest::create(files, header, key, state)?;
+        if let Some(claim) = &mut claim {
+            claim.publish(Heartbeat::issue(keyring.store, &epoch, last_sequence))?;
+            files.hold_back_deletions();
+        }
 
-        let store = (!report.created).then_some(key.store);
+        let store = (!report.created).then_some(keyring.store);
         report.deleted_files = delete_orphans(files, &self.listing, manifest.state(), store);
         report.epoch = epoch.number;
 
@@ -50,8 +68,7 @@ impl Recovered {
         view.begin(keyspaces, &memtable);
         view.move_tables(&[], &replayed);
         let tree = Arc::new(Tree::new(view, last_sequence, context));
-        let catalog =
-            Arc::new(Catalog::new(tree, options, keyring, key, manifest, wal.wal().clone()));
-        Ok(Started { catalog, wal, memtable, epoch, report })
+        let catalog = Arc::new(Catalog::new(tree, options, keyring, manifest, wal.wal().clone()));
+        Ok(Started { catalog, wal, memtable, claim, report })
     }
 }

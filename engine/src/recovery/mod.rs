@@ -1,18 +1,26 @@
 //! Opening a store. [`recover`] verifies what is there and changes none of it; only then does
 //! [`Recovered::begin_epoch`] write a new manifest and delete what that makes obsolete.
+//!
+//! A writer claims its anchor before it lists the files that it recovers from. Were it to check
+//! first and claim last, a rival's commits could be anchored in between, and the manifest that wins
+//! would lack them.
 
+mod admission;
 mod backlog;
+pub(crate) mod data_keys;
 mod epoch;
 mod orphans;
 mod replay;
 mod report;
 mod select;
+mod terms;
 
 use std::sync::Arc;
 
-use sealstone_crypto::Suite;
+use sealstone_crypto::{Suite, random};
 use sealstone_platform::{KeyProvider, Result};
 
+use self::admission::{admit, patiently};
 pub(crate) use self::backlog::Backlog;
 pub(crate) use self::orphans::{delete_orphans, is_foreign, step_over};
 pub(crate) use self::replay::replay_wals;
@@ -20,12 +28,12 @@ pub use self::report::OpenReport;
 #[cfg(unix)]
 pub(crate) use self::select::not_a_store;
 pub(crate) use self::select::{check_creation, check_nothing_foreign, newest_manifest};
+pub use self::terms::Enrolment;
+pub(crate) use self::terms::Terms;
 use crate::base::keyspace::KeyspaceId;
-use crate::base::sequence::Sequence;
-use crate::freshness::{self, Heartbeat};
-use crate::keyring::{Keyring, StoreKey};
-use crate::manifest::{Change, KeyspaceMeta, Seal, State};
-use crate::memtable::MemtableWriter;
+use crate::freshness::{Claim, Record, Reference};
+use crate::keyring::{Keyring, Remembering, StoreId, StoreKey};
+use crate::manifest::{Change, KeyspaceMeta, LoadedManifest, Seal, State};
 use crate::options::Options;
 use crate::storage::{FileId, Listing};
 use crate::table::{Table, TableContext, Workshop};
@@ -40,8 +48,8 @@ pub(crate) struct Recovered {
     /// The manifest's tables.
     pub view: View,
     pub backlog: Backlog,
-    pub last_sequence: Sequence,
     listing: Listing,
+    claim: Option<Claim>,
     pub report: OpenReport,
 }
 
@@ -50,46 +58,108 @@ pub(crate) fn recover(
     context: &Arc<TableContext>,
     options: &Options,
     provider: &dyn KeyProvider,
-    expected: Option<&Heartbeat>,
+    terms: &Terms,
 ) -> Result<Recovered> {
-    let files = &context.files;
-    let listing = files.list()?;
-    let mut report = OpenReport::default();
-    let (key, suite, mut state, seal) =
-        match newest_manifest(files, &listing, provider, &mut report)? {
-            Some(loaded) => (loaded.key, loaded.suite, loaded.state, Some(loaded.seal)),
-            None => {
-                check_creation(files, &listing, options, expected.is_some())?;
-                report.created = true;
-                (StoreKey::generate(&[provider])?, Suite::default(), State::default(), None)
-            }
-        };
-    settle_options(&mut state, options, report.created)?;
-    let known = seal.iter().map(|seal| seal.name().id).fold(state.newest_id(), FileId::max);
-    let keyring =
-        Keyring::new(key.store, options.suite.unwrap_or(suite), step_over(known, &listing));
-
-    let memtables =
-        MemtableWriter::new(options.write_buffer_bytes, state.keyspaces.keys().copied());
-    let mut view = View::default();
-    // With other memtables than the backlog's, which must be freed as they are spilled.
-    view.begin(&state.keyspaces, &MemtableWriter::new(0, state.keyspaces.keys().copied()));
-    add_tables(&mut view, context, &state, &listing)?;
-    let (mut backlog, workshop) =
-        (Backlog::new(memtables), Workshop { context, keyring: &keyring, options });
-    let replayed = replay_wals(files, &state, |sequence, mutation| {
-        backlog.apply(workshop, &view, sequence, mutation)
+    let (files, provider) = (&*context.files, &Remembering::new(provider));
+    let opening = Opening { context, options, provider, terms };
+    let Some(anchor) = &terms.anchor else { return opening.recover(None, None) };
+    let read_record = || Record::read(&**anchor).map(|(_, record)| record);
+    if options.read_only {
+        return patiently(files, || opening.recover(read_record()?.as_ref(), None));
+    }
+    // A first look, so that a wrong key, a wrong anchor or a long outdated copy fences nobody.
+    let seen_generation = patiently(files, || {
+        let record = read_record()?;
+        let found =
+            opening.find(record.as_ref(), None, &files.list()?, &mut OpenReport::default())?;
+        Ok(found.map_or(0, |found| found.seal.name().id.generation))
     })?;
-    let last_sequence = replayed.last_sequence;
-    if let Some(expected) = expected {
-        freshness::check(expected, key.store, &state.lineage, last_sequence, files.location())?;
+    let claim = Claim::take(anchor, seen_generation)?;
+    let recovered = patiently(files, || opening.recover(Some(&claim.record), Some(&claim)))?;
+    Ok(Recovered { claim: Some(claim), ..recovered })
+}
+
+struct Opening<'a> {
+    context: &'a Arc<TableContext>,
+    options: &'a Options,
+    provider: &'a dyn KeyProvider,
+    terms: &'a Terms,
+}
+
+impl Opening<'_> {
+    /// The store's manifest, or `None` if a store may be created.
+    fn find(
+        &self,
+        record: Option<&Record>,
+        claim: Option<&Claim>,
+        listing: &Listing,
+        report: &mut OpenReport,
+    ) -> Result<Option<LoadedManifest>> {
+        let Self { options, terms, .. } = *self;
+        let files = &self.context.files;
+        let found = newest_manifest(files, listing, &self.provider, report)?;
+        if let (Some(claim), Some(found)) = (claim, &found)
+            && found.seal.name().id.generation >= claim.record.generation
+        {
+            return Err(claim.lost());
+        }
+        if found.is_none() {
+            let is_anchored = record.is_some_and(|record| record.heartbeat.is_some());
+            let expected = terms.expected.as_ref().map(|_| Reference::Heartbeat);
+            let reference = expected.or(is_anchored.then_some(Reference::Anchor));
+            check_creation(files, listing, options, reference)?;
+        }
+        found.map_or(Ok(None), |found| {
+            admit(files.location(), terms, !options.read_only, record, &found).map(|()| Some(found))
+        })
     }
 
-    report.epoch = state.lineage.current().map_or(0, |epoch| epoch.number);
-    report.sequence = last_sequence.0;
-    report.replayed_operations = last_sequence.0 - state.flushed.0;
-    report.torn_wal_bytes = replayed.torn_bytes;
-    Ok(Recovered { key, keyring, state, seal, view, backlog, last_sequence, listing, report })
+    fn recover(&self, record: Option<&Record>, claim: Option<&Claim>) -> Result<Recovered> {
+        let Self { context, options, provider, terms } = *self;
+        let files = &context.files;
+        let (listing, mut report) = (files.list()?, OpenReport::default());
+        let (key, suite, mut state, seal) = match self.find(record, claim, &listing, &mut report)? {
+            Some(found) => (found.key, found.suite, found.state, Some(found.seal)),
+            None => {
+                report.created = true;
+                let key = StoreKey::generate(StoreId(random()?), &[provider], &[])?;
+                (key, Suite::default(), State::default(), None)
+            }
+        };
+        settle_options(&mut state, options, report.created)?;
+        let custodian = data_keys::custodian(terms, key.store);
+        data_keys::fetch_keys(files, &mut state, custodian.as_ref())?.map_or(Ok(()), Err)?;
+
+        let known = seal.iter().map(|seal| seal.name().id).fold(state.newest_id(), FileId::max);
+        let mut newest = step_over(known, &listing);
+        newest.generation = claim.map_or(newest.generation, |claim| claim.record.generation);
+        let keyring = Keyring::new(key.store, options.suite.unwrap_or(suite), newest)
+            .with_custodian(custodian);
+
+        let (mut backlog, mut view) = Backlog::new(&state, options);
+        add_tables(&mut view, context, &state, &listing)?;
+        let workshop = Workshop { context, keyring: &keyring, options };
+        let torn_bytes = replay_wals(files, &state, |sequence, mutation| {
+            backlog.apply(workshop, &view, sequence, mutation)
+        })?
+        .torn_bytes;
+
+        let last = backlog.last_sequence;
+        let anchored = record.and_then(|record| record.heartbeat.as_ref());
+        for (reference, heartbeat) in [
+            (Reference::Heartbeat, terms.expected.as_ref()),
+            (Reference::Anchor, anchored.filter(|_| !terms.overrules_anchor())),
+        ] {
+            let check =
+                |beat| reference.check(beat, key.store, &state.lineage, last, files.location());
+            heartbeat.map_or(Ok(()), check)?;
+        }
+        report.epoch = state.lineage.current().map_or(0, |epoch| epoch.number);
+        report.sequence = last.0;
+        report.replayed_operations = last.0 - state.flushed.0;
+        report.torn_wal_bytes = torn_bytes;
+        Ok(Recovered { key, keyring, state, seal, view, backlog, listing, claim: None, report })
+    }
 }
 
 /// Gives the default keyspace the options that were asked for, and checks that this build can serve

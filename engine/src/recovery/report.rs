@@ -1,13 +1,13 @@
 /// What opening a store found, and what it had to leave out.
 ///
 /// Torn bytes are what a crash leaves of a write that had not been synced. A host that cuts off a
-/// log's last records looks the same; only a [`Heartbeat`](crate::Heartbeat) tells the two apart.
+/// log's last records looks the same; only an anchor or a [`Heartbeat`](crate::Heartbeat) tells the two apart.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct OpenReport {
     /// Whether this open created the store.
     pub created: bool,
-    /// How many writable opens there have been, this one included.
+    /// How many writable opens and key changes there have been, this open included.
     pub epoch: u64,
     /// How many operations had been committed. A change of keyspaces or a bulk load counts as one.
     pub sequence: u64,

@@ -1,22 +1,24 @@
 //! Decides which manifest describes the store, or that there is no store yet.
 
-use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
+use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::OpenReport;
+use crate::freshness::Reference;
+use crate::keyring::Unlock;
 use crate::manifest::{self, LoadedManifest};
 use crate::options::Options;
 use crate::storage::{FileId, FileKind, FileName, Files, Listing};
-use crate::{freshness, wal};
+use crate::wal;
 
 /// The newest finished manifest. Any error in it is final: there is no falling back.
 pub(crate) fn newest_manifest(
     files: &Files,
     listing: &Listing,
-    provider: &dyn KeyProvider,
+    keys: &dyn Unlock,
     report: &mut OpenReport,
 ) -> Result<Option<LoadedManifest>> {
     for name in listing.of_kind(FileKind::Manifest).rev() {
-        let loaded = manifest::load(files, name, provider)?;
+        let loaded = manifest::load(files, name, keys)?;
         // A WAL is written only once a confirmed edit names it.
         let newest_known = loaded.as_ref().map_or(name.id, |loaded| loaded.state.newest_wal);
         if let Some(wal) = written_wal_after(files, listing, newest_known)? {
@@ -38,7 +40,7 @@ pub(crate) fn check_creation(
     files: &Files,
     listing: &Listing,
     options: &Options,
-    expects_heartbeat: bool,
+    demanded_by: Option<Reference>,
 ) -> Result<()> {
     let location = files.location();
     let table = listing.of_kind(FileKind::Table).next();
@@ -47,8 +49,8 @@ pub(crate) fn check_creation(
             .label(data)
             .tampered("the manifest that describes it is missing or cut short"));
     }
-    if expects_heartbeat {
-        return Err(freshness::no_store(location));
+    if let Some(reference) = demanded_by {
+        return Err(reference.no_store(location));
     }
     check_nothing_foreign(files, listing)?;
     if options.read_only || !options.create {

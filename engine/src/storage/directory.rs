@@ -1,13 +1,17 @@
-//! Storage in a directory. This is the only module that uses the file system.
+//! Storage in a directory.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use sealstone_platform::{FileInfo, LockMode, LogFile, ReadFile, Storage, StorageLock, TableFile};
+
+use super::local::{
+    FileLock, create_directory, create_private, open_directory, open_regular, printable,
+};
 
 /// A [`Storage`] in a directory of the local file system. Only its owner can read what it creates.
 #[derive(Clone, Debug)]
@@ -58,13 +62,7 @@ impl Storage for DirectoryStorage {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadFile>> {
-        // Without O_NONBLOCK, a pipe in a file's place would hang the caller.
-        let path = self.path.join(name);
-        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        if !file.metadata()?.is_file() {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        Ok(Box::new(OpenFile(file)))
+        Ok(Box::new(OpenFile(open_regular(&self.path.join(name))?)))
     }
 
     fn list(&self) -> io::Result<Vec<FileInfo>> {
@@ -93,16 +91,7 @@ impl Storage for DirectoryStorage {
             LockMode::Shared => directory.try_lock_shared()?,
             LockMode::Exclusive => directory.try_lock()?,
         }
-        Ok(Box::new(DirectoryLock(directory)))
-    }
-}
-
-struct DirectoryLock(File);
-
-impl Drop for DirectoryLock {
-    /// Closing alone would leave the lock with any child that is between fork and exec.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
+        Ok(Box::new(FileLock(directory)))
     }
 }
 
@@ -147,42 +136,4 @@ impl ReadFile for OpenFile {
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.0.read_exact_at(buffer, offset)
     }
-}
-
-fn open_directory(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(path)
-}
-
-/// `path` is absolute. Each new directory is made durable in its parent.
-fn create_directory(path: &Path) -> io::Result<()> {
-    let Some(parent) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
-    create_directory(parent)?;
-    match DirBuilder::new().mode(0o700).create(path) {
-        Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
-        _ => open_directory(parent)?.sync_all(),
-    }
-}
-
-fn create_private(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
-}
-
-/// Durably writes a new file that only its owner can read, or leaves none behind.
-pub(crate) fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let mut file = create_private(&path)?;
-    let written = file.write_all(contents).and_then(|()| file.sync_all());
-    let written = written.and_then(|()| open_directory(path.parent().unwrap_or(&path))?.sync_all());
-    written.inspect_err(|_| drop(fs::remove_file(&path)))
-}
-
-/// Appends at most `limit` bytes of a file or pipe to `contents`.
-pub(crate) fn read_start(path: &Path, limit: usize, contents: &mut Vec<u8>) -> io::Result<()> {
-    File::open(path)?.take(limit as u64).read_to_end(contents).map(drop)
-}
-
-/// A path with its control characters escaped, so that it is safe to show on a terminal.
-pub(crate) fn printable(path: &Path) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    path.to_string_lossy().chars().map(escape).collect()
 }

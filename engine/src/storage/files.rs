@@ -1,8 +1,8 @@
 //! A [`Storage`] as the engine uses it: with typed names, and errors that say which file failed.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use sealstone_platform::{
@@ -11,12 +11,15 @@ use sealstone_platform::{
 
 use super::{FileKind, FileName};
 use crate::base::codec::Malformed;
+use crate::base::lock::Lock;
 
 pub(crate) struct Files {
     storage: Box<dyn Storage>,
     location: Arc<str>,
     /// Once set, the files may belong to another opener and are not touched again.
-    released: AtomicBool,
+    released: OnceLock<Error>,
+    /// With an anchor, the files that wait for it before they are deleted.
+    discarded: Lock<Option<Vec<FileName>>>,
 }
 
 /// What a storage held at one moment.
@@ -37,7 +40,7 @@ impl Listing {
 impl Files {
     pub fn new(storage: Box<dyn Storage>) -> Arc<Self> {
         let location = storage.location().into();
-        Arc::new(Self { storage, location, released: AtomicBool::new(false) })
+        Arc::new(Self { storage, location, released: OnceLock::new(), discarded: Lock::default() })
     }
 
     pub fn location(&self) -> &str {
@@ -73,9 +76,7 @@ impl Files {
     }
 
     pub fn create_table(&self, name: FileName) -> Result<Box<dyn TableFile>> {
-        if self.is_released() {
-            return Err(closed(&self.location));
-        }
+        self.check_held()?;
         self.storage
             .create_table(&name.to_string())
             .map_err(|e| self.label(name).create_failure(&e))
@@ -88,8 +89,9 @@ impl Files {
     /// Opens a file that the store needs, so its absence is tampering.
     pub fn open(&self, name: FileName) -> Result<InputFile> {
         let label = self.label(name);
-        match self.storage.open(&name.to_string()) {
-            _ if self.is_released() => Err(closed(&self.location)),
+        let opened = self.storage.open(&name.to_string());
+        self.check_held()?;
+        match opened {
             Ok(file) => Ok(InputFile { file, label }),
             Err(cause) => Err(label.read_failure(&cause)),
         }
@@ -97,25 +99,38 @@ impl Files {
 
     /// Returns whether the file was deleted. One that stays is an orphan for the next open.
     pub fn delete(&self, name: FileName) -> bool {
-        !self.is_released() && self.storage.delete(&name.to_string()).is_ok()
+        self.check_held().is_ok() && self.storage.delete(&name.to_string()).is_ok()
     }
 
-    pub fn release(&self) {
-        self.released.store(true, Ordering::SeqCst);
+    /// Deletes a file that no manifest needs any more, as soon as that is allowed.
+    pub fn discard(&self, name: FileName) {
+        if self.discarded.lock().as_mut().map(|waiting| waiting.push(name)).is_none() {
+            self.delete(name);
+        }
+    }
+
+    /// From now on, discarded files stay until they are taken and deleted.
+    pub fn hold_back_deletions(&self) {
+        self.discarded.lock().get_or_insert_default();
+    }
+
+    pub fn take_discarded(&self) -> Vec<FileName> {
+        self.discarded.lock().as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// The first reason stays.
+    pub fn release(&self, reason: Error) {
+        self.released.get_or_init(|| reason);
     }
 
     #[inline]
-    pub fn is_released(&self) -> bool {
-        self.released.load(Ordering::SeqCst)
+    pub fn check_held(&self) -> Result<()> {
+        self.released.get().map_or(Ok(()), |reason| Err(reason.clone()))
     }
 }
 
 fn is_clutter(name: &str) -> bool {
     name.starts_with('.') || ["lost+found", "Thumbs.db", "desktop.ini"].contains(&name)
-}
-
-pub(crate) fn closed(location: &str) -> Error {
-    Error::new(ErrorKind::Closed, format!("the store in {location} is closed; open it again"))
 }
 
 /// Names a file in errors.
@@ -211,7 +226,7 @@ impl LiveFile {
 impl Drop for LiveFile {
     fn drop(&mut self) {
         if *self.obsolete.get_mut() {
-            self.files.delete(self.name);
+            self.files.discard(self.name);
         }
     }
 }

@@ -1,13 +1,15 @@
 //! Where a store's files are, and what they are called.
 
 #[cfg(unix)]
-pub(crate) mod directory;
+mod directory;
 mod files;
+#[cfg(unix)]
+pub(crate) mod local;
 mod memory;
 mod name;
 
 #[cfg(unix)]
 pub use directory::DirectoryStorage;
-pub(crate) use files::{FileLabel, Files, InputFile, Listing, LiveFile, closed};
+pub(crate) use files::{FileLabel, Files, InputFile, Listing, LiveFile};
 pub use memory::MemoryStorage;
 pub(crate) use name::{FileId, FileKind, FileName};

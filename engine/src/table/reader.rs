@@ -29,7 +29,7 @@ pub(crate) struct Table {
     file: Slots<InputFile>,
     index: Slots<Index>,
     context: Arc<TableContext>,
-    label: FileLabel,
+    pub(super) label: FileLabel,
     live: LiveFile,
 }
 

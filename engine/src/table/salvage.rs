@@ -35,7 +35,7 @@ impl Table {
             return Err(error);
         }
         let mut remains = Remains::default();
-        let index = self.load_index(self.meta.key.opener());
+        let index = self.meta.key.opener(&self.label).and_then(|opener| self.load_index(opener));
         let Some(index) = remains.note(index, || self.meta.span.clone()) else {
             return Ok(remains);
         };

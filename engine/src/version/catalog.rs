@@ -3,11 +3,14 @@ use std::sync::{Arc, OnceLock};
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::{Placed, Tree};
+
+mod keys;
+
 use crate::base::keyspace::KeyspaceId;
 use crate::base::lock::Lock;
 use crate::base::sequence::Sequence;
 use crate::keyring::{FileKey, Keyring, StoreKey};
-use crate::manifest::{Change, KeyspaceMeta, Manifest, Position, State};
+use crate::manifest::{Change, Epoch, KeyspaceMeta, Manifest, Position, State};
 use crate::memtable::MemtableWriter;
 use crate::options::Options;
 use crate::storage::{FileId, FileKind, Files};
@@ -22,11 +25,12 @@ pub(crate) struct Catalog {
     pub tree: Arc<Tree>,
     pub options: Options,
     pub keyring: Keyring,
-    pub key: StoreKey,
     /// `None` after a failed edit, and once closed.
     journal: Lock<Option<Journal>>,
     /// Kept beside the journal, so that asking for it never waits for a sync.
     oldest_wal: Lock<Option<FileKey>>,
+    /// The same goes for the current epoch, which is durable.
+    epoch: Lock<Epoch>,
     refusal: OnceLock<Error>,
 }
 
@@ -57,13 +61,13 @@ impl Catalog {
         tree: Arc<Tree>,
         options: Options,
         keyring: Keyring,
-        key: StoreKey,
         manifest: Manifest,
         wal: Arc<Wal>,
     ) -> Self {
         let oldest_wal = Lock::new(Some(wal.key.clone()));
+        let epoch = Lock::new(manifest.state().lineage.current().expect("it has begun").clone());
         let journal = Lock::new(Some(Journal { manifest, wals: vec![wal] }));
-        Self { tree, options, keyring, key, journal, oldest_wal, refusal: OnceLock::new() }
+        Self { tree, options, keyring, journal, oldest_wal, epoch, refusal: OnceLock::new() }
     }
 
     pub fn files(&self) -> &Arc<Files> {
@@ -91,6 +95,13 @@ impl Catalog {
         });
     }
 
+    /// Refuses reads as well, since another writer may have changed anything.
+    #[cold]
+    pub fn fence(&self, cause: &Error) {
+        self.tree.shut_out(cause.clone());
+        self.fail(cause);
+    }
+
     /// Fails the store if the thread panics while the result is held.
     pub fn fail_on_panic(&self) -> impl Drop {
         struct Guard<'a>(&'a Catalog, bool);
@@ -110,9 +121,7 @@ impl Catalog {
 
     /// Creates a WAL and durably names it. Only one thread at a time may call this.
     pub fn create_wal(&self) -> Result<WalWriter> {
-        self.check()?;
-        let writer =
-            WalWriter::create(self.files(), &self.keyring).inspect_err(|e| self.fail(e))?;
+        let writer = self.create_unnamed_wal()?;
         self.with_journal(|journal| {
             journal.manifest.commit(&[Change::AddWal(writer.wal().key.clone())])?;
             journal.wals.push(writer.wal().clone());
@@ -156,12 +165,13 @@ impl Catalog {
     }
 
     /// Makes `change` durable and visible as the commit `sequence`. Every earlier commit must have
-    /// been flushed, so `memtables` are empty.
+    /// been flushed, so `memtables` are empty. `secure` is called in between.
     pub fn restructure(
         &self,
         sequence: Sequence,
         change: Restructuring,
         memtables: &mut MemtableWriter,
+        secure: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let (id, change, tables) = match change {
             Restructuring::SetKeyspace(meta) => {
@@ -175,6 +185,7 @@ impl Catalog {
         let _dropped_space = self.with_journal(|journal| {
             let changes = change.into_iter().chain([Change::Flushed(sequence)]);
             journal.manifest.commit(&changes.chain(added.iter().map(adopt)).collect::<Vec<_>>())?;
+            secure()?;
             let meta = journal.manifest.state().keyspaces.get(&id);
             let dropped = self.tree.space(id).ok().filter(|_| meta.is_none());
 
@@ -205,21 +216,23 @@ impl Catalog {
         self.oldest_wal.lock().clone()
     }
 
-    /// The manifest's state, and handles that keep its tables in place.
-    pub fn pin(&self) -> Result<(State, Vec<Arc<Table>>)> {
-        let journal = self.journal.lock();
-        let journal = journal.as_ref().ok_or_else(|| self.unusable())?;
-        Ok((journal.manifest.state().clone(), self.tree.view()?.tables().cloned().collect()))
+    pub fn epoch(&self) -> Epoch {
+        self.epoch.lock().clone()
+    }
+
+    /// The manifest's key and state, and handles that keep its tables in place.
+    pub fn pin(&self) -> Result<(StoreKey, State, Vec<Arc<Table>>)> {
+        self.read_journal(|Journal { manifest, .. }| {
+            let tables = self.tree.view()?.tables().cloned().collect();
+            Ok((manifest.key().clone(), manifest.state().clone(), tables))
+        })
     }
 
     /// Authenticates the manifest and the WALs as they are stored now.
     pub fn verify_logs(&self) -> Result<()> {
-        let wals = {
-            let journal = self.journal.lock();
-            let journal = journal.as_ref().ok_or_else(|| self.unusable())?;
-            journal.manifest.seal().verify(self.files(), &self.key)?;
-            journal.wals.clone()
-        };
+        let wals = self.read_journal(|Journal { manifest, wals }| {
+            manifest.seal().verify(self.files(), manifest.key()).map(|()| wals.clone())
+        })?;
         wals.iter().try_for_each(|wal| wal::verify(self.files(), wal))
     }
 
@@ -228,27 +241,40 @@ impl Catalog {
         self.journal.lock().take();
     }
 
+    fn create_unnamed_wal(&self) -> Result<WalWriter> {
+        self.check()?;
+        WalWriter::create(self.files(), &self.keyring).inspect_err(|error| {
+            // Without a data key, nothing has been written.
+            if error.kind() != ErrorKind::Unavailable {
+                self.fail(error);
+            }
+        })
+    }
+
+    fn read_journal<T>(&self, read: impl FnOnce(&Journal) -> Result<T>) -> Result<T> {
+        read(self.journal.lock().as_ref().ok_or_else(|| self.unusable())?)
+    }
+
     fn with_journal<T>(&self, edit: impl FnOnce(&mut Journal) -> Result<T>) -> Result<T> {
         let mut slot = self.journal.lock();
         let _guard = self.fail_on_panic();
         // It goes back only on success.
         let mut journal = slot.take().ok_or_else(|| self.unusable())?;
-        let outcome = self.renew_manifest(&mut journal.manifest).and_then(|()| edit(&mut journal));
+        let slack_bytes = self.options.write_buffer_bytes.min(MAX_MANIFEST_SLACK_BYTES) as u64;
+        let is_bloated = journal.manifest.is_bloated(slack_bytes);
+        let renewed = if is_bloated { self.renew(&mut journal.manifest) } else { Ok(()) };
+        let outcome = renewed.and_then(|()| edit(&mut journal));
         let value = outcome.inspect_err(|error| self.fail(error))?;
         *self.oldest_wal.lock() = journal.wals.first().map(|wal| wal.key.clone());
         *slot = Some(journal);
         Ok(value)
     }
 
-    fn renew_manifest(&self, manifest: &mut Manifest) -> Result<()> {
-        if manifest.is_bloated(self.options.write_buffer_bytes.min(MAX_MANIFEST_SLACK_BYTES) as u64)
-        {
-            let header = self.keyring.next_header(FileKind::Manifest);
-            let renewed =
-                Manifest::create(self.files(), header, &self.key, manifest.state().clone())?;
-            let old = std::mem::replace(manifest, renewed).seal().name();
-            self.files().delete(old);
-        }
+    fn renew(&self, manifest: &mut Manifest) -> Result<()> {
+        let header = self.keyring.next_header(FileKind::Manifest);
+        let (key, state) = (manifest.key().clone(), manifest.state().clone());
+        let renewed = Manifest::create(self.files(), header, key, state)?;
+        self.files().discard(std::mem::replace(manifest, renewed).seal().name());
         Ok(())
     }
 

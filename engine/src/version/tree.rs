@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
-use sealstone_platform::{Error, Result};
+use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::meters::Meters;
 use super::snapshots::Snapshots;
@@ -11,7 +11,6 @@ use super::{Space, View};
 use crate::base::keyspace::KeyspaceId;
 use crate::base::lock::Lock;
 use crate::base::sequence::{Sequence, Watermark};
-use crate::storage::closed;
 use crate::table::TableContext;
 
 /// The readable state of a store.
@@ -79,22 +78,33 @@ impl Tree {
         Ok(())
     }
 
-    /// Lets go of all memory and files. Nothing may be changing the view.
+    /// Lets go of all memory and files.
     pub fn close(&self) {
+        self.shut_out(self.closed());
+    }
+
+    /// Closes the tree, so that every call fails with `reason`.
+    pub fn shut_out(&self, reason: Error) {
+        self.tables.files.release(reason);
+        let exclusive = self.view_change.lock();
         self.view.store(None);
-        self.tables.files.release();
+        drop(exclusive);
         self.tables.open_files.clear();
         self.tables.index_cache.clear();
     }
 
     #[inline]
     pub fn check_open(&self) -> Result<()> {
-        if self.tables.files.is_released() { Err(self.closed()) } else { Ok(()) }
+        self.tables.files.check_held()
     }
 
     #[cold]
     pub fn closed(&self) -> Error {
-        closed(self.tables.files.location())
+        self.check_open().err().unwrap_or_else(|| {
+            let location = self.tables.files.location();
+            let message = format!("the store in {location} is closed; open it again");
+            Error::new(ErrorKind::Closed, message)
+        })
     }
 }
 

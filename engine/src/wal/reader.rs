@@ -38,7 +38,8 @@ pub(crate) fn replay_surviving(
 ) -> Result<()> {
     let Ok(file) = files.open(key.name()) else { return Ok(()) };
     let header = key.header.encode();
-    let log = file.size().and_then(|size| LogReader::new(&file, size, &header, key.opener()));
+    let log =
+        file.size().and_then(|size| LogReader::new(&file, size, &header, key.opener(&file.label)?));
     let Ok(mut log) = log else { return Ok(()) };
     while let Ok(Some(record)) = log.next_surviving_record() {
         let mut input = Decoder::new(record);

@@ -7,26 +7,34 @@ use std::sync::{Arc, OnceLock};
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::request::Condition;
+use super::tether::Tether;
 use super::wal_sync::WalSync;
 use super::writer::{Surroundings, Writer};
 use super::{Request, Scheduler};
 use crate::base::lock::Lock;
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
+use crate::freshness::Claim;
+use crate::keyring::StoreKey;
 use crate::memtable::MemtableWriter;
 use crate::options::Durability;
 use crate::version::{Catalog, Frozen, Restructuring, View};
 use crate::wal::WalWriter;
+
+pub(super) mod anchoring;
 
 /// A larger commit gains nothing from a group, and would have to be copied to join one.
 const MAX_QUEUED_BYTES: usize = 64 << 10;
 
 pub(crate) struct Committer {
     catalog: Arc<Catalog>,
+    /// For commits that name none.
+    pub durability: Durability,
     /// `None` once the store is closing.
     writer: Lock<Option<Writer>>,
     queue: Lock<Vec<Arc<Queued>>>,
     sync: WalSync,
+    tether: Option<Tether>,
     /// Held while a WAL is being created, so that they are named in order.
     next_wal: Lock<Option<WalWriter>>,
 }
@@ -41,16 +49,24 @@ struct Queued {
 #[derive(Clone)]
 struct Receipt {
     outcome: Result<()>,
-    /// The commit to sync up to, and then the one to make visible.
-    publish: Option<(Sequence, Sequence)>,
+    /// The commits to anchor up to and to sync up to, and then the one to make visible.
+    publish: Option<[Sequence; 3]>,
 }
 
 impl Committer {
-    pub fn new(catalog: Arc<Catalog>, wal: WalWriter, memtable: MemtableWriter) -> Self {
+    pub fn new(
+        catalog: Arc<Catalog>,
+        wal: WalWriter,
+        memtable: MemtableWriter,
+        claim: Option<Claim>,
+    ) -> Self {
+        let usual = if claim.is_some() { Durability::Anchored } else { Durability::default() };
         let (last, buffer_bytes) = (catalog.tree.visible.get(), catalog.options.write_buffer_bytes);
         Self {
             sync: WalSync::new(wal.wal().log.clone(), last),
             writer: Lock::new(Some(Writer::new(wal, memtable, last, buffer_bytes))),
+            durability: catalog.options.durability.unwrap_or(usual),
+            tether: claim.map(|claim| Tether::new(claim, last)),
             queue: Lock::default(),
             next_wal: Lock::default(),
             catalog,
@@ -58,14 +74,9 @@ impl Committer {
     }
 
     #[inline]
-    pub fn commit_one(
-        &self,
-        scheduler: &dyn Scheduler,
-        mutation: Mutation,
-        durability: Durability,
-    ) -> Result<()> {
+    pub fn commit_one(&self, scheduler: &dyn Scheduler, mutation: Mutation) -> Result<()> {
         let bytes = mutation.operation.data_bytes();
-        self.commit(scheduler, std::iter::once(mutation), &[], bytes, durability)
+        self.commit(scheduler, std::iter::once(mutation), &[], bytes, self.durability)
     }
 
     pub fn commit_request(
@@ -74,6 +85,9 @@ impl Committer {
         request: &Request,
         durability: Durability,
     ) -> Result<()> {
+        if durability == Durability::Anchored {
+            self.tether()?;
+        }
         self.commit(scheduler, request.mutations(), &request.conditions, request.bytes, durability)
     }
 
@@ -89,7 +103,10 @@ impl Committer {
             let change = plan(&*self.catalog.tree.view()?, writer.last_sequence.next())?;
             let Some(change) = change else { return Ok(()) };
             writer.drain(around)?;
-            writer.restructure(around, change).map_err(|error| indeterminate(&error))
+            let tether = around.tether.filter(|_| self.durability == Durability::Anchored);
+            // An outage is better met now, while nothing has been written.
+            tether.map_or(Ok(()), |tether| tether.confirm(&self.catalog))?;
+            writer.restructure(around, change, tether).map_err(|error| indeterminate(&error))
         })?;
         scheduler.wake();
         Ok(())
@@ -105,6 +122,9 @@ impl Committer {
         durability: Durability,
     ) -> Result<()> {
         let around = self.surroundings(scheduler);
+        if let Some(tether) = around.tether.filter(|tether| tether.has_failed()) {
+            self.catch_up(tether, durability)?;
+        }
         let free = self
             .writer
             .try_lock()
@@ -119,7 +139,7 @@ impl Committer {
             let request = Request::copy_of(mutations, conditions);
             self.commit_in_group(around, Queued { request, durability, receipt: OnceLock::new() })?
         };
-        self.redeem(receipt)
+        self.redeem(around, receipt)
     }
 
     fn commit_in_group(&self, around: Surroundings, own: Queued) -> Result<Receipt> {
@@ -145,27 +165,51 @@ impl Committer {
     }
 
     #[inline]
-    fn redeem(&self, receipt: Receipt) -> Result<()> {
-        if let Some((must_sync, sequence)) = receipt.publish {
-            if let Err(error) = self.sync_to(must_sync) {
-                return receipt.outcome.and(Err(indeterminate(&error)));
+    fn redeem(&self, around: Surroundings, receipt: Receipt) -> Result<()> {
+        if let Some([must_anchor, must_sync, sequence]) = receipt.publish {
+            if let Err(error) = around.anchor_to(must_anchor).and_then(|()| self.sync_to(must_sync))
+            {
+                return receipt.outcome.and(Err(self.unpublished(&error)));
             }
             self.catalog.tree.visible.raise(sequence);
         }
         receipt.outcome
     }
 
-    /// Makes every commit so far durable, and returns the last one's sequence.
+    /// Makes every commit so far durable and anchored, and returns the last one's sequence.
     pub fn sync(&self, scheduler: &dyn Scheduler) -> Result<Sequence> {
-        let last = self.with_writer(|writer| writer.write(self.surroundings(scheduler)))?;
-        self.sync_to(last)?;
+        let around = self.surroundings(scheduler);
+        let last = self.with_writer(|writer| writer.write(around))?;
+        around.anchor_to(last).and_then(|()| self.sync_to(last))?;
         self.catalog.tree.visible.raise(last);
         Ok(last)
     }
 
-    /// Freezes every commit so far, and returns the last one's sequence.
-    pub fn freeze(&self, scheduler: &dyn Scheduler) -> Result<Sequence> {
-        self.with_writer(|writer| writer.switch(self.surroundings(scheduler)))
+    /// Freezes every commit so far.
+    pub fn freeze(&self, scheduler: &dyn Scheduler) -> Result<()> {
+        self.with_writer(|writer| writer.switch(self.surroundings(scheduler))).map(drop)
+    }
+
+    /// Like `freeze`, but even with nothing to freeze it goes on in a WAL that is created now.
+    pub fn renew_wal(&self, scheduler: &dyn Scheduler) -> Result<()> {
+        let (around, create) = (self.surroundings(scheduler), || self.catalog.create_wal());
+        self.with_writer(|writer| writer.switch_with(around, |_, _| create())).map(drop)
+    }
+
+    /// Makes `key` the store's. No later commit goes into a file whose key an earlier manifest has.
+    pub fn change_key(&self, scheduler: &dyn Scheduler, key: StoreKey) -> Result<()> {
+        let (around, catalog) = (self.surroundings(scheduler), &*self.catalog);
+        around.tether.map_or(Ok(()), |tether| tether.confirm(catalog))?;
+        self.with_writer(|writer| {
+            writer.switch_with(around, |_, last| catalog.change_key(key, last))
+        })?;
+        self.swap().map_err(|cause| {
+            let message = format!(
+                "the keys have changed, but the anchor does not know yet, so a rollback could undo \
+                 that; keep the old keys too until it is back. The cause: {cause}"
+            );
+            cause.leading_to(ErrorKind::Indeterminate, message)
+        })
     }
 
     /// Does the slow parts of the next WAL switch in advance, so that writers need not.
@@ -178,18 +222,20 @@ impl Committer {
         self.sync_to(self.sync.written.get())
     }
 
-    /// Refuses further commits, and syncs the earlier ones. Returns the last memtables.
-    pub fn shut(&self, scheduler: &dyn Scheduler) -> Result<Frozen> {
+    /// Refuses further commits, and syncs the earlier ones. Then it calls `stop`, after which no WAL
+    /// may be prepared, and returns the last memtables.
+    pub fn shut(&self, scheduler: &dyn Scheduler, stop: impl FnOnce()) -> Result<Frozen> {
         let mut slot = self.writer.lock();
-        let mut writer = slot.take().ok_or_else(|| self.catalog.tree.closed())?;
-        writer.write_and_sync(self.surroundings(scheduler))?;
-        self.sync.switch_to(None);
-        Ok(writer.frozen())
-    }
-
-    /// Gives up the WAL that was prepared for the next switch.
-    pub fn take_next_wal(&self) -> Option<WalWriter> {
-        self.next_wal.lock().take()
+        let synced =
+            slot.take().ok_or_else(|| self.catalog.tree.closed()).and_then(|mut writer| {
+                writer.write_and_sync(self.surroundings(scheduler))?;
+                self.sync.switch_to(None);
+                Ok(writer)
+            });
+        drop(slot);
+        stop();
+        let unused = self.next_wal.lock().take();
+        Ok(synced?.frozen(unused.as_ref()))
     }
 
     #[inline]
@@ -210,6 +256,7 @@ impl Committer {
             catalog: &self.catalog,
             scheduler,
             sync: &self.sync,
+            tether: self.tether.as_ref(),
             next_wal: &self.next_wal,
         }
     }
@@ -221,9 +268,10 @@ impl Receipt {
     #[inline]
     fn new(writer: &Writer, staged: Result<()>, written: &Result<()>) -> Self {
         match written {
-            Ok(()) => {
-                Self { outcome: staged, publish: Some((writer.must_sync, writer.last_sequence)) }
-            }
+            Ok(()) => Self {
+                outcome: staged,
+                publish: Some([writer.must_anchor, writer.must_sync, writer.last_sequence]),
+            },
             Err(error) => Self { outcome: staged.and(Err(indeterminate(error))), publish: None },
         }
     }
@@ -231,8 +279,12 @@ impl Receipt {
 
 #[cold]
 fn indeterminate(cause: &Error) -> Error {
+    if cause.kind() == ErrorKind::Fenced {
+        return cause.clone();
+    }
     let message = format!(
-        "the commit may or may not have been stored; reopen the store and read to find out. The cause: {cause}"
+        "the commit may or may not have been stored; reopen the store and read to find out. The \
+         cause: {cause}"
     );
     cause.leading_to(ErrorKind::Indeterminate, message)
 }

@@ -2,6 +2,7 @@
 
 mod committer;
 mod request;
+mod tether;
 mod throttle;
 mod wal_sync;
 mod writer;
@@ -9,6 +10,7 @@ mod writer;
 use sealstone_platform::Result;
 
 pub(crate) use self::committer::Committer;
+pub(crate) use self::committer::anchoring::no_anchor;
 pub(crate) use self::request::Request;
 
 /// What the commit path needs from whoever runs the background work.

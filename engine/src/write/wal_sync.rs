@@ -1,9 +1,10 @@
-use std::sync::{Arc, Condvar};
+use std::sync::Arc;
 
 use sealstone_platform::Result;
 
-use crate::base::lock::{Lock, wait};
+use crate::base::lock::Lock;
 use crate::base::sequence::{Sequence, Watermark};
+use crate::base::turns::Turns;
 use crate::log::LogSync;
 
 /// Syncs the WAL outside the writer's lock. One sync serves everyone who is waiting for it.
@@ -11,15 +12,9 @@ pub(super) struct WalSync {
     /// The last commit that the storage has been handed.
     pub written: Watermark,
     pub synced: Watermark,
-    state: Lock<State>,
-    finished: Condvar,
-}
-
-struct State {
     /// Holds every written commit that is not synced. `None` once the store is closed.
-    log: Option<Arc<LogSync>>,
-    is_syncing: bool,
-    waiters: usize,
+    log: Lock<Option<Arc<LogSync>>>,
+    turns: Turns,
 }
 
 impl WalSync {
@@ -27,14 +22,14 @@ impl WalSync {
         Self {
             written: Watermark::new(synced),
             synced: Watermark::new(synced),
-            state: Lock::new(State { log: Some(log), is_syncing: false, waiters: 0 }),
-            finished: Condvar::new(),
+            log: Lock::new(Some(log)),
+            turns: Turns::default(),
         }
     }
 
     /// Everything written must have been synced.
     pub fn switch_to(&self, log: Option<Arc<LogSync>>) {
-        self.state.lock().log = log;
+        *self.log.lock() = log;
     }
 
     /// Makes the commits up to `target`, which have been written, durable.
@@ -44,35 +39,13 @@ impl WalSync {
     }
 
     fn lead_or_follow(&self, target: Sequence) -> Result<()> {
-        let mut state = self.state.lock();
-        while state.is_syncing && self.synced.get() < target {
-            state.waiters += 1;
-            state = wait(&self.finished, state);
-            state.waiters -= 1;
-        }
-        if self.synced.get() >= target {
+        let Some(_turn) = self.turns.take_unless(|| self.synced.get() >= target) else {
             return Ok(());
-        }
-        let log = state.log.clone().expect("the log stays while a written commit is not synced");
+        };
+        // No switch comes between these, since that would need this sync first.
+        let log = self.log.lock().clone();
         let written = self.written.get();
-        state.is_syncing = true;
-        drop(state);
-        let _turn = Turn(self);
+        let log = log.expect("the log stays while a written commit is not synced");
         log.sync().map(|()| self.synced.raise(written))
-    }
-}
-
-/// Ends a sync, even one that panics.
-struct Turn<'a>(&'a WalSync);
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        state.is_syncing = false;
-        let has_waiters = state.waiters > 0;
-        drop(state);
-        if has_waiters {
-            self.0.finished.notify_all();
-        }
     }
 }

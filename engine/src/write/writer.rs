@@ -2,6 +2,7 @@ use sealstone_platform::Result;
 
 use super::Scheduler;
 use super::request::{Condition, check_conditions};
+use super::tether::Tether;
 use super::throttle::{STOP_AT_RUNS, Throttle};
 use super::wal_sync::WalSync;
 use crate::base::lock::Lock;
@@ -21,10 +22,17 @@ pub(super) struct Surroundings<'a> {
     pub catalog: &'a Catalog,
     pub scheduler: &'a dyn Scheduler,
     pub sync: &'a WalSync,
+    pub tether: Option<&'a Tether>,
     pub next_wal: &'a Lock<Option<WalWriter>>,
 }
 
 impl Surroundings<'_> {
+    /// See [`Tether::anchor_to`]. Without an anchor there is nothing to do.
+    #[inline]
+    pub fn anchor_to(self, target: Sequence) -> Result<()> {
+        self.tether.map_or(Ok(()), |tether| tether.anchor_to(self.catalog, self.sync, target))
+    }
+
     fn has_flushed(self) -> bool {
         self.catalog.tree.view().is_ok_and(|view| view.frozen.is_none())
     }
@@ -44,6 +52,8 @@ pub(super) struct Writer {
     pub last_sequence: Sequence,
     /// The last `Disk` commit. Nothing from it on becomes visible before it is synced.
     pub must_sync: Sequence,
+    /// The same for `Anchored` commits and the anchor.
+    pub must_anchor: Sequence,
     /// Whether the current group has a commit that may not stay in the buffer.
     must_write: bool,
     prepare_at_bytes: usize,
@@ -62,6 +72,7 @@ impl Writer {
             memtable,
             last_sequence,
             must_sync: last_sequence,
+            must_anchor: Sequence::ZERO,
             must_write: false,
             prepare_at_bytes: buffer_bytes / 2,
             throttle: Throttle::default(),
@@ -98,6 +109,9 @@ impl Writer {
         self.must_write |= durability > Durability::Buffered;
         if durability >= Durability::Disk {
             self.must_sync = self.last_sequence;
+            if durability == Durability::Anchored {
+                self.must_anchor = self.last_sequence;
+            }
         }
         Ok(())
     }
@@ -119,6 +133,7 @@ impl Writer {
         let bytes = self.wal.write_group().inspect_err(|error| around.catalog.fail(error))?;
         around.catalog.tree.meters.wal_bytes.add_alone(bytes);
         around.sync.written.raise(self.last_sequence);
+        around.tether.inspect(|tether| tether.awaited.raise(self.must_anchor));
         Ok(())
     }
 
@@ -126,6 +141,7 @@ impl Writer {
     pub fn write_and_sync(&mut self, around: Surroundings) -> Result<()> {
         self.write(around)?;
         around.sync.sync_to(self.last_sequence).inspect_err(|error| around.catalog.fail(error))?;
+        around.anchor_to(self.must_anchor)?;
         around.catalog.tree.visible.raise(self.last_sequence);
         Ok(())
     }
@@ -138,10 +154,18 @@ impl Writer {
         around.catalog.check()
     }
 
-    /// Makes `change` the next commit. The writer must have been drained.
-    pub fn restructure(&mut self, around: Surroundings, change: Restructuring) -> Result<()> {
-        let sequence = self.last_sequence.next();
-        around.catalog.restructure(sequence, change, &mut self.memtable)?;
+    /// Makes `change` the next commit. The writer must have been drained. With `tether`, it is
+    /// anchored before it is visible, and the store fails if it cannot be.
+    pub fn restructure(
+        &mut self,
+        around: Surroundings,
+        change: Restructuring,
+        tether: Option<&Tether>,
+    ) -> Result<()> {
+        let (catalog, sequence) = (around.catalog, self.last_sequence.next());
+        let anchor =
+            || tether.map_or(Ok(()), |tether| tether.publish(catalog, around.sync, sequence));
+        catalog.restructure(sequence, change, &mut self.memtable, anchor)?;
         (self.last_sequence, self.must_sync) = (sequence, sequence);
         around.sync.synced.raise(sequence);
         around.sync.written.raise(sequence);
@@ -177,21 +201,33 @@ impl Writer {
     /// Freezes the memtable, unless it is empty, and goes on in a new one with a new WAL.
     #[cold]
     pub fn switch(&mut self, around: Surroundings) -> Result<()> {
-        let Surroundings { catalog, scheduler, sync, next_wal } = around;
-        catalog.check()?;
+        around.catalog.check()?;
         if self.memtable.memory_bytes() == 0 {
             return Ok(());
         }
+        let create = || around.catalog.create_wal();
+        self.switch_with(around, |prepared, _| prepared.take().map_or_else(create, Ok))
+    }
+
+    /// Freezes the memtable, and goes on in the WAL that `choose` returns. That is given the prepared
+    /// one, which is dropped with the old WAL if it is left, and the last commit, which is synced.
+    pub fn switch_with(
+        &mut self,
+        around: Surroundings,
+        choose: impl FnOnce(&mut Option<WalWriter>, Sequence) -> Result<WalWriter>,
+    ) -> Result<()> {
+        let Surroundings { catalog, scheduler, sync, next_wal, .. } = around;
         if !around.has_flushed() {
             around.stall("a flush", &|| around.has_flushed())?;
         }
         // Were the new WAL to reach the disk before this one, a power cut could leave a gap.
         self.write_and_sync(around)?;
         let mut next_wal = next_wal.lock();
-        let wal = next_wal.take().map_or_else(|| catalog.create_wal(), Ok)?;
+        let wal = choose(&mut next_wal, self.last_sequence)?;
+        let unused = next_wal.take();
         drop(next_wal);
 
-        let frozen = self.frozen();
+        let frozen = self.frozen(unused.as_ref());
         let buffer_bytes = catalog.options.write_buffer_bytes;
         sync.switch_to(Some(wal.wal().log.clone()));
         let memtable = MemtableWriter::new(buffer_bytes, frozen.memtables.keys().copied());
@@ -202,12 +238,13 @@ impl Writer {
         Ok(())
     }
 
-    pub fn frozen(&self) -> Frozen {
+    /// `unused` is a later WAL that stays empty.
+    pub fn frozen(&self, unused: Option<&WalWriter>) -> Frozen {
         Frozen {
             memtables: self.memtable.memtables().clone(),
             memory_bytes: self.memtable.memory_bytes(),
             last_sequence: self.last_sequence,
-            wal: self.wal.wal().key.name().id,
+            wal: unused.unwrap_or(&self.wal).wal().key.name().id,
         }
     }
 }

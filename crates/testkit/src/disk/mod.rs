@@ -37,6 +37,8 @@ enum Call {
     Sync,
     Delete,
     Read,
+    /// To something other than the disk.
+    Service,
 }
 
 impl Fault {
@@ -103,6 +105,11 @@ impl Disk {
     pub fn plan(&self, fault: Fault, skipped: u64) {
         let mut state = self.state();
         (state.planned, state.struck) = (Some((fault, skipped)), None);
+    }
+
+    /// A point between storage operations at which the process can halt. Fails once it has.
+    pub fn pass_point(&self) -> io::Result<()> {
+        self.state().admit(Call::Service)?.map_or(Ok(()), Err)
     }
 
     /// Whether the planned fault has struck.
@@ -188,7 +195,7 @@ impl State {
     /// Fails if the process is gone. Otherwise returns the error that this call is to end with,
     /// after having some of its effect.
     fn admit(&mut self, call: Call) -> io::Result<Option<io::Error>> {
-        self.changes += u64::from(call != Call::Read);
+        self.changes += u64::from(!matches!(call, Call::Read | Call::Service));
         let strikes = match (self.struck, &mut self.planned) {
             (Some(Fault::Halt), _) => return Err(io::Error::other("the process is gone")),
             (Some(fault), _) => fault == Fault::Full && call == Call::Write,

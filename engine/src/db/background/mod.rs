@@ -1,15 +1,18 @@
 //! Runs flushes, compactions and WAL preparation on a fixed set of threads, or with none on
 //! whichever thread needs them done.
 
+mod tasks;
+mod upkeep;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, MutexGuard};
 use std::thread::JoinHandle;
 
-use sealstone_platform::{ErrorKind, Result};
+use sealstone_platform::{Error, ErrorKind, Result};
 
-use crate::base::keyspace::KeyspaceId;
+use self::upkeep::{Expiry, Upkeep};
 use crate::base::lock::{Lock, wait};
-use crate::compaction::{self, Busy, Compaction, Sweep};
+use crate::compaction::{self, Busy, Compaction};
 use crate::flush::flush;
 use crate::version::{Catalog, Frozen};
 use crate::write::{Committer, Scheduler};
@@ -24,6 +27,7 @@ pub(super) struct Background {
     /// Signalled whenever a job ends or new work may have come up.
     changed: Condvar,
     threads: Lock<Vec<JoinHandle<()>>>,
+    upkeep: Upkeep,
 }
 
 #[derive(Default)]
@@ -34,8 +38,14 @@ struct State {
     is_flushing: bool,
     compactions: usize,
     busy: Busy,
-    /// While a sweep waits for its levels, no new compaction takes them.
-    waiting_sweeps: usize,
+    /// While a task waits for its levels, no new compaction takes them.
+    waiting_tasks: usize,
+    /// How many jobs have found the data key source unavailable, and the last one's error.
+    outages: u64,
+    last_outage: Option<Error>,
+    /// After an outage no job starts, until someone needs one or the upkeep tries again.
+    is_paused: bool,
+    expiry: Expiry,
     has_told_of_failure: bool,
     is_stopping: bool,
 }
@@ -44,16 +54,19 @@ enum Job {
     PrepareSwitch,
     Flush(Arc<Frozen>),
     Compact(Compaction),
+    /// A rewrite of a table whose key is too old.
+    Rekey(Compaction),
 }
 
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Background {
     /// Goes on with fewer threads if the system refuses some.
-    pub fn start(catalog: Arc<Catalog>, committer: Committer) -> Arc<Self> {
+    pub fn start(catalog: Arc<Catalog>, committer: Committer) -> Result<Arc<Self>> {
         let wanted = catalog.options.background_threads;
-        let (state, changed, threads) = Default::default();
-        let this = Arc::new(Self { catalog, committer, state, changed, threads });
+        let (state, changed, threads, upkeep) = Default::default();
+        let this = Arc::new(Self { catalog, committer, state, changed, threads, upkeep });
+        this.start_upkeep()?;
         let spawn = |number| {
             let this = this.clone();
             let builder = std::thread::Builder::new().name(format!("sealstone-{number}"));
@@ -62,41 +75,11 @@ impl Background {
         *this.threads.lock() = (0..wanted).map_while(spawn).collect();
         this.state.lock().thread_count = this.thread_count();
         this.wake();
-        this
+        Ok(this)
     }
 
     pub fn thread_count(&self) -> usize {
         self.threads.lock().len()
-    }
-
-    /// Moves everything that is in tables now to the last level, on the calling thread.
-    pub fn sweep(&self) -> Result<()> {
-        let ids: Vec<_> = self.catalog.tree.view()?.spaces().map(|space| space.meta.id).collect();
-        ids.into_iter().try_for_each(|id| self.sweep_keyspace(id))
-    }
-
-    fn sweep_keyspace(&self, id: KeyspaceId) -> Result<()> {
-        let (mut sweep, mut state) = (Sweep::new(), self.state.lock());
-        let outcome = loop {
-            if let Err(error) = self.check(&state) {
-                break Err(error);
-            }
-            // It may have been dropped meanwhile.
-            let Ok(space) = self.catalog.tree.space(id) else { break Ok(()) };
-            let step = sweep.next(&space, &self.catalog.options, &state.busy);
-            drop(space);
-            match step {
-                Some(step) => state = self.relieve_level0(self.run(state, Job::Compact(step))),
-                None if sweep.is_done() => break Ok(()),
-                None => {
-                    state.waiting_sweeps += 1;
-                    state = wait(&self.changed, state);
-                    state.waiting_sweeps -= 1;
-                }
-            }
-        };
-        self.announce(state);
-        outcome
     }
 
     /// Abandons long compactions, and returns once no job is running or will ever run.
@@ -129,17 +112,6 @@ impl Background {
         }
     }
 
-    /// A sweep takes the place of other compactions, so it must do what writers would wait for.
-    fn relieve_level0<'a>(&'a self, state: Locked<'a>) -> Locked<'a> {
-        let view = self.catalog.tree.view().ok().filter(|_| self.check(&state).is_ok());
-        let options = &self.catalog.options;
-        let job = view.and_then(|view| compaction::pick(&view, options, &state.busy, true));
-        match job {
-            Some(job) => self.run(state, Job::Compact(job)),
-            None => state,
-        }
-    }
-
     /// Gets new work started.
     fn announce<'a>(&'a self, mut state: Locked<'a>) {
         while let Some(job) = self.job_for_caller(&state) {
@@ -154,7 +126,7 @@ impl Background {
     }
 
     fn next_job(&self, state: &State) -> Option<Job> {
-        self.check(state).ok()?;
+        self.check(state).ok().filter(|()| !state.is_paused)?;
         if state.wants_preparation && !state.is_preparing {
             return Some(Job::PrepareSwitch);
         }
@@ -163,12 +135,20 @@ impl Background {
             return Some(Job::Flush(frozen.clone()));
         }
         let most_compactions = state.thread_count.saturating_sub(RESERVED_THREADS).max(1);
-        let may_compact = state.compactions < most_compactions && state.waiting_sweeps == 0;
-        let pick = || compaction::pick(&view, &self.catalog.options, &state.busy, false);
-        may_compact.then(pick)?.map(Job::Compact)
+        if state.compactions >= most_compactions || state.waiting_tasks > 0 {
+            return None;
+        }
+        let pick = |level0_only| {
+            compaction::pick(&view, &self.catalog.options, &state.busy, level0_only)
+                .map(Job::Compact)
+        };
+        match state.expiry.next(&view, &state.busy) {
+            Some(rewrite) => pick(true).or(Some(Job::Rekey(rewrite))),
+            None => pick(false),
+        }
     }
 
-    /// Runs `job` with the lock released. Any failure fails the store.
+    /// Runs `job` with the lock released. Any failure but an outage fails the store.
     fn run<'a>(&'a self, mut state: Locked<'a>, job: Job) -> Locked<'a> {
         let catalog = &*self.catalog;
         match job {
@@ -191,6 +171,10 @@ impl Background {
                 state.compactions -= 1;
                 state.busy.remove(claim);
             }
+            Job::Rekey(job) => {
+                state.expiry.charge(job.input_bytes());
+                return self.run(state, Job::Compact(job));
+            }
         }
         self.changed.notify_all();
         state
@@ -202,12 +186,37 @@ impl Background {
             let _guard = self.catalog.fail_on_panic();
             work()
         }));
-        if let Ok(Err(error)) = outcome
-            && error.kind() != ErrorKind::Closed
-        {
-            self.catalog.fail(&error);
+        let outage = match outcome {
+            Ok(Err(error)) if error.kind() == ErrorKind::Unavailable => Some(error),
+            Ok(Err(error)) if error.kind() != ErrorKind::Closed => {
+                self.catalog.fail(&error);
+                None
+            }
+            _ => None,
+        };
+        if outage.is_none() {
+            self.after_job();
         }
-        self.state.lock()
+        let mut state = self.state.lock();
+        if let Some(error) = outage {
+            tracing::warn!(store = self.catalog.files().location(), %error, "background work waits");
+            (state.outages, state.last_outage, state.is_paused) =
+                (state.outages + 1, Some(error), true);
+        }
+        state
+    }
+
+    /// Lets jobs start again after an outage.
+    fn resume(&self, state: &mut State) {
+        if std::mem::take(&mut state.is_paused) {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Like `check`, and fails too if there have been more than `outages`.
+    fn check_since(&self, state: &State, outages: u64) -> Result<()> {
+        self.check(state)?;
+        state.last_outage.clone().filter(|_| state.outages > outages).map_or(Ok(()), Err)
     }
 
     fn check(&self, state: &State) -> Result<()> {
@@ -228,8 +237,10 @@ impl Scheduler for Background {
 
     fn wait_until(&self, is_done: &dyn Fn() -> bool) -> Result<()> {
         let mut state = self.state.lock();
+        let outages = state.outages;
         while !is_done() {
-            self.check(&state)?;
+            self.check_since(&state, outages)?;
+            self.resume(&mut state);
             state = match self.job_for_caller(&state) {
                 Some(job) => self.run(state, job),
                 None => wait(&self.changed, state),

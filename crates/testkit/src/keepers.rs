@@ -1,0 +1,137 @@
+//! An anchor and a data key source in memory, and a way to make any of them fail.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use sealstone::platform::{AnchorEntry, DataKeyId, SecretKey, StoreId};
+use sealstone::{Anchor, DataKeySource, Error, ErrorKind, Result};
+
+use crate::disk::Image;
+
+/// An anchor that clones share.
+#[derive(Clone, Default)]
+pub struct MemoryAnchor(Arc<Mutex<Option<AnchorEntry>>>);
+
+/// A data key source that clones share.
+#[derive(Clone, Default)]
+pub struct MemoryKeys(Arc<Mutex<BTreeMap<DataKeyId, SecretKey>>>);
+
+/// Where a call to a [`Hooked`] service is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// It has had no effect yet. The name is the method's.
+    Before(&'static str),
+    /// It has had all of its effect, and the answer is on its way.
+    After(&'static str),
+}
+
+/// Calls a hook around each call to a service. If that returns false, the call is `Unavailable`.
+#[derive(Clone)]
+pub struct Hooked<S> {
+    service: S,
+    hook: Arc<dyn Fn(Stage) -> bool + Send + Sync>,
+}
+
+impl<S> Hooked<S> {
+    /// Wraps an anchor or a data key source.
+    pub fn new(service: S, hook: impl Fn(Stage) -> bool + Send + Sync + 'static) -> Self {
+        Self { service, hook: Arc::new(hook) }
+    }
+
+    fn call<T>(&self, name: &'static str, call: impl FnOnce(&S) -> Result<T>) -> Result<T> {
+        let pass = |stage| match (self.hook)(stage) {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::Unavailable, "the service is down")),
+        };
+        pass(Stage::Before(name))?;
+        call(&self.service).and_then(|value| pass(Stage::After(name)).map(|()| value))
+    }
+}
+
+impl<S: Anchor> Anchor for Hooked<S> {
+    fn location(&self) -> String {
+        self.service.location()
+    }
+
+    fn read(&self) -> Result<Option<AnchorEntry>> {
+        self.call("read", S::read)
+    }
+
+    fn swap(&self, expected: Option<u64>, value: &str) -> Result<Option<u64>> {
+        self.call("swap", |anchor| anchor.swap(expected, value))
+    }
+}
+
+impl<S: DataKeySource> DataKeySource for Hooked<S> {
+    fn location(&self) -> String {
+        self.service.location()
+    }
+
+    fn issue(&self, store: StoreId, count: usize) -> Result<Vec<(DataKeyId, SecretKey)>> {
+        self.call("issue", |source| source.issue(store, count))
+    }
+
+    fn fetch(&self, store: StoreId, ids: &[DataKeyId]) -> Result<Vec<Option<SecretKey>>> {
+        self.call("fetch", |source| source.fetch(store, ids))
+    }
+
+    fn retire(&self, store: StoreId, ids: &[DataKeyId]) -> Result<()> {
+        self.call("retire", |source| source.retire(store, ids))
+    }
+}
+
+impl Anchor for MemoryAnchor {
+    fn location(&self) -> String {
+        "memory".into()
+    }
+
+    fn read(&self) -> Result<Option<AnchorEntry>> {
+        Ok(self.0.lock().unwrap().clone())
+    }
+
+    fn swap(&self, expected: Option<u64>, value: &str) -> Result<Option<u64>> {
+        let mut entry = self.0.lock().unwrap();
+        Ok((entry.as_ref().map(|entry| entry.version) == expected).then(|| {
+            let version = expected.unwrap_or(0) + 1;
+            entry.insert(AnchorEntry { version, value: value.into() }).version
+        }))
+    }
+}
+
+impl MemoryKeys {
+    /// The keys that have been issued and not retired.
+    pub fn ids(&self) -> Vec<DataKeyId> {
+        self.0.lock().unwrap().keys().copied().collect()
+    }
+}
+
+impl DataKeySource for MemoryKeys {
+    fn location(&self) -> String {
+        "memory".into()
+    }
+
+    fn issue(&self, _: StoreId, count: usize) -> Result<Vec<(DataKeyId, SecretKey)>> {
+        let draw =
+            |_| (DataKeyId(sealstone_crypto::random().unwrap()), SecretKey::generate().unwrap());
+        let issued: Vec<_> = (0..count).map(draw).collect();
+        self.0.lock().unwrap().extend(issued.clone());
+        Ok(issued)
+    }
+
+    fn fetch(&self, _: StoreId, ids: &[DataKeyId]) -> Result<Vec<Option<SecretKey>>> {
+        Ok(ids.iter().map(|id| self.0.lock().unwrap().get(id).cloned()).collect())
+    }
+
+    fn retire(&self, _: StoreId, ids: &[DataKeyId]) -> Result<()> {
+        self.0.lock().unwrap().retain(|id, _| !ids.contains(id));
+        Ok(())
+    }
+}
+
+/// The store and the data keys that the headers of the tables and WALs in `image` name.
+pub fn data_keys_of(image: &Image) -> (StoreId, Vec<DataKeyId>) {
+    let field = |bytes: &Vec<u8>, at: usize| *bytes[at..].first_chunk().unwrap();
+    let files = image.iter().filter(|(name, _)| !name.ends_with(".manifest"));
+    let store = StoreId(field(image.values().next().unwrap(), 12));
+    (store, files.map(|(_, bytes)| DataKeyId(field(bytes, 44))).collect())
+}

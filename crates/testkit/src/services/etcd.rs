@@ -1,0 +1,91 @@
+use sealstone::{Connection, Etcd};
+use serde_json::json;
+
+use super::{Pki, Process, free_ports, program, request};
+
+const PASSWORD: &str = "a \"quoted\" pässword";
+
+/// etcd, where the user `store` may read and write the keys that begin with `anchors/`.
+pub struct EtcdServer {
+    process: Option<Process>,
+    /// Its certificates.
+    pub pki: Pki,
+    /// Needs TLS and a client certificate.
+    pub port: u16,
+    /// Needs neither.
+    pub plain_port: u16,
+    peer_port: u16,
+}
+
+impl EtcdServer {
+    /// Returns once it serves requests.
+    pub fn start() -> Self {
+        let [port, plain_port, peer_port] = free_ports();
+        let mut server = Self { process: None, pki: Pki::generate(), port, plain_port, peer_port };
+        server.resume();
+        // The range is "anchors/" up to "anchors0", in base64.
+        let range =
+            json!({ "permType": "READWRITE", "key": "YW5jaG9ycy8=", "range_end": "YW5jaG9yczA=" });
+        for (path, body) in [
+            ("role/add", json!({ "name": "root" })),
+            ("role/add", json!({ "name": "store" })),
+            ("role/grant", json!({ "name": "store", "perm": range })),
+            ("user/add", json!({ "name": "root", "password": "unused" })),
+            ("user/add", json!({ "name": "store", "password": PASSWORD })),
+            ("user/grant", json!({ "user": "root", "role": "root" })),
+            ("user/grant", json!({ "user": "store", "role": "store" })),
+            ("enable", json!({})),
+        ] {
+            let (status, answer) =
+                request(plain_port, "POST", &format!("/v3/auth/{path}"), "", &body).unwrap();
+            assert_eq!(status, 200, "{path}: {answer}");
+        }
+        server
+    }
+
+    /// Kills it.
+    pub fn stop(&mut self) {
+        self.process = None;
+    }
+
+    /// Starts it again, with its data.
+    pub fn resume(&mut self) {
+        let Self { port, plain_port, peer_port, .. } = *self;
+        let clients = format!("https://127.0.0.1:{port},http://127.0.0.1:{plain_port}");
+        let peer = format!("http://127.0.0.1:{peer_port}");
+        let mut command = program("etcd");
+        command.current_dir(self.pki.folder()).args(
+            format!(
+                "--data-dir data --listen-client-urls {clients} --advertise-client-urls {clients} \
+                 --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} \
+                 --initial-cluster default={peer} --cert-file server.pem --key-file server.key \
+                 --trusted-ca-file ca.pem --client-cert-auth --bcrypt-cost 4 \
+                 --heartbeat-interval 20 --election-timeout 200"
+            )
+            .split_whitespace(),
+        );
+        let is_ready = || {
+            request(plain_port, "GET", "/health", "", &json!({}))
+                .is_some_and(|(status, _)| status == 200)
+        };
+        self.process = Some(Process::start(&mut command, self.pki.folder(), is_ready));
+    }
+
+    /// A client that logs in as `store`.
+    pub fn client(&self) -> Etcd {
+        self.client_at(&[self.port], &self.pki.connection())
+    }
+
+    /// The same through a proxy, or with other settings.
+    pub fn client_at(&self, ports: &[u16], connection: &Connection) -> Etcd {
+        let endpoints = ports.iter().map(|port| format!("127.0.0.1:{port}"));
+        Etcd::new(endpoints, connection).unwrap().user("store", PASSWORD)
+    }
+
+    /// What makes `Etcd::from_env` such a client.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = self.pki.variables(["ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"]);
+        variables.push(("ETCDCTL_USER", format!("store:{PASSWORD}")));
+        variables
+    }
+}

@@ -1,0 +1,88 @@
+//! Real servers on loopback, for the tests that `cargo xtask services` runs. Each test starts its
+//! own, with TLS and authentication, and administers it over a second, plain port.
+
+mod etcd;
+mod pki;
+mod proxy;
+mod vault;
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+
+pub use self::etcd::EtcdServer;
+pub use self::pki::Pki;
+pub use self::proxy::Proxy;
+pub use self::vault::VaultServer;
+
+/// A program that `cargo xtask services` has installed, with nothing in its environment.
+pub fn program(name: &str) -> Command {
+    let folders =
+        std::env::var_os("SEALSTONE_SERVICES").expect("run this with `cargo xtask services`");
+    let path =
+        std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.exists());
+    let mut command = Command::new(path.unwrap_or_else(|| panic!("{name} is not installed")));
+    command.env_clear();
+    command
+}
+
+/// Ports that nobody is listening on.
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    listeners.each_ref().map(|listener| listener.local_addr().unwrap().port())
+}
+
+/// A server, which is killed when this is dropped.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Starts `command` with its output in `folder`, and waits until `is_ready`.
+    pub fn start(command: &mut Command, folder: &Path, mut is_ready: impl FnMut() -> bool) -> Self {
+        let log = folder.join("server.log");
+        let file = File::create(&log).unwrap();
+        command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
+        let mut process = Self { child: command.spawn().unwrap(), log };
+        crate::eventually(|| {
+            let status = process.child.try_wait().unwrap();
+            assert!(status.is_none(), "the server ended: {}", process.log());
+            is_ready()
+        });
+        process
+    }
+
+    /// What it has printed.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// The status and the answer, or `None` if nobody answers. It shares no code with the product.
+fn request(
+    port: u16,
+    method: &str,
+    path: &str,
+    header: &str,
+    body: &Value,
+) -> Option<(u16, Value)> {
+    let (mut stream, body) = (TcpStream::connect(("127.0.0.1", port)).ok()?, body.to_string());
+    let head =
+        format!("{method} {path} HTTP/1.0\r\n{header}Content-Length: {}\r\n\r\n", body.len());
+    stream.write_all((head + &body).as_bytes()).ok()?;
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).ok()?;
+    let (head, body) = answer.split_once("\r\n\r\n")?;
+    Some((head.split(' ').nth(1)?.parse().ok()?, serde_json::from_str(body).unwrap_or_default()))
+}

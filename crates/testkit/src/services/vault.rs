@@ -1,0 +1,126 @@
+use std::fs;
+
+use sealstone::{Connection, Vault};
+use serde_json::{Value, json};
+
+use super::{Pki, Process, free_ports, program, request};
+
+/// Exactly what the manual says that a store needs.
+const POLICY: &str = r#"
+path "transit/datakey/plaintext/*" { capabilities = ["update"] }
+path "transit/decrypt/*"           { capabilities = ["update"] }
+path "secret/data/*"               { capabilities = ["create", "read", "update"] }
+path "secret/metadata/*"           { capabilities = ["delete"] }
+"#;
+
+/// Vault, unsealed, with KV version 2 at `secret` and the key `store` at `transit`.
+pub struct VaultServer {
+    _process: Process,
+    /// Its certificates.
+    pub pki: Pki,
+    /// Needs TLS and a client certificate.
+    pub port: u16,
+    /// Needs neither.
+    pub plain_port: u16,
+    /// It may do everything.
+    pub root_token: String,
+    unseal_key: String,
+}
+
+impl VaultServer {
+    /// Returns once it serves requests.
+    pub fn start() -> Self {
+        let (pki, [port, plain_port]) = (Pki::generate(), free_ports());
+        let configuration = json!({
+            "storage": { "inmem": {} },
+            "disable_mlock": true,
+            "disable_clustering": true,
+            "api_addr": format!("http://127.0.0.1:{plain_port}"),
+            "listener": [
+                { "tcp": { "address": format!("127.0.0.1:{plain_port}"), "tls_disable": true } },
+                { "tcp": {
+                    "address": format!("127.0.0.1:{port}"),
+                    "tls_cert_file": pki.path("server.pem"),
+                    "tls_key_file": pki.path("server.key"),
+                    "tls_client_ca_file": pki.path("ca.pem"),
+                    "tls_require_and_verify_client_cert": true,
+                } },
+            ],
+        });
+        fs::write(pki.path("vault.json"), configuration.to_string()).unwrap();
+        let mut command = program("vault");
+        command.args(["server", "-config"]).arg(pki.path("vault.json")).env("HOME", pki.folder());
+        // These keep it from reaching out to anything.
+        command.env("CHECKPOINT_DISABLE", "1").env("AWS_EC2_METADATA_DISABLED", "true");
+        command.env("DBUS_SESSION_BUS_ADDRESS", "/dev/null");
+        let init = |method, body| request(plain_port, method, "/v1/sys/init", "", &body);
+        let process =
+            Process::start(&mut command, pki.folder(), || init("GET", json!({})).is_some());
+
+        let (_, keys) = init("POST", json!({ "secret_shares": 1, "secret_threshold": 1 })).unwrap();
+        let [root_token, unseal_key] =
+            [&keys["root_token"], &keys["keys"][0]].map(|text| text.as_str().unwrap().into());
+        let server = Self { _process: process, pki, port, plain_port, root_token, unseal_key };
+        server.unseal();
+        server.post("sys/policies/acl/store", json!({ "policy": POLICY }));
+        server.post("sys/mounts/transit", json!({ "type": "transit" }));
+        server.post("transit/keys/store", json!({}));
+        server.mount_kv("secret");
+        server
+    }
+
+    /// Adds a KV engine of version 2.
+    pub fn mount_kv(&self, mount: &str) {
+        self.post(
+            &format!("sys/mounts/{mount}"),
+            json!({ "type": "kv", "options": { "version": "2" } }),
+        );
+        crate::eventually(|| self.call("GET", &format!("{mount}/config"), json!({})).0 == 200);
+    }
+
+    /// A new token with the policy of a store.
+    pub fn token(&self) -> String {
+        let created = self
+            .post("auth/token/create", json!({ "policies": ["store"], "no_default_policy": true }));
+        created["auth"]["client_token"].as_str().unwrap().into()
+    }
+
+    /// A client with a new token.
+    pub fn client(&self) -> Vault {
+        self.client_at(self.port, &self.pki.connection())
+    }
+
+    /// The same through a proxy, or with other settings.
+    pub fn client_at(&self, port: u16, connection: &Connection) -> Vault {
+        Vault::new(&format!("https://127.0.0.1:{port}"), &self.token(), connection).unwrap()
+    }
+
+    /// What makes `Vault::from_env` such a client.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables =
+            self.pki.variables(["VAULT_CACERT", "VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY"]);
+        variables.push(("VAULT_ADDR", format!("https://127.0.0.1:{}", self.port)));
+        variables.push(("VAULT_TOKEN", self.token()));
+        variables
+    }
+
+    /// Returns once it serves requests.
+    pub fn unseal(&self) {
+        self.post("sys/unseal", json!({ "key": self.unseal_key }));
+        crate::eventually(|| self.call("GET", "sys/health", json!({})).0 == 200);
+    }
+
+    /// Posts as root, which must succeed.
+    #[track_caller]
+    pub fn post(&self, path: &str, body: Value) -> Value {
+        let (status, answer) = self.call("POST", path, body);
+        assert!(matches!(status, 200 | 204), "{path}: {status} {answer}");
+        answer
+    }
+
+    /// Makes any request as root.
+    pub fn call(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
+        let header = format!("X-Vault-Token: {}\r\n", self.root_token);
+        request(self.plain_port, method, &format!("/v1/{path}"), &header, &body).unwrap()
+    }
+}

@@ -1,0 +1,177 @@
+//! The work that an anchor, a data key source and a maximum key age bring. It has a thread of its
+//! own, so that no flush waits for a service. Without one, it is done after each job.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar};
+use std::thread::JoinHandle;
+use std::time::{Instant, SystemTime};
+
+use sealstone_platform::{Error, ErrorKind, Result};
+
+use super::Background;
+use crate::base::lock::{Lock, wait_at_most};
+use crate::compaction::{self, Busy, Compaction, Step};
+use crate::keyring::Custodian;
+use crate::version::View;
+
+#[derive(Default)]
+pub(super) struct Upkeep {
+    state: Lock<State>,
+    changed: Condvar,
+    /// Held while files and keys are being disposed of.
+    disposal: Lock<()>,
+}
+
+#[derive(Default)]
+struct State {
+    thread: Option<JoinHandle<()>>,
+    has_job_ended: bool,
+    is_stopping: bool,
+}
+
+/// Which keys are too old, and how much may be rewritten for that before the next interval.
+#[derive(Default)]
+pub(super) struct Expiry {
+    /// `None` while no table's key is older.
+    cutoff: Option<SystemTime>,
+    budget_bytes: i64,
+}
+
+impl Expiry {
+    pub fn next(&self, view: &View, busy: &Busy) -> Option<Compaction> {
+        let cutoff = self.cutoff.filter(|_| self.budget_bytes > 0)?;
+        match compaction::rekey(view, busy, &|key| key.is_older_than(cutoff)) {
+            Step::Run(job) => Some(job),
+            Step::Wait | Step::Done => None,
+        }
+    }
+
+    pub fn charge(&mut self, bytes: u64) {
+        self.budget_bytes -= bytes as i64;
+    }
+}
+
+impl Background {
+    /// Deletes the files and retires the keys that have been dropped.
+    pub fn dispose(&self) -> Result<()> {
+        let _alone = self.upkeep.disposal.lock();
+        self.catalog.dispose(|| self.committer.swap())
+    }
+
+    pub fn stop_upkeep(&self) {
+        let mut state = self.upkeep.state.lock();
+        state.is_stopping = true;
+        let thread = state.thread.take();
+        drop(state);
+        self.upkeep.changed.notify_all();
+        // Its panics have been caught, and have failed the store.
+        thread.into_iter().for_each(|thread| drop(thread.join()));
+    }
+
+    /// Warns of a failure that costs nothing but time: the work is tried again.
+    pub fn shrug_off(&self, outcome: Result<()>) {
+        if let Err(error) = outcome
+            && self.catalog.check().is_ok()
+            && error.kind() != ErrorKind::Closed
+        {
+            tracing::warn!(store = self.catalog.files().location(), %error, "upkeep is put off");
+        }
+    }
+
+    pub(super) fn start_upkeep(self: &Arc<Self>) -> Result<()> {
+        let options = &self.catalog.options;
+        if options.background_threads == 0 || !self.needs_upkeep() {
+            return Ok(());
+        }
+        let (this, builder) = (self.clone(), std::thread::Builder::new());
+        match builder.name("sealstone-upkeep".into()).spawn(move || this.keep_up()) {
+            Ok(thread) => self.upkeep.state.lock().thread = Some(thread),
+            Err(cause) => {
+                let message = format!(
+                    "cannot start the thread that anchors commits and tends data keys: {cause}; \
+                     allow more threads, or set background_threads to 0"
+                );
+                return Err(Error::new(ErrorKind::Unavailable, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// The caller may hold the writer's lock, but not the scheduler's.
+    pub(super) fn after_job(&self) {
+        if !self.needs_upkeep() {
+            return;
+        }
+        if self.catalog.options.background_threads == 0 {
+            self.shrug_off(self.committer.anchor_recent(self));
+            return self.shrug_off(self.dispose());
+        }
+        self.upkeep.state.lock().has_job_ended = true;
+        self.upkeep.changed.notify_all();
+    }
+
+    fn needs_upkeep(&self) -> bool {
+        self.committer.has_anchor()
+            || self.catalog.keyring.custodian.is_some()
+            || self.catalog.options.max_data_key_age.is_some()
+    }
+
+    fn keep_up(&self) {
+        let (interval, mut due) = (self.catalog.options.upkeep_interval, Instant::now());
+        loop {
+            let mut state = self.upkeep.state.lock();
+            while !(state.is_stopping || state.has_job_ended)
+                && let Some(rest) = due.checked_duration_since(Instant::now())
+            {
+                state = wait_at_most(&self.upkeep.changed, state, rest);
+            }
+            if state.is_stopping || self.catalog.check().is_err() {
+                // Someone may be waiting for a job that will now never run.
+                drop((state, self.state.lock()));
+                return self.changed.notify_all();
+            }
+            state.has_job_ended = false;
+            drop(state);
+            let is_due = due <= Instant::now();
+            let _ = catch_unwind(AssertUnwindSafe(|| {
+                let _guard = self.catalog.fail_on_panic();
+                self.do_round(is_due);
+            }));
+            if is_due {
+                due = Instant::now() + interval;
+            }
+        }
+    }
+
+    fn do_round(&self, is_due: bool) {
+        if is_due {
+            self.shrug_off(self.committer.anchor_recent(self));
+        }
+        self.shrug_off(self.catalog.keyring.custodian.as_ref().map_or(Ok(()), Custodian::restock));
+        self.shrug_off(self.dispose());
+        if is_due {
+            self.resume(&mut self.state.lock());
+            self.shrug_off(self.expire_keys());
+        }
+    }
+
+    fn expire_keys(&self) -> Result<()> {
+        let options = &self.catalog.options;
+        let cutoff = options.max_data_key_age.and_then(|age| SystemTime::now().checked_sub(age));
+        let Some(cutoff) = cutoff else { return Ok(()) };
+        let view = self.catalog.tree.view()?;
+        let is_any_old = view.tables().any(|table| table.meta.key.is_older_than(cutoff));
+        let is_flushing = view.frozen.is_some();
+        drop(view);
+        let seconds = options.upkeep_interval.as_secs_f64();
+        let allowance = (options.reencryption_bytes_per_second as f64 * seconds).ceil() as i64;
+        let mut state = self.state.lock();
+        state.expiry.cutoff = is_any_old.then_some(cutoff);
+        state.expiry.budget_bytes = state.expiry.budget_bytes.min(0) + allowance;
+        self.announce(state);
+        if !is_flushing && self.catalog.oldest_wal().is_some_and(|key| key.is_older_than(cutoff)) {
+            self.committer.renew_wal(self)?;
+        }
+        Ok(())
+    }
+}

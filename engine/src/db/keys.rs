@@ -1,0 +1,132 @@
+//! Changing the keys of an open store.
+
+use std::time::{Duration, SystemTime};
+
+use sealstone_platform::{Error, ErrorKind, KeyProvider, KeySlot, Result};
+
+use super::Db;
+use crate::keyring::{FileKey, RootKey, StoreKey};
+use crate::storage::{FileKind, FileName};
+
+impl Db {
+    /// The slots through which the store can be opened.
+    pub fn key_slots(&self) -> Result<Vec<KeySlot>> {
+        Ok(self.store().key()?.slots.all().to_vec())
+    }
+
+    /// Lets `provider` open the store too, unless it does already.
+    ///
+    /// # Errors
+    /// Those of [`Db::rotate_keys`].
+    pub fn add_key(&self, provider: &dyn KeyProvider) -> Result<()> {
+        self.change_key(|key| key.with_provider(provider))
+    }
+
+    /// Makes `key` a recovery key: it opens the store like any other, and stays through rotations
+    /// without being at hand. The errors are those of [`Db::rotate_keys`].
+    pub fn add_recovery_key(&self, key: &RootKey) -> Result<()> {
+        self.change_key(|old| old.with_recovery(&key.recipient()))
+    }
+
+    /// Replaces the store key. From then on only `providers` and the recovery keys open the store.
+    /// It rewrites no table, and writers wait only for a few syncs.
+    ///
+    /// A removed key opens nothing that is written afterwards. With files that the host has kept, it
+    /// can read and forge what was there before, until [`Db::reencrypt`] has replaced that.
+    ///
+    /// ```
+    /// # use sealstone::{Db, ErrorKind, MemoryStorage, RootKey};
+    /// # let (storage, old) = (MemoryStorage::new(), RootKey::generate()?);
+    /// # let db = Db::builder().open_storage(storage.clone(), &old)?;
+    /// let new = RootKey::generate()?;
+    /// db.rotate_keys(&[&new])?;
+    /// db.reencrypt()?;
+    /// # db.close()?;
+    /// let refused = Db::builder().open_storage(storage, &old);
+    /// assert_eq!(refused.unwrap_err().kind(), ErrorKind::WrongKey);
+    /// # Ok::<(), sealstone::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for no provider, or over 16 keys in all. After `Indeterminate` or a crash,
+    /// either the old keys or the new open the store; after any other error, the old.
+    pub fn rotate_keys(&self, providers: &[&dyn KeyProvider]) -> Result<()> {
+        self.rotate(providers, true)
+    }
+
+    /// Like [`Db::rotate_keys`], and removes every recovery key too.
+    pub fn rotate_keys_dropping_recovery(&self, providers: &[&dyn KeyProvider]) -> Result<()> {
+        self.rotate(providers, false)
+    }
+
+    /// Gives all data new data keys, by rewriting every table and starting a new WAL. Other threads
+    /// go on meanwhile, and [`Builder::reencryption_rate`](crate::Builder::reencryption_rate) limits
+    /// the pace. The old keys have been retired when this returns.
+    pub fn reencrypt(&self) -> Result<()> {
+        self.reencrypt_where(&|_| true).map(drop)
+    }
+
+    /// Like [`Db::reencrypt`], for the keys that are older than `age` by the host's clock.
+    pub fn reencrypt_older_than(&self, age: Duration) -> Result<()> {
+        let cutoff = SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH);
+        self.reencrypt_where(&|key| key.is_older_than(cutoff)).map(drop)
+    }
+
+    /// Like [`Db::reencrypt`], for one table or WAL, given by its name or its data key's id in
+    /// hexadecimal. Returns false if that is not in use, as after a compaction.
+    ///
+    /// # Errors
+    /// `InvalidInput` if `file` is neither.
+    pub fn reencrypt_file(&self, file: impl AsRef<str>) -> Result<bool> {
+        let text = file.as_ref().rsplit('/').next().unwrap_or_default().trim();
+        let name = FileName::parse(text).filter(|name| name.kind != FileKind::Manifest);
+        let id: Option<[u8; 16]> = hex::FromHex::from_hex(text).ok();
+        if name.is_none() && id.is_none() {
+            let message = "this names no data key; give a table's or WAL's file name, or the 32 \
+                           hexadecimal digits of its key's id. For a manifest, rotate the keys";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        self.reencrypt_where(&|key| Some(key.name()) == name || Some(key.header.dek_id.0) == id)
+    }
+
+    /// Returns whether any key was chosen.
+    fn reencrypt_where(&self, is_chosen: &dyn Fn(&FileKey) -> bool) -> Result<bool> {
+        let (store, background) = (self.store(), self.store().writable()?);
+        let catalog = &background.catalog;
+        let first_new = catalog.keyring.next_id();
+        let is_due = |key: &FileKey| key.name().id < first_new && is_chosen(key);
+        let is_in_wal = catalog.wal_keys()?.iter().any(is_due);
+        let is_in_table = store.tree.view()?.tables().any(|table| is_due(&table.meta.key));
+        if is_in_wal {
+            background.committer.renew_wal(background)?;
+            store.await_flush()?;
+        }
+        background.rekey(&is_due)?;
+        catalog.forget_dropped_keys()?;
+        background.dispose().map(|()| is_in_wal || is_in_table)
+    }
+
+    fn rotate(&self, providers: &[&dyn KeyProvider], keeps_recovery: bool) -> Result<()> {
+        self.change_key(|old| {
+            if providers.is_empty() {
+                let message = "no key would be left to open the store with; name one to keep";
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
+            let recovery = if keeps_recovery { old.recovery_holders() } else { Vec::new() };
+            StoreKey::generate(old.store, providers, &recovery).map(Some)
+        })
+    }
+
+    /// `change` may be slow, so it runs while writers go on.
+    fn change_key(&self, change: impl FnOnce(&StoreKey) -> Result<Option<StoreKey>>) -> Result<()> {
+        let (store, background) = (self.store(), self.store().writable()?);
+        let _alone = store.key_change.lock();
+        background.catalog.check()?;
+        let Some(key) = change(&store.key()?)? else { return Ok(()) };
+        let slots = key.slots.all().len();
+        background.committer.change_key(background, key)?;
+        tracing::info!(store = background.catalog.files().location(), slots, "changed the keys");
+        background.shrug_off(background.dispose());
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+use std::sync::Arc;
+
+use sealstone_platform::{Anchor, Error, ErrorKind, Result};
+
+use crate::freshness::{Record, Reference};
+use crate::keyring::StoreKey;
+use crate::manifest::{Seal, State};
+use crate::recovery;
+use crate::version::Tree;
+use crate::write::no_anchor;
+
+/// What a read-only handle needs in order to check its logs and its freshness, and to be copied.
+pub(super) struct Reader {
+    pub key: StoreKey,
+    pub seal: Seal,
+    pub state: State,
+    pub anchor: Option<Arc<dyn Anchor>>,
+}
+
+impl Reader {
+    pub fn verify_logs(&self, tree: &Tree) -> Result<()> {
+        let files = &tree.tables.files;
+        self.seal.verify(files, &self.key)?;
+        let replayed = recovery::replay_wals(files, &self.state, |_, _| Ok(()))?;
+        if replayed.last_sequence < tree.visible.get() {
+            let label = files.label(self.seal.name());
+            return Err(label.tampered("its WALs have lost commits since it was opened"));
+        }
+        Ok(())
+    }
+
+    pub fn confirm_fresh(&self, tree: &Tree) -> Result<()> {
+        let location = tree.tables.files.location();
+        let anchor = self.anchor.as_ref().ok_or_else(|| no_anchor(location))?;
+        let (store, lineage, last) = (self.key.store, &self.state.lineage, tree.visible.get());
+        let enrolment = self.state.anchoring.map(|anchoring| anchoring.enrolment);
+        let record = Record::read(&**anchor)?.1.filter(|r| Some(r.enrolment) == enrolment);
+        let is_met = |beat| Reference::Anchor.check(&beat, store, lineage, last, location).is_ok();
+        if record.is_some_and(|record| record.heartbeat.is_none_or(is_met)) {
+            return Ok(());
+        }
+        let message = format!(
+            "the anchor {} has moved on since the store in {location} was opened; open it again",
+            anchor.location()
+        );
+        tree.shut_out(Error::new(ErrorKind::Fenced, message));
+        tree.check_open()
+    }
+}

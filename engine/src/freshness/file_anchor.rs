@@ -1,0 +1,96 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sealstone_platform::{Anchor, AnchorEntry, Error, ErrorKind, Result};
+
+use crate::storage::local::{self, FileLock, Publish, printable};
+
+const MAX_FILE_BYTES: usize = 4096;
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+/// An [`Anchor`] in a file. **It protects only on storage that the store's host cannot roll back.**
+/// Beside the store it still catches accidents, such as a restored snapshot of one volume.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let (path, trusted) = (folder.path().join("data"), folder.path().join("trusted"));
+/// # let key = sealstone::RootKey::generate()?;
+/// use sealstone::{Db, ErrorKind, FileAnchor};
+///
+/// let builder = Db::builder().anchor(FileAnchor::new(trusted.join("anchor")));
+/// builder.clone().open(&path, &key)?.put("spent/17", "yes")?;
+///
+/// std::fs::remove_dir_all(&path).unwrap();
+/// assert_eq!(builder.open(&path, &key).unwrap_err().kind(), ErrorKind::Rollback);
+/// # Ok::<(), sealstone::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct FileAnchor {
+    /// Absolute, so that changing the working directory does not move the anchor.
+    path: PathBuf,
+    shown_as: String,
+}
+
+impl FileAnchor {
+    /// The file and its directory are created when they are first needed, and so is `PATH.lock`.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        Self {
+            path: std::path::absolute(path).unwrap_or_else(|_| path.into()),
+            shown_as: printable(path),
+        }
+    }
+
+    fn failed(&self, verb: &str, cause: &io::Error) -> Error {
+        let error = Error::io(format_args!("{verb} the anchor {}", self.shown_as), cause);
+        error.leading_to(ErrorKind::Unavailable, error.to_string())
+    }
+
+    fn not_an_anchor(&self) -> Error {
+        let message = format!("{:?} is not an anchor's file; check the path", self.shown_as);
+        Error::new(ErrorKind::InvalidInput, message)
+    }
+}
+
+impl Anchor for FileAnchor {
+    fn location(&self) -> String {
+        self.shown_as.clone()
+    }
+
+    fn read(&self) -> Result<Option<AnchorEntry>> {
+        let contents = match local::read_regular(&self.path, MAX_FILE_BYTES + 1) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                Err(self.failed("read", &cause))
+            }
+            Err(_) if self.path.exists() || self.shown_as.is_empty() => Err(self.not_an_anchor()),
+            contents => Ok(contents.unwrap_or_default()),
+        }?;
+        let text = str::from_utf8(&contents).ok().filter(|text| text.len() <= MAX_FILE_BYTES);
+        let line = text.ok_or_else(|| self.not_an_anchor())?.trim_start_matches('\u{feff}').trim();
+        if line.is_empty() {
+            return Ok(None);
+        }
+        let entry = line.split_once(' ').and_then(|(version, value)| {
+            Some(AnchorEntry { version: version.parse().ok()?, value: value.into() })
+        });
+        entry.map(Some).ok_or_else(|| self.not_an_anchor())
+    }
+
+    fn swap(&self, expected: Option<u64>, value: &str) -> Result<Option<u64>> {
+        // Renaming over a link would move the anchor to wherever the link is.
+        let path = local::follow_links(&self.path);
+        let mut lock_path = path.clone().into_os_string();
+        lock_path.push(".lock");
+        let _lock = local::create_directory(path.parent().unwrap_or(&path))
+            .and_then(|()| FileLock::within(lock_path.as_ref(), LOCK_PATIENCE))
+            .map_err(|cause| self.failed("lock", &cause))?;
+        if self.read()?.map(|entry| entry.version) != expected {
+            return Ok(None);
+        }
+        let version = expected.unwrap_or(0).wrapping_add(1);
+        local::publish(&path, format!("{version} {value}\n").as_bytes(), Publish::Over)
+            .map_err(|cause| self.failed("write", &cause))?;
+        Ok(Some(version))
+    }
+}

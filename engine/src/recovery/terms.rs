@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use sealstone_crypto::Recipient;
+use sealstone_platform::{Anchor, DataKeySource, Error, ErrorKind, Result};
+
+use crate::freshness::Heartbeat;
+use crate::options::{Durability, Options};
+
+/// What an open relies on, beside the storage and the key.
+#[derive(Clone, Default)]
+pub(crate) struct Terms {
+    pub expected: Option<Heartbeat>,
+    pub anchor: Option<Arc<dyn Anchor>>,
+    pub enrolment: Option<Enrolment>,
+    /// The store is a backup that is being restored, so it is taken to be older than its anchor.
+    pub is_restore: bool,
+    pub data_keys: Option<Arc<dyn DataKeySource>>,
+    pub recovery_keys: Vec<Recipient>,
+}
+
+/// How an existing store is tied to an anchor. The store is trusted as it is found, so make this an
+/// operator's decision, and never part of a program's usual start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Enrolment {
+    /// The anchor must be empty, or accept the store anyway.
+    IfEmpty,
+    /// Whatever the anchor holds is replaced. This **accepts a rollback**.
+    Replace,
+}
+
+impl Terms {
+    pub fn validate(&self, options: &Options) -> Result<()> {
+        options.validate()?;
+        let finding = match (&self.anchor, self.enrolment) {
+            (None, Some(_)) => "an enrolment needs an anchor; give one",
+            (_, Some(_)) if options.read_only => "an enrolment needs a writable open; make one",
+            (None, _) if options.durability == Some(Durability::Anchored) && !options.read_only => {
+                "the durability Anchored needs an anchor; give one, or choose Disk"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::InvalidInput, finding))
+    }
+
+    /// Whether the store is accepted whatever its anchor's heartbeat says.
+    pub(super) fn overrules_anchor(&self) -> bool {
+        self.is_restore || self.enrolment == Some(Enrolment::Replace)
+    }
+}

@@ -1,0 +1,65 @@
+//! The committer's calls to the anchor, beside those that commits make.
+
+use sealstone_platform::{Error, ErrorKind, Result};
+
+use super::{Committer, Durability, Scheduler, Sequence, Tether, indeterminate};
+
+impl Committer {
+    pub fn has_anchor(&self) -> bool {
+        self.tether.is_some()
+    }
+
+    /// Checks that no other writer has claimed the anchor.
+    pub fn confirm_claim(&self) -> Result<()> {
+        self.tether()?.confirm(&self.catalog)
+    }
+
+    /// Makes a swap that begins now and names the current epoch, if there is an anchor.
+    pub fn swap(&self) -> Result<()> {
+        let publish = |tether: &Tether| tether.publish(&self.catalog, &self.sync, Sequence::ZERO);
+        self.tether.as_ref().map_or(Ok(()), publish)
+    }
+
+    /// Anchors the commits so far. It never waits for the writer, which may be stalled; a busy one
+    /// writes its buffer out by itself.
+    pub fn anchor_recent(&self, scheduler: &dyn Scheduler) -> Result<()> {
+        let around = self.surroundings(scheduler);
+        if let Some(mut writer) = around.tether.and_then(|_| self.writer.try_lock()) {
+            writer.as_mut().map_or(Ok(()), |writer| writer.write(around))?;
+        }
+        around.anchor_to(self.sync.written.get())
+    }
+
+    /// After a failure, a commit that would have to wait for the anchor is refused before it is
+    /// written, unless the anchor is back.
+    #[cold]
+    pub(super) fn catch_up(&self, tether: &Tether, durability: Durability) -> Result<()> {
+        if durability < Durability::Anchored && tether.anchored.get() >= tether.awaited.get() {
+            return Ok(());
+        }
+        self.catalog.check()?;
+        tether.anchor_written(&self.catalog, &self.sync)
+    }
+
+    /// The error of a commit that was written, and then could not be synced or anchored.
+    #[cold]
+    pub(super) fn unpublished(&self, cause: &Error) -> Error {
+        if self.catalog.check().is_err() {
+            return indeterminate(cause);
+        }
+        let message = format!(
+            "the commit is stored but not anchored; it takes effect once the anchor is back, unless \
+             the host loses it first. The cause: {cause}"
+        );
+        cause.leading_to(ErrorKind::Indeterminate, message)
+    }
+
+    pub(super) fn tether(&self) -> Result<&Tether> {
+        self.tether.as_ref().ok_or_else(|| no_anchor(self.catalog.files().location()))
+    }
+}
+
+pub(crate) fn no_anchor(location: &str) -> Error {
+    let message = format!("the store in {location} was opened without an anchor; this needs one");
+    Error::new(ErrorKind::InvalidInput, message)
+}

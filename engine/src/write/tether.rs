@@ -1,0 +1,92 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sealstone_platform::{ErrorKind, Result};
+
+use super::wal_sync::WalSync;
+use crate::base::breaker::Breaker;
+use crate::base::lock::Lock;
+use crate::base::sequence::{Sequence, Watermark};
+use crate::base::turns::Turns;
+use crate::freshness::{Claim, Heartbeat};
+use crate::version::Catalog;
+
+/// Anchors commits outside the writer's lock. One sync and one swap serve everyone who is waiting.
+///
+/// An anchor that cannot be reached fails only the calls that need it. One that another writer has
+/// claimed fences the store.
+pub(super) struct Tether {
+    pub anchored: Watermark,
+    /// The last commit that is invisible until it is anchored.
+    pub awaited: Watermark,
+    /// The last commit that has been sent. The anchor must never go back, even where the answer
+    /// was lost.
+    offered: Watermark,
+    has_failed: AtomicBool,
+    turns: Turns,
+    link: Lock<(Claim, Breaker)>,
+}
+
+impl Tether {
+    pub fn new(claim: Claim, anchored: Sequence) -> Self {
+        Self {
+            anchored: Watermark::new(anchored),
+            awaited: Watermark::new(anchored),
+            offered: Watermark::new(anchored),
+            has_failed: AtomicBool::new(false),
+            turns: Turns::default(),
+            link: Lock::new((claim, Breaker::default())),
+        }
+    }
+
+    /// Whether the last call to the anchor failed.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Ordering::Relaxed)
+    }
+
+    /// Makes the commits up to `target`, which have been written, durable, anchored and visible.
+    #[inline]
+    pub fn anchor_to(&self, catalog: &Catalog, sync: &WalSync, target: Sequence) -> Result<()> {
+        let is_done = || self.anchored.get() >= target;
+        if is_done() {
+            return Ok(());
+        }
+        let Some(_turn) = self.turns.take_unless(is_done) else { return Ok(()) };
+        self.anchor_written(catalog, sync)
+    }
+
+    /// Like `anchor_to` for all that is written, with a swap even if there is nothing new.
+    pub fn anchor_written(&self, catalog: &Catalog, sync: &WalSync) -> Result<()> {
+        sync.sync_to(sync.written.get()).inspect_err(|error| catalog.fail(error))?;
+        self.publish(catalog, sync, sync.synced.get())
+    }
+
+    /// Swaps in a heartbeat of the current epoch for at least `durable`.
+    pub fn publish(&self, catalog: &Catalog, sync: &WalSync, durable: Sequence) -> Result<()> {
+        self.call(catalog, |claim| {
+            self.offered.raise(durable);
+            // The epoch comes second: an earlier one may have ended before the sequence.
+            let sequence = self.offered.get();
+            claim.publish(Heartbeat::issue(catalog.keyring.store, &catalog.epoch(), sequence))?;
+            // A commit that is made in the manifest counts as synced only once it is in the view.
+            catalog.tree.visible.raise(sequence.min(sync.synced.get()));
+            self.anchored.raise(sequence);
+            Ok(())
+        })
+    }
+
+    pub fn confirm(&self, catalog: &Catalog) -> Result<()> {
+        self.call(catalog, Claim::confirm)
+    }
+
+    fn call(&self, catalog: &Catalog, call: impl FnOnce(&mut Claim) -> Result<()>) -> Result<()> {
+        let (claim, breaker) = &mut *self.link.lock();
+        catalog.tree.check_open()?;
+        let outcome = breaker.call(|| call(claim));
+        self.has_failed.store(outcome.is_err(), Ordering::Relaxed);
+        outcome.inspect_err(|error| match error.kind() {
+            ErrorKind::Fenced => catalog.fence(error),
+            _ => tracing::warn!(store = catalog.files().location(), %error, "the anchor failed"),
+        })
+    }
+}

@@ -1,0 +1,213 @@
+//! An anchor that is slow, down or loses its answers, and rivals at the worst moments.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use sealstone::{Anchor, Db, Durability, ErrorKind, RootKey};
+use sealstone_testkit::disk::Disk;
+use sealstone_testkit::keepers::{Hooked, MemoryAnchor, Stage};
+use sealstone_testkit::{assert_refused, eventually, key, refusal, tiny};
+
+use crate::{anchored, open, open_copy, value};
+
+/// An anchor, and the switch that takes it down.
+fn switched() -> (Hooked<MemoryAnchor>, Arc<AtomicBool>) {
+    let is_down = Arc::new(AtomicBool::new(false));
+    let switch = is_down.clone();
+    (Hooked::new(MemoryAnchor::default(), move |_| !is_down.load(SeqCst)), switch)
+}
+
+#[test]
+fn a_commit_is_invisible_until_it_is_anchored() {
+    let (watched, seen) = (Arc::new(OnceLock::<Db>::new()), Arc::new(Mutex::new(Vec::new())));
+    let (db, log) = (watched.clone(), seen.clone());
+    let anchor = Hooked::new(MemoryAnchor::default(), move |stage| {
+        if let (Some(db), Stage::Before("swap")) = (db.get(), stage) {
+            log.lock().unwrap().push((db.iter().count(), db.keyspace_names().unwrap().len()));
+        }
+        true
+    });
+    let db = watched.get_or_init(|| open(&anchored(&anchor), &Disk::new(0)).unwrap());
+    let last_seen = || seen.lock().unwrap().pop().unwrap();
+    db.put("a", "1").unwrap();
+    assert_eq!(last_seen(), (0, 1));
+    db.flush().unwrap();
+    db.keyspace("new").unwrap();
+    assert_eq!(last_seen(), (1, 1));
+}
+
+#[test]
+fn an_outage_hides_one_commit_refuses_the_rest_and_ends_by_itself() {
+    let ((anchor, is_down), disk) = (switched(), Disk::new(0));
+    let builder = anchored(&anchor).background_threads(1).upkeep_interval(Duration::from_millis(5));
+    let db = open(&builder, &disk).unwrap();
+    db.put("a", "old").unwrap();
+    is_down.store(true, SeqCst);
+    assert_refused(db.put("a", "new"), ErrorKind::Indeterminate, "once the anchor is back");
+    let refused = [
+        db.put("b", "1"),
+        db.batch().put("b", "1").durability(Durability::Buffered).commit(),
+        db.flush(),
+        db.sync(),
+        db.confirm_fresh(),
+        db.keyspace("new").map(drop),
+        db.rotate_keys(&[&RootKey::from_bytes([1; 32])]),
+    ];
+    assert_eq!(refused.map(refusal), [ErrorKind::Unavailable; 7]);
+    assert_eq!(value(&db, "a").unwrap(), "old");
+
+    is_down.store(false, SeqCst);
+    eventually(|| value(&db, "a").unwrap() == "new");
+    db.put("c", "1").and_then(|()| db.close()).unwrap();
+    assert_eq!(open(&builder, &disk).unwrap().iter().count(), 2);
+}
+
+#[test]
+fn weaker_commits_go_on_through_an_outage_and_no_file_is_deleted_meanwhile() {
+    let ((anchor, is_down), disk) = (switched(), Disk::new(0));
+    let db = open(&anchored(&anchor).durability(Durability::Os), &disk).unwrap();
+    let fill = || (0..100).for_each(|number| db.put(number.to_string(), [0; 50]).unwrap());
+    fill();
+    let before = disk.image();
+    is_down.store(true, SeqCst);
+    fill();
+    db.compact().unwrap();
+    let during = disk.image();
+    assert!(before.keys().all(|name| during.contains_key(name)));
+    is_down.store(false, SeqCst);
+    db.close().unwrap();
+    assert!(before.keys().all(|name| !disk.image().contains_key(name)));
+}
+
+#[test]
+fn a_swap_whose_answer_is_lost_is_no_failure() {
+    let swaps = AtomicUsize::new(0);
+    let anchor = Hooked::new(MemoryAnchor::default(), move |stage| {
+        stage != Stage::After("swap") || swaps.fetch_add(1, SeqCst) % 2 == 1
+    });
+    let (builder, disk) = (anchored(&anchor), Disk::new(0));
+    let db = open(&builder, &disk).unwrap();
+    (0..50).for_each(|number| db.put(number.to_string(), [0; 50]).unwrap());
+    db.close().unwrap();
+    assert_eq!(open(&builder, &disk).unwrap().iter().count(), 50);
+}
+
+#[test]
+fn callers_that_queue_behind_a_timeout_share_it() {
+    let (is_down, timeouts) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));
+    let (switch, count) = (is_down.clone(), timeouts.clone());
+    let anchor = Hooked::new(MemoryAnchor::default(), move |_| {
+        let is_down = is_down.load(SeqCst);
+        count.fetch_add(is_down.into(), SeqCst);
+        thread::sleep(Duration::from_millis(if is_down { 400 } else { 0 }));
+        !is_down
+    });
+    let db = open(&anchored(&anchor).write_buffer_size(1 << 20), &Disk::new(0)).unwrap();
+    switch.store(true, SeqCst);
+    thread::scope(|scope| (0..32).for_each(|_| _ = scope.spawn(|| db.put("a", "1").unwrap_err())));
+    assert!(timeouts.load(SeqCst) < 32);
+    switch.store(false, SeqCst);
+}
+
+/// One opener runs whole, and commits, at each point at which the other talks to the anchor.
+#[test]
+fn a_rival_at_any_step_of_an_open_leaves_a_store_that_opens_with_every_commit() {
+    for is_new in [false, true] {
+        for point in 0.. {
+            let (anchor, disk) = (MemoryAnchor::default(), Disk::new(0));
+            let builder = anchored(&anchor);
+            let early = (!is_new).then(|| open(&builder, &disk).unwrap());
+            early.iter().for_each(|db| db.put("early", [0; 2000]).unwrap());
+            let (rival, calls) = (Arc::new(OnceLock::new()), AtomicUsize::new(0));
+            let (slot, rival_builder, shared) = (rival.clone(), builder.clone(), disk.clone());
+            let hooked = Hooked::new(anchor, move |_| {
+                if calls.fetch_add(1, SeqCst) == point {
+                    let db = slot.get_or_init(|| open(&rival_builder, &shared).unwrap());
+                    db.put("rival", [0; 2000]).and_then(|()| db.compact()).unwrap();
+                }
+                true
+            });
+            let own =
+                open(&anchored(&hooked), &disk).and_then(|db| db.put("own", "1").map(|()| db));
+            let Some(rival) = rival.get() else {
+                assert!(point > 6);
+                break;
+            };
+            let outcomes = [own.clone().and_then(|db| db.confirm_fresh()), rival.confirm_fresh()];
+            assert_eq!(
+                outcomes
+                    .map(|outcome| outcome.err().map(|e| e.kind()))
+                    .iter()
+                    .flatten()
+                    .collect::<Vec<_>>(),
+                [&ErrorKind::Fenced]
+            );
+
+            let db = open_copy(&builder, &disk.image()).unwrap();
+            let has = |key| db.contains_key(key).unwrap();
+            assert!(
+                has("rival") && has("early") != is_new && (has("own") || own.is_err()),
+                "{point}"
+            );
+            db.verify().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_wrong_key_another_store_and_an_outdated_copy_fence_nobody() {
+    let (anchor, disk, other) = (MemoryAnchor::default(), Disk::new(0), Disk::new(0));
+    let builder = anchored(&anchor);
+    drop((
+        open(&builder, &disk).unwrap(),
+        open(&anchored(&MemoryAnchor::default()), &other).unwrap(),
+    ));
+    let outdated = disk.image();
+    let db = open(&builder, &disk).unwrap();
+    let stranger = builder.clone().open_storage(disk.clone(), &RootKey::from_bytes([1; 32]));
+    assert_eq!(refusal(stranger), ErrorKind::WrongKey);
+    assert_refused(open(&builder, &other), ErrorKind::Rollback, "another store");
+    assert_refused(open_copy(&builder, &outdated), ErrorKind::Rollback, "at epoch 1");
+    db.put("a", "1").unwrap();
+}
+
+#[test]
+fn an_anchor_that_was_itself_rolled_back_is_noticed_by_a_newer_store() {
+    let (anchor, disk) = (MemoryAnchor::default(), Disk::new(0));
+    drop(open(&anchored(&anchor), &disk).unwrap());
+    let old = anchor.read().unwrap().unwrap();
+    drop(open(&anchored(&anchor), &disk).unwrap());
+    anchor.swap(anchor.read().unwrap().map(|entry| entry.version), &old.value).unwrap();
+    assert_refused(
+        open(&anchored(&anchor), &disk),
+        ErrorKind::Rollback,
+        "the anchor was rolled back",
+    );
+}
+
+#[test]
+fn the_lineage_keeps_the_anchored_epoch_through_any_number_of_unfinished_opens() {
+    let (anchor, storage) = (MemoryAnchor::default(), sealstone::MemoryStorage::new());
+    let builder = tiny().cache_size(0);
+    let open = |anchor: Hooked<MemoryAnchor>| {
+        builder.clone().anchor(anchor).open_storage(storage.clone(), &key())
+    };
+    open(Hooked::new(anchor.clone(), |_| true)).unwrap().put("a", "1").unwrap();
+    for _ in 0..4100 {
+        let swaps = AtomicUsize::new(0);
+        let only_claims =
+            move |stage| stage != Stage::Before("swap") || swaps.fetch_add(1, SeqCst) == 0;
+        assert_eq!(refusal(open(Hooked::new(anchor.clone(), only_claims))), ErrorKind::Unavailable);
+        // What a failed open leaves would make this slow.
+        let mut names: Vec<_> =
+            sealstone::Storage::list(&storage).unwrap().into_iter().map(|f| f.name).collect();
+        names.retain(|name| !name.ends_with(".table"));
+        names.sort();
+        names[..names.len() - 2]
+            .iter()
+            .for_each(|name| sealstone::Storage::delete(&storage, name).unwrap());
+    }
+    assert_eq!(open(Hooked::new(anchor, |_| true)).unwrap().open_report().epoch, 4102);
+}

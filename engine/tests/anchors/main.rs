@@ -1,0 +1,50 @@
+//! Anchors: what each kind must do, and what the engine does when one misbehaves.
+
+mod enrolment;
+mod faults;
+mod scenarios;
+mod services;
+
+use sealstone::{Anchor, Builder, Db, ErrorKind, FileAnchor, Result};
+use sealstone_testkit::disk::{Disk, Image};
+use sealstone_testkit::{assert_refused, key, tiny};
+
+fn anchored(anchor: &(impl Anchor + Clone)) -> Builder {
+    tiny().anchor(anchor.clone())
+}
+
+fn open(builder: &Builder, disk: &Disk) -> Result<Db> {
+    builder.clone().open_storage(disk.clone(), &key())
+}
+
+fn open_copy(builder: &Builder, image: &Image) -> Result<Db> {
+    open(builder, &Disk::holding(image))
+}
+
+fn value(db: &Db, key: &str) -> Option<String> {
+    db.get(key).unwrap().map(|value| String::from_utf8(value.into()).unwrap())
+}
+
+#[test]
+fn a_file_is_an_anchor() {
+    let folder = tempfile::tempdir().unwrap();
+    scenarios::all(&|name| FileAnchor::new(folder.path().join("made/on/demand").join(name)));
+}
+
+#[test]
+fn a_file_anchor_follows_its_link_and_overwrites_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let [link, target, notes] = ["link", "target", "notes"].map(|name| folder.path().join(name));
+    std::os::unix::fs::symlink("target", &link).unwrap();
+    open(&anchored(&FileAnchor::new(&link)), &Disk::new(0)).unwrap().put("a", "1").unwrap();
+    assert!(link.is_symlink() && target.is_file());
+
+    for contents in ["shopping list", "1 apple"] {
+        std::fs::write(&notes, contents).unwrap();
+        let outcome = open(&anchored(&FileAnchor::new(&notes)), &Disk::new(0));
+        assert_refused(outcome, ErrorKind::InvalidInput, "not an anchor's");
+        assert_eq!(std::fs::read(&notes).unwrap(), contents.as_bytes());
+    }
+    let outcome = open(&anchored(&FileAnchor::new(folder.path())), &Disk::new(0));
+    assert_refused(outcome, ErrorKind::InvalidInput, "not an anchor's");
+}

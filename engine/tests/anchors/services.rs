@@ -1,0 +1,169 @@
+//! The same against real servers, and their outages.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use sealstone::{Anchor, Connection, ErrorKind, Etcd, Result, Vault};
+use sealstone_testkit::crash::{Keepers, Sweep};
+use sealstone_testkit::disk::{Disk, Fault};
+use sealstone_testkit::services::{EtcdServer, Pki, Proxy, VaultServer, free_ports};
+use sealstone_testkit::{assert_refused, eventually, tiny};
+use serde_json::json;
+
+use crate::{anchored, open, scenarios, value};
+
+/// `fail(true)` begins an outage, whose errors must say `finding`, and `fail(false)` ends it.
+fn outage(anchor: &(impl Anchor + Clone), finding: &str, mut fail: impl FnMut(bool)) {
+    let (builder, disk) = (anchored(anchor), Disk::new(0));
+    let db = open(&builder, &disk).unwrap();
+    db.put("before", "1").unwrap();
+    fail(true);
+    let began = Instant::now();
+    assert_refused(db.put("during", "1"), ErrorKind::Indeterminate, finding);
+    assert_refused(db.put("refused", "1"), ErrorKind::Unavailable, finding);
+    assert_refused(open(&builder.clone().read_only(true), &disk), ErrorKind::Unavailable, finding);
+    assert!(began.elapsed() < Duration::from_secs(30));
+    assert_eq!((value(&db, "before").unwrap(), value(&db, "during")), ("1".into(), None));
+
+    fail(false);
+    eventually(|| db.confirm_fresh().is_ok());
+    db.put("after", "1").and_then(|()| db.close()).unwrap();
+    let keys: Vec<_> =
+        open(&builder, &disk).unwrap().iter().map(|entry| entry.unwrap().0).collect();
+    assert_eq!(keys, ["after", "before", "during"]);
+}
+
+fn crash_everywhere(keepers: impl Fn(&str) -> Keepers) {
+    let count = AtomicUsize::new(0);
+    let keepers = || keepers(&format!("anchors/crash-{}", count.fetch_add(1, Relaxed)));
+    let points = Sweep { builder: tiny(), seed: 1, steps: 4 }.run_with(Fault::Halt, &keepers);
+    assert!(points > 60, "{points}");
+}
+
+#[test]
+#[ignore = "needs etcd: cargo xtask services"]
+fn etcd_is_an_anchor() {
+    let server = EtcdServer::start();
+    scenarios::all(&|name| server.client().anchor(&format!("anchors/{name}")).unwrap());
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn vault_is_an_anchor() {
+    let server = VaultServer::start();
+    scenarios::all(&|name| server.client().anchor("secret", name).unwrap());
+}
+
+#[test]
+#[ignore = "needs etcd: cargo xtask services"]
+fn with_etcd_a_crash_at_any_step_leaves_a_store_that_opens() {
+    let server = EtcdServer::start();
+    let etcd = server.client();
+    crash_everywhere(|name| Keepers {
+        anchor: Some(Arc::new(etcd.anchor(name).unwrap())),
+        data_keys: None,
+    });
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn with_vault_a_crash_at_any_step_leaves_a_store_that_opens() {
+    let server = VaultServer::start();
+    let vault = server.client();
+    crash_everywhere(|name| Keepers {
+        anchor: Some(Arc::new(vault.anchor("secret", name).unwrap())),
+        data_keys: Some(Arc::new(vault.data_keys("secret", "keys").unwrap())),
+    });
+}
+
+#[test]
+#[ignore = "needs etcd: cargo xtask services"]
+fn a_stopped_or_silent_etcd_loses_nothing() {
+    let mut server = EtcdServer::start();
+    let anchor = server.client().anchor("anchors/stopped").unwrap();
+    outage(
+        &anchor,
+        "cannot reach etcd",
+        |fails| if fails { server.stop() } else { server.resume() },
+    );
+
+    let proxy = Proxy::new(server.port, Duration::ZERO);
+    let etcd =
+        server.client_at(&[proxy.port], &server.pki.connection().timeout(Duration::from_secs(2)));
+    outage(&etcd.anchor("anchors/silent").unwrap(), "no answer within 2s", |fails| {
+        proxy.lose_answers(fails)
+    });
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn a_sealed_vault_and_a_revoked_token_lose_nothing() {
+    let server = VaultServer::start();
+    let (vault, token) = (server.client(), server.token());
+    outage(&vault.anchor("secret", "sealed").unwrap(), "Vault is sealed", |fails| match fails {
+        true => drop(server.post("sys/seal", json!({}))),
+        false => server.unseal(),
+    });
+    vault.set_token(&token).unwrap();
+    outage(&vault.anchor("secret", "revoked").unwrap(), "the token is still valid", |fails| {
+        match fails {
+            true => drop(server.post("auth/token/revoke", json!({ "token": token }))),
+            false => vault.set_token(&server.token()).unwrap(),
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs etcd: cargo xtask services"]
+fn etcd_is_reached_only_with_the_right_certificates_user_and_key() {
+    let server = EtcdServer::start();
+    let read = |etcd: Etcd, key| etcd.anchor(key).unwrap().read();
+    let refused =
+        |etcd, key, finding| assert_refused(read(etcd, key), ErrorKind::Unavailable, finding);
+    let [port, plain_port] = [server.port, server.plain_port];
+    refused(server.client_at(&[port], &Pki::generate().connection()), "anchors/a", "TLS failed");
+    let anonymous = Connection::new().trust(server.pki.read("ca.pem")).unwrap();
+    refused(server.client_at(&[port], &anonymous), "anchors/a", "cannot reach");
+    refused(server.client_at(&[plain_port], &anonymous), "anchors/a", "cannot reach");
+    let misnamed = Etcd::new([format!("localhost:{port}")], &server.pki.connection()).unwrap();
+    refused(misnamed, "anchors/a", "not valid for name");
+    refused(server.client().user("store", "wrong"), "anchors/a", "invalid user ID or password");
+    refused(server.client(), "elsewhere", "permission denied");
+
+    let [dead] = free_ports();
+    assert_eq!(
+        read(server.client_at(&[dead, port], &server.pki.connection()), "anchors/a").unwrap(),
+        None
+    );
+    assert_eq!(
+        read(server.client_at(&[plain_port], &Connection::new()), "anchors/a").unwrap(),
+        None
+    );
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn a_place_in_vault_that_cannot_be_an_anchor_is_refused() {
+    let server = VaultServer::start();
+    let address = format!("http://127.0.0.1:{}", server.plain_port);
+    let root = Vault::new(&address, &server.root_token, &Connection::new()).unwrap();
+    let create =
+        |mount, path| -> Result<_> { open(&anchored(&root.anchor(mount, path)?), &Disk::new(0)) };
+
+    server.post("sys/mounts/old", json!({ "type": "kv" }));
+    assert_refused(create("old", "anchor"), ErrorKind::Unavailable, "KV version 2");
+    assert_refused(create("missing", "anchor"), ErrorKind::Unavailable, "check the mount");
+    assert_refused(create("secret", "a/../b"), ErrorKind::InvalidInput, "..");
+    server.post("secret/data/taken", json!({ "data": { "password": "theirs" } }));
+    assert_refused(create("secret", "taken"), ErrorKind::InvalidInput, "another secret");
+    server.mount_kv("expiring");
+    server.post("expiring/config", json!({ "delete_version_after": "1h" }));
+    assert_refused(create("expiring", "anchor"), ErrorKind::InvalidInput, "delete_version_after");
+
+    let (builder, disk) = (anchored(&root.anchor("secret", "deleted").unwrap()), Disk::new(0));
+    drop(open(&builder, &disk).unwrap());
+    assert_eq!(server.call("DELETE", "secret/data/deleted", json!({})).0, 204);
+    assert_refused(open(&builder, &disk), ErrorKind::Rollback, "is empty");
+    open(&builder.enrol(sealstone::Enrolment::IfEmpty), &disk).unwrap();
+}

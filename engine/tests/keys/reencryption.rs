@@ -1,0 +1,122 @@
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use sealstone::ErrorKind;
+use sealstone_testkit::commit::Commit;
+use sealstone_testkit::disk::Disk;
+use sealstone_testkit::keepers::data_keys_of;
+use sealstone_testkit::model::Model;
+use sealstone_testkit::seeds::for_each_seed;
+use sealstone_testkit::{eventually, key, refusal, tiny, with_random_layout};
+
+use crate::{assert_filled, fill, names, open};
+
+fn key_ids(disk: &Disk) -> BTreeSet<String> {
+    data_keys_of(&disk.image()).1.iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn every_data_key_changes_and_nothing_that_a_reader_or_a_snapshot_sees() {
+    for_each_seed(12, |seed| {
+        let (disk, mut rng, mut model) = (Disk::new(0), Rng::with_seed(seed), Model::default());
+        let db = open(&with_random_layout(tiny(), seed), &disk, &key()).unwrap();
+        for _ in 0..3 {
+            let (snapshot, seen) =
+                (db.snapshot(), db.iter().map(Result::unwrap).collect::<Vec<_>>());
+            for commit in [(); 60].map(|()| Commit::random(&mut rng)) {
+                commit.run(&db).unwrap();
+                commit.apply(&mut model);
+            }
+            let before = key_ids(&disk);
+            db.reencrypt().unwrap();
+            assert!(key_ids(&disk).is_disjoint(&before));
+            assert!(
+                Model::read(&db).unwrap() == model && snapshot.iter().map(Result::unwrap).eq(seen)
+            );
+        }
+        assert!(
+            Model::read(&open(&tiny(), &Disk::holding(&disk.image()), &key()).unwrap()).unwrap()
+                == model
+        );
+    });
+}
+
+#[test]
+fn it_runs_beside_writers_and_compactions() {
+    let disk = Disk::new(0);
+    let db = open(&tiny().background_threads(4), &disk, &key()).unwrap();
+    fill(&db, "a").unwrap();
+    let before = key_ids(&disk);
+    thread::scope(|scope| {
+        scope.spawn(|| ["b", "c", "d"].map(|value| fill(&db, value).unwrap()));
+        scope.spawn(|| db.compact().unwrap());
+        db.reencrypt().unwrap();
+        assert!(!before.contains(&db.stats().unwrap().oldest_data_key.unwrap().id));
+    });
+    assert_filled(&db, "d");
+    db.close().unwrap();
+    assert!(key_ids(&disk).is_disjoint(&before));
+}
+
+#[test]
+fn one_file_is_chosen_by_its_name_or_its_key() {
+    let disk = Disk::new(0);
+    let db = open(&tiny(), &disk, &key()).unwrap();
+    fill(&db, "a").and_then(|()| db.compact()).unwrap();
+    let first = |suffix| names(&disk.image(), suffix).pop_first().unwrap();
+    let choices: [&dyn Fn() -> String; 3] =
+        [&|| format!("some/folder/{}", first(".table")), &|| first(".wal"), &|| {
+            db.stats().unwrap().oldest_data_key.unwrap().id
+        }];
+    for choose in choices {
+        let (chosen, before) = (choose(), key_ids(&disk));
+        assert!(db.reencrypt_file(&chosen).unwrap() && !db.reencrypt_file(&chosen).unwrap());
+        assert_eq!(before.difference(&key_ids(&disk)).count(), 1);
+    }
+    for name in [first(".manifest"), "notes.txt".into()] {
+        assert_eq!(refusal(db.reencrypt_file(name)), ErrorKind::InvalidInput);
+    }
+    assert_filled(&db, "a");
+}
+
+#[test]
+fn it_keeps_to_its_rate_and_a_close_ends_it() {
+    let disk = Disk::new(0);
+    let db = open(&tiny().reencryption_rate(100 << 10), &disk, &key()).unwrap();
+    fill(&db, "abcdef").and_then(|()| db.compact()).unwrap();
+    let (bytes, began) = (db.stats().unwrap().keyspaces[0].bytes(), Instant::now());
+    db.reencrypt().and_then(|()| db.close()).unwrap();
+    assert!(began.elapsed().as_secs_f64() >= bytes as f64 / f64::from(100 << 10));
+
+    let db = open(&tiny().reencryption_rate(1 << 10), &disk, &key()).unwrap();
+    thread::scope(|scope| {
+        let slow = scope.spawn(|| db.reencrypt());
+        eventually(|| db.stats().unwrap().writes.compactions > 0);
+        db.close().unwrap();
+        assert_eq!(refusal(slow.join().unwrap()), ErrorKind::Closed);
+    });
+}
+
+#[test]
+fn keys_beyond_their_age_are_replaced_in_an_idle_store() {
+    let (disk, second) = (Disk::new(0), Duration::from_secs(1));
+    let builder = tiny().max_data_key_age(second).upkeep_interval(second / 50);
+    assert_eq!(refusal(open(&builder, &disk, &key())), ErrorKind::InvalidInput);
+    let db = open(&builder.background_threads(1), &disk, &key()).unwrap();
+    fill(&db, "a").and_then(|()| db.compact()).and_then(|()| db.put("in the WAL", "1")).unwrap();
+    let before = key_ids(&disk);
+    eventually(|| !before.contains(&db.stats().unwrap().oldest_data_key.unwrap().id));
+    assert_filled(&db, "a");
+    db.close().unwrap();
+
+    let (db, before) = (open(&tiny(), &disk, &key()).unwrap(), names(&disk.image(), ".table"));
+    db.reencrypt_older_than(3600 * second).unwrap();
+    assert_eq!(names(&disk.image(), ".table"), before);
+    eventually(|| {
+        db.reencrypt_older_than(second)
+            .map(|()| names(&disk.image(), ".table").is_disjoint(&before))
+            .unwrap()
+    });
+}

@@ -1,0 +1,105 @@
+//! Key slots and data keys in a real Vault.
+
+use sealstone::{ErrorKind, KeyProvider};
+use sealstone_testkit::disk::Disk;
+use sealstone_testkit::keepers::data_keys_of;
+use sealstone_testkit::services::VaultServer;
+use sealstone_testkit::{assert_refused, key, tiny};
+use serde_json::json;
+
+use crate::{assert_filled, fill, open, root, slots, sources};
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn a_transit_key_opens_a_store_until_it_is_removed() {
+    let server = VaultServer::start();
+    server.post("transit/keys/derived", json!({ "derived": true }));
+    let [plain, derived] =
+        ["store", "derived"].map(|name| server.client().key("transit", name).unwrap());
+    slots::a_removed_key_opens_nothing_later(&plain, &derived);
+    slots::a_removed_key_opens_nothing_later(&derived, &root(1));
+
+    let secret = sealstone::platform::SecretKey::generate().unwrap();
+    let slot = plain.wrap(&secret, b"one store").unwrap();
+    assert!(plain.unwrap(&slot, b"another store").unwrap().is_none());
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn a_store_follows_the_rotation_of_its_transit_key() {
+    let (server, disk) = (VaultServer::start(), Disk::new(0));
+    let transit = server.client().key("transit", "store").unwrap();
+    let db = open(&tiny(), &disk, &transit).unwrap();
+    fill(&db, "a").unwrap();
+    let old = Disk::holding(&disk.image());
+    server.post("transit/keys/store/rotate", json!({}));
+    db.rotate_keys(&[&transit]).and_then(|()| db.close()).unwrap();
+    server.post("transit/keys/store/config", json!({ "min_decryption_version": 2 }));
+    assert_refused(open(&tiny(), &old, &transit), ErrorKind::WrongKey, "too old");
+    assert_filled(&open(&tiny(), &disk, &transit).unwrap(), "a");
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn an_unreachable_key_is_no_wrong_key_and_a_mistyped_one_is_not_created() {
+    let (server, disk) = (VaultServer::start(), Disk::new(0));
+    let (vault, token) = (server.client(), server.token());
+    vault.set_token(&server.root_token).unwrap();
+    assert_refused(
+        open(&tiny(), &disk, &vault.key("transit", "stroe").unwrap()),
+        ErrorKind::Unavailable,
+        "not found",
+    );
+    assert_eq!((server.call("GET", "transit/keys/stroe", json!({})).0, disk.changes()), (404, 0));
+
+    let transit = vault.key("transit", "store").unwrap();
+    vault.set_token(&token).unwrap();
+    let db = open(&tiny(), &disk, &transit).unwrap();
+    server.post("sys/seal", json!({}));
+    assert_refused(open(&tiny(), &disk, &transit), ErrorKind::Unavailable, "sealed");
+    assert_refused(db.rotate_keys(&[&transit]), ErrorKind::Unavailable, "sealed");
+    server.unseal();
+    server.post("auth/token/revoke", json!({ "token": token }));
+    assert_refused(open(&tiny(), &disk, &transit), ErrorKind::Unavailable, "403");
+    fill(&db, "a").and_then(|()| db.close()).unwrap();
+    vault.set_token(&server.token()).unwrap();
+    assert_filled(&open(&tiny(), &disk, &transit).unwrap(), "a");
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn a_retired_key_is_destroyed_in_vault() {
+    let (server, disk) = (VaultServer::start(), Disk::new(0));
+    let source = server.client().data_keys("secret", "keys").unwrap();
+    sources::dropped_keys_are_gone_and_backups_keep_theirs(&source);
+
+    let db = open(&tiny().data_keys(source), &disk, &key()).unwrap();
+    let (store, ids) = data_keys_of(&disk.image());
+    let statuses = || {
+        ["data", "metadata"].map(|route| {
+            server.call("GET", &format!("secret/{route}/keys/{store}/{}", ids[0]), json!({})).0
+        })
+    };
+    assert_eq!(statuses(), [200; 2]);
+    db.reencrypt().unwrap();
+    assert_eq!(statuses(), [404; 2]);
+    let elsewhere = tiny().data_keys(server.client().data_keys("secret", "other").unwrap());
+    assert_refused(open(&elsewhere, &disk, &key()), ErrorKind::WrongKey, "secret/other");
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn data_keys_wait_out_a_sealed_vault_and_a_revoked_token() {
+    let server = VaultServer::start();
+    let (vault, token) = (server.client(), server.token());
+    let source = vault.data_keys("secret", "keys").unwrap();
+    sources::an_outage_loses_nothing(source.clone(), 3, "sealed", |fails| match fails {
+        true => drop(server.post("sys/seal", json!({}))),
+        false => server.unseal(),
+    });
+    vault.set_token(&token).unwrap();
+    sources::an_outage_loses_nothing(source, 0, "403", |fails| match fails {
+        true => drop(server.post("auth/token/revoke", json!({ "token": token }))),
+        false => vault.set_token(&server.token()).unwrap(),
+    });
+}
