@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use sealstone::{Builder, DEFAULT_KEYSPACE, Db, Keyspace, RootKey};
+use sealstone::{Builder, DEFAULT_KEYSPACE, DataKeyCache, Db, Keyspace};
 
 use crate::arguments::Access;
 use crate::failure::{Code, Failure};
-use crate::note;
+use crate::keys::read_passphrase;
+use crate::{note, urls};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -16,24 +17,13 @@ pub enum Mode {
 }
 
 impl Access {
-    /// Closes the store whatever `work` returns, so that what it committed is durable.
     pub fn with_store<T>(
         &self,
         dir: &Path,
         mode: Mode,
         work: impl FnOnce(&Db) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let builder =
-            self.builder().read_only(mode == Mode::Read).create_if_missing(mode == Mode::Create);
-        let db = builder.open(dir, &self.key()?)?;
-        note_torn_bytes(db.open_report().torn_wal_bytes + db.open_report().torn_manifest_bytes);
-        match (work(&db), db.close()) {
-            (outcome, Ok(())) => outcome,
-            (Ok(_), Err(error)) => Err(error.into()),
-            (Err(failure), Err(error)) => {
-                Err(failure.reworded(|first| format!("{first}\nClosing failed too: {error}")))
-            }
-        }
+        with_open(self.builder(mode)?.open(dir, &*self.key()?)?, work)
     }
 
     /// The chosen keyspace, which is created if need be.
@@ -47,17 +37,40 @@ impl Access {
             .ok_or_else(|| no_keyspace(code))
     }
 
-    pub fn builder(&self) -> Builder {
-        self.expect.iter().cloned().fold(Db::builder(), Builder::expect_heartbeat)
+    pub fn builder(&self, mode: Mode) -> Result<Builder, Failure> {
+        let builder =
+            Db::builder().read_only(mode == Mode::Read).create_if_missing(mode == Mode::Create);
+        let builder = self.expect.iter().cloned().fold(builder, Builder::expect_heartbeat);
+        let anchor = self.anchor.as_deref().map(urls::anchor).transpose()?;
+        let builder = anchor.into_iter().fold(builder, Builder::anchor);
+        let source = self.data_keys.as_deref().map(urls::data_keys).transpose()?;
+        match (source, &self.data_key_cache, &self.cache_passphrase_file) {
+            (source, None, _) => Ok(source.into_iter().fold(builder, Builder::data_keys)),
+            (Some(source), Some(dir), Some(file)) => {
+                Ok(builder.data_keys(DataKeyCache::open(dir, &read_passphrase(file)?, source)?))
+            }
+            _ => Err(Failure::new(
+                Code::BadInput,
+                "--data-key-cache needs --data-keys and --cache-passphrase-file; pass those too",
+            )),
+        }
     }
 
-    pub fn key(&self) -> Result<RootKey, Failure> {
-        let path = self.key_file.as_ref().ok_or_else(|| {
-            let message = "no key was given; pass --key-file FILE or set SEALSTONE_KEY_FILE \
-                           (`sealstone keygen FILE` makes a key)";
-            Failure::new(Code::BadInput, message)
-        })?;
-        RootKey::from_file(path).map_err(|error| Failure::new(Code::BadInput, error.to_string()))
+    /// What the store's freshness is checked against, if anything.
+    pub fn reference(&self) -> Option<&'static str> {
+        self.anchor.as_ref().map(|_| "anchor").or(self.expect.as_ref().map(|_| "heartbeat"))
+    }
+}
+
+/// Closes the store whatever `work` returns, so that what it committed is durable.
+pub fn with_open<T>(db: Db, work: impl FnOnce(&Db) -> Result<T, Failure>) -> Result<T, Failure> {
+    note_torn_bytes(db.open_report().torn_wal_bytes + db.open_report().torn_manifest_bytes);
+    match (work(&db), db.close()) {
+        (outcome, Ok(())) => outcome,
+        (Ok(_), Err(error)) => Err(error.into()),
+        (Err(failure), Err(error)) => {
+            Err(failure.reworded(|first| format!("{first}\nClosing failed too: {error}")))
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use sealstone::Heartbeat;
@@ -27,10 +28,44 @@ pub struct Arguments {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Opening the store")]
 pub struct Access {
-    /// The file that holds the store's key
-    #[arg(long, global = true, value_name = "FILE", env = "SEALSTONE_KEY_FILE")]
+    /// The file that holds the store's key or a recovery key [env: SEALSTONE_KEY_FILE]
+    #[arg(long, global = true, value_name = "FILE")]
     pub key_file: Option<PathBuf>,
+    /// The file that holds the store's passphrase [env: SEALSTONE_PASSPHRASE_FILE]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub passphrase_file: Option<PathBuf>,
+    /// Ask for the passphrase, as is done on a terminal when no key is given
+    #[arg(long, global = true)]
+    pub ask_passphrase: bool,
+    /// The store's key in Vault's transit engine: vault://MOUNT/NAME [env: SEALSTONE_KEY_URL]
+    #[arg(long, global = true, value_name = "URL")]
+    pub key_url: Option<String>,
+    /// The store's anchor: file:PATH, etcd://HOST:PORT/KEY or vault://MOUNT/PATH
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        env = "SEALSTONE_ANCHOR",
+        hide_env_values = true
+    )]
+    pub anchor: Option<String>,
+    /// Where the data keys are kept: vault://MOUNT/PATH, or file:PATH for one instance key
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        env = "SEALSTONE_DATA_KEYS",
+        hide_env_values = true
+    )]
+    pub data_keys: Option<String>,
+    /// A local directory that caches those keys
+    #[arg(long, global = true, value_name = "DIR", env = "SEALSTONE_DATA_KEY_CACHE")]
+    pub data_key_cache: Option<PathBuf>,
+    /// The file that holds that cache's passphrase
+    #[arg(long, global = true, value_name = "FILE", env = "SEALSTONE_CACHE_PASSPHRASE_FILE")]
+    pub cache_passphrase_file: Option<PathBuf>,
     /// Refuse a store that is older than this heartbeat
     #[arg(long, global = true, value_name = "HEARTBEAT")]
     pub expect: Option<Heartbeat>,
@@ -43,6 +78,13 @@ pub struct Access {
 pub enum Command {
     /// Write a new random key to FILE, which must not exist
     Keygen { file: PathBuf },
+    /// Create an empty store
+    Init {
+        dir: PathBuf,
+        /// A key from keygen that opens the store too, and stays through rotations; keep it offline
+        #[arg(long, value_name = "FILE")]
+        recovery_key_file: Option<PathBuf>,
+    },
     /// Set a key's value, creating the store if need be
     #[command(allow_negative_numbers = true)]
     Put { dir: PathBuf, key: OsString, value: OsString },
@@ -98,6 +140,75 @@ pub enum Command {
     /// List, set up or drop keyspaces
     #[command(subcommand)]
     Keyspace(KeyspaceCommand),
+    /// List, add or rotate the keys that open the store
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Rewrite the store's files under new data keys
+    Reencrypt {
+        dir: PathBuf,
+        /// Only this table or WAL, given by its name or its data key's id
+        #[arg(long, value_name = "NAME")]
+        file: Option<String>,
+        /// Only the files whose keys are older than this, such as 90d
+        #[arg(long, value_name = "AGE", conflicts_with = "file", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+        /// How much to rewrite in a second
+        #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size)]
+        rate: u64,
+    },
+    /// Tie an existing store, as it is now, to the anchor that --anchor names
+    #[command(alias = "enroll")]
+    Enrol {
+        dir: PathBuf,
+        /// Replace what the anchor holds, even if it knows of a newer copy or of another store
+        #[arg(long)]
+        accept_rollback: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Print a line for each key slot: its kind, and for Vault the key's name
+    List { dir: PathBuf },
+    /// Let more keys open the store
+    Add {
+        dir: PathBuf,
+        #[command(flatten)]
+        new: NewKeys,
+        /// A key from keygen that stays through rotations; keep it offline
+        #[arg(long, value_name = "FILE")]
+        recovery_key_file: Option<PathBuf>,
+    },
+    /// Replace the store key, so that only the keys named here and the recovery keys open the store
+    ///
+    /// Run reencrypt afterwards if a removed key may have got into the wrong hands.
+    Rotate {
+        dir: PathBuf,
+        #[command(flatten)]
+        new: NewKeys,
+        /// Keep the key that this command opens the store with
+        #[arg(long)]
+        keep_current: bool,
+        /// Remove the recovery keys too
+        #[arg(long)]
+        drop_recovery: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct NewKeys {
+    /// A key file; each of these options can be repeated
+    #[arg(long, value_name = "FILE")]
+    pub new_key_file: Vec<PathBuf>,
+    /// A file that holds a passphrase
+    #[arg(long, value_name = "FILE")]
+    pub new_passphrase_file: Vec<PathBuf>,
+    /// A key in Vault's transit engine: vault://MOUNT/NAME
+    #[arg(long, value_name = "URL")]
+    pub new_key_url: Vec<String>,
+    /// Ask for a passphrase
+    #[arg(long)]
+    pub ask_new_passphrase: bool,
 }
 
 #[derive(Subcommand)]

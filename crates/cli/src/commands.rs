@@ -2,14 +2,14 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
-use sealstone::{Db, RootKey, SalvageReport};
+use sealstone::{Builder, Db, Enrolment, ErrorKind, RootKey, SalvageReport};
 
-use crate::access::{Mode, note_torn_bytes};
+use crate::access::{Mode, note_torn_bytes, with_open};
 use crate::arguments::{Access, Arguments, Command};
 use crate::escape::{Layout, write_escaped};
 use crate::failure::{Code, Failure};
 use crate::output::{print, print_entries, write_row};
-use crate::{import, keyspaces, note, record, stats};
+use crate::{import, keys, keyspaces, note, record, stats};
 
 pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
     if access.keyspace.is_some() && !command.works_in_one_keyspace() {
@@ -19,6 +19,9 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
     let existing = |db: &Db| access.existing_keyspace(db, Code::BadInput);
     match command {
         Command::Keygen { file } => Ok(RootKey::generate()?.save(file)?),
+        Command::Init { dir, recovery_key_file } => {
+            init(&access, &dir, recovery_key_file.as_deref())
+        }
         Command::Put { dir, key, value } => access.with_store(&dir, Mode::Create, |db| {
             Ok(access.keyspace(db)?.put(key.as_encoded_bytes(), value.as_encoded_bytes())?)
         }),
@@ -45,9 +48,11 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
         }),
         Command::Verify { dir } => {
             access.with_store(&dir, Mode::Read, |db| Ok(db.verify()?))?;
-            let freshness = match access.expect {
-                Some(_) => "and the store is at least as new as the heartbeat",
-                None => "but only --expect can tell whether this is the latest copy",
+            let freshness = match access.reference() {
+                Some(reference) => format!("and the store is at least as new as the {reference}"),
+                None => {
+                    "but only --expect or --anchor can tell whether this is the latest copy".into()
+                }
             };
             print(|out| writeln!(out, "ok: every live byte is genuine, {freshness}"))
         }
@@ -68,16 +73,52 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
             print(|out| writeln!(out, "{heartbeat}"))
         }
         Command::Restore { backup, dir } => {
-            let db = access.builder().restore(backup, dir, &access.key()?)?;
-            let heartbeat = db.heartbeat()?;
-            db.close()?;
+            let db = access.builder(Mode::Write)?.restore(backup, dir, &*access.key()?)?;
+            let heartbeat = with_open(db, |db| Ok(db.heartbeat()?))?;
+            if access.anchor.is_none() {
+                note("no --anchor was given, so the restored store has none");
+            }
             print(|out| writeln!(out, "{heartbeat}"))
         }
-        Command::Salvage { dir, dest } => {
-            print_salvage(&access, &access.builder().salvage(dir, dest, &access.key()?)?)
-        }
+        Command::Salvage { dir, dest } => print_salvage(
+            &access,
+            &access.builder(Mode::Write)?.salvage(dir, dest, &*access.key()?)?,
+        ),
         Command::Keyspace(command) => keyspaces::run(&access, command),
+        Command::Key(command) => keys::run(&access, command),
+        Command::Reencrypt { dir, file, older_than, rate } => {
+            let builder = access.builder(Mode::Write)?.reencryption_rate(rate as usize);
+            with_open(builder.open(dir, &*access.key()?)?, |db| match (file, older_than) {
+                (Some(file), _) if db.reencrypt_file(&file)? => Ok(()),
+                (Some(_), _) => {
+                    Err(Failure::new(Code::NotFound, "the store no longer uses that file or key"))
+                }
+                (None, Some(age)) => Ok(db.reencrypt_older_than(age)?),
+                (None, None) => Ok(db.reencrypt()?),
+            })
+        }
+        Command::Enrol { dir, accept_rollback } => {
+            let enrolment = if accept_rollback { Enrolment::Replace } else { Enrolment::IfEmpty };
+            with_open(
+                access.builder(Mode::Write)?.enrol(enrolment).open(dir, &*access.key()?)?,
+                |_| Ok(()),
+            )
+        }
     }
+}
+
+fn init(access: &Access, dir: &Path, recovery_key_file: Option<&Path>) -> Result<(), Failure> {
+    let recovery = recovery_key_file.map(keys::read_key).transpose()?;
+    let (builder, key) = (access.builder(Mode::Create)?, access.key()?);
+    match builder.clone().read_only(true).open(dir, &*key) {
+        Err(error) if error.kind() == ErrorKind::NotAStore => {}
+        Err(error) => return Err(error.into()),
+        Ok(_) => {
+            let message = format!("{dir:?} holds a store already; choose an empty directory");
+            return Err(Failure::new(Code::BadInput, message));
+        }
+    }
+    with_open(recovery.iter().fold(builder, Builder::recovery_key).open(dir, &*key)?, |_| Ok(()))
 }
 
 fn get(access: &Access, dir: &Path, key: &[u8], raw: bool) -> Result<(), Failure> {
@@ -112,8 +153,10 @@ fn print_salvage(access: &Access, report: &SalvageReport) -> Result<(), Failure>
             format!("salvaged all but {count} key ranges, where keys may be missing or out of date")
         }
     });
-    if access.expect.is_none() {
-        note("only --expect can tell whether the latest commits are among them");
+    if access.reference().is_none() {
+        note("only --expect or --anchor can tell whether the latest commits are among them");
+    } else if access.anchor.is_some() {
+        note("the new store has no anchor yet; give it one with `sealstone enrol`");
     }
     print(|out| {
         report.doubts.iter().try_for_each(|doubt| {
@@ -138,10 +181,7 @@ fn open_input(path: &Path) -> Result<(Box<dyn Read>, String), Failure> {
     let file =
         if path.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { File::open(path) };
     let file = file.map_err(|cause| {
-        Failure::new(
-            Code::BadInput,
-            sealstone::Error::io(format_args!("read {name}"), &cause).to_string(),
-        )
+        Failure::bad_input(sealstone::Error::io(format_args!("read {name}"), &cause))
     })?;
     Ok((Box::new(file), name))
 }

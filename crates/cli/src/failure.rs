@@ -28,6 +28,11 @@ impl Failure {
         Self::Stop { code, message: message.into() }
     }
 
+    /// For a file that the user named and that cannot be used, whatever the cause.
+    pub fn bad_input(error: sealstone::Error) -> Self {
+        Self::new(Code::BadInput, error.to_string())
+    }
+
     pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Stop { code, message } => Self::new(code, reword(message)),

@@ -6,11 +6,14 @@ mod commands;
 mod escape;
 mod failure;
 mod import;
+mod keys;
 mod keyspaces;
 mod lines;
 mod output;
+mod prompt;
 mod record;
 mod stats;
+mod urls;
 
 use std::io::Write;
 use std::process::ExitCode;

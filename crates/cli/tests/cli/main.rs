@@ -2,15 +2,17 @@
 
 mod commands;
 mod import;
+mod keys;
 mod operations;
+mod services;
 
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-/// A folder with a key in the file `key`.
-struct Scratch(tempfile::TempDir);
+/// A folder with a key in the file `key`, and the only other variables that commands see.
+struct Scratch(tempfile::TempDir, Vec<(&'static str, String)>);
 
 struct Ran {
     code: i32,
@@ -20,7 +22,7 @@ struct Ran {
 
 impl Scratch {
     fn new() -> Self {
-        let scratch = Self(tempfile::tempdir().unwrap());
+        let scratch = Self(tempfile::tempdir().unwrap(), Vec::new());
         scratch.ok("keygen key");
         scratch
     }
@@ -31,6 +33,7 @@ impl Scratch {
 
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_sealstone"));
+        command.env_clear().envs(self.1.iter().cloned());
         command.current_dir(&self.0).env("SEALSTONE_KEY_FILE", "key").args(words.split(' '));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -64,6 +67,14 @@ impl Scratch {
         let mut bytes = fs::read(&table).unwrap();
         bytes[at] ^= 1;
         fs::write(&table, bytes).unwrap();
+    }
+
+    fn copy(&self, from: &str, to: &str) {
+        fs::create_dir(self.path(to)).unwrap();
+        sealstone_testkit::folder::write(
+            &self.path(to),
+            &sealstone_testkit::folder::image(&self.path(from)),
+        );
     }
 
     fn files(&self, folder: &str) -> Vec<PathBuf> {

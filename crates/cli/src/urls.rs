@@ -1,0 +1,67 @@
+//! The URLs of keys, anchors and data keys. No message quotes one, in case it holds a password.
+
+use std::sync::Arc;
+
+use sealstone::{Anchor, DataKeySource, Etcd, FileAnchor, InstanceKey, Vault, VaultKey};
+
+use crate::failure::{Code, Failure};
+use crate::keys::read_key;
+
+enum Url<'a> {
+    File(&'a str),
+    Etcd { endpoints: &'a str, key: &'a str },
+    Vault { mount: &'a str, path: &'a str },
+}
+
+pub fn key(url: &str) -> Result<VaultKey, Failure> {
+    match parse(url) {
+        Some(Url::Vault { mount, path }) => Ok(Vault::from_env()?.key(mount, path)?),
+        _ => Err(malformed("a key's", "vault://MOUNT/NAME")),
+    }
+}
+
+pub fn anchor(url: &str) -> Result<Arc<dyn Anchor>, Failure> {
+    Ok(match parse(url) {
+        Some(Url::File(path)) => Arc::new(FileAnchor::new(path)),
+        Some(Url::Etcd { endpoints, key }) => {
+            Arc::new(Etcd::from_env(endpoints.split(','))?.anchor(key)?)
+        }
+        Some(Url::Vault { mount, path }) => Arc::new(Vault::from_env()?.anchor(mount, path)?),
+        None => {
+            return Err(malformed(
+                "the anchor's",
+                "file:PATH, etcd://HOST:PORT/KEY or vault://MOUNT/PATH",
+            ));
+        }
+    })
+}
+
+pub fn data_keys(url: &str) -> Result<Arc<dyn DataKeySource>, Failure> {
+    Ok(match parse(url) {
+        Some(Url::File(path)) => Arc::new(InstanceKey::new(&read_key(path.as_ref())?)),
+        Some(Url::Vault { mount, path }) => Arc::new(Vault::from_env()?.data_keys(mount, path)?),
+        _ => return Err(malformed("the data keys'", "vault://MOUNT/PATH or file:PATH")),
+    })
+}
+
+fn parse(url: &str) -> Option<Url<'_>> {
+    let (scheme, rest) = url.trim().split_once(':')?;
+    match (&*scheme.to_ascii_lowercase(), rest.strip_prefix("//")) {
+        ("file", path) => Some(path.unwrap_or(rest)).filter(|path| !path.is_empty()).map(Url::File),
+        ("etcd", Some(rest)) => {
+            rest.split_once('/').map(|(endpoints, key)| Url::Etcd { endpoints, key })
+        }
+        // Two slashes end a mount that has slashes of its own.
+        ("vault", Some(rest)) => {
+            let (mount, path) = rest.split_once("//").or(rest.split_once('/'))?;
+            (!mount.contains([':', '@'])).then_some(Url::Vault { mount, path })
+        }
+        _ => None,
+    }
+}
+
+fn malformed(whose: &str, forms: &str) -> Failure {
+    let message =
+        format!("{whose} URL is malformed; write {forms}, with Vault's address in VAULT_ADDR");
+    Failure::new(Code::BadInput, message)
+}

@@ -1,0 +1,155 @@
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::process::Command;
+
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{LocalModes, tcgetattr};
+use sealstone_testkit::eventually;
+
+use crate::Scratch;
+
+#[test]
+fn keys_are_listed_added_and_rotated() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("words"), "correct horse\r\n").unwrap();
+    fs::write(scratch.path("spaced"), "correct horse \n").unwrap();
+    for words in
+        ["keygen recovery", "keygen next", "init db --recovery-key-file recovery", "put db a 1"]
+    {
+        scratch.ok(words);
+    }
+    scratch.fails("init db", 2, "holds a store already");
+    scratch.fails("key add db", 2, "no key to add");
+    assert_eq!(
+        scratch.ok("key add db --new-passphrase-file words"),
+        "root-key\nrecovery-key\npassphrase\n"
+    );
+    assert_eq!(scratch.ok("get db a --passphrase-file words"), "1\n");
+    scratch.fails("get db a --passphrase-file spaced", 3, "white space");
+    scratch.fails("get db a --passphrase-file words --key-file key", 2, "several keys");
+
+    scratch.fails("key rotate db", 2, "would remove");
+    assert_eq!(scratch.ok("key rotate db --new-key-file next"), "root-key\nrecovery-key\n");
+    scratch.fails("get db a", 3, "opens no key slot");
+    assert_eq!(scratch.ok("get db a --key-file recovery"), "1\n");
+    assert_eq!(scratch.ok("key rotate db --key-file next --drop-recovery"), "root-key\n");
+    scratch.fails("key list db --key-file recovery", 3, "opens no key slot");
+}
+
+#[test]
+fn files_are_reencrypted() {
+    let scratch = Scratch::new();
+    scratch.ok("put db a 1");
+    let table = || {
+        scratch.files("db").into_iter().find(|path| path.extension().unwrap() == "table").unwrap()
+    };
+    let first = table();
+    scratch.ok("reencrypt db --older-than 90d");
+    assert_eq!(table(), first);
+    let only_first = format!("reencrypt db --file {}", first.display());
+    scratch.ok(&only_first);
+    scratch.fails(&only_first, 1, "no longer uses");
+    let second = table();
+    scratch.ok("reencrypt db --rate 1MiB");
+    assert!(first != second && second != table() && scratch.ok("get db a") == "1\n");
+}
+
+/// `url` names an empty anchor.
+pub fn an_anchor_catches_a_rollback(scratch: &Scratch, url: &str) {
+    let anchored = |words: &str| format!("{words} --anchor {url}");
+    scratch.ok("put db a 1");
+    scratch.fails(&anchored("get db a"), 2, "enrol");
+    scratch.ok(&anchored("enrol db"));
+    scratch.ok(&anchored("backup db backup"));
+    scratch.copy("db", "old");
+    scratch.ok(&anchored("put db a 2"));
+    assert!(scratch.ok(&anchored("verify db")).contains("as new as the anchor"));
+    scratch.fails("get db a", 2, "is anchored");
+    for words in ["get old a", "put old a 3", "enrol old", "put emptied a 3", "init emptied"] {
+        scratch.fails(&anchored(words), 5, "rolled back");
+    }
+    scratch.ok(&anchored("restore backup restored"));
+    assert_eq!(scratch.ok(&anchored("get restored a")), "1\n");
+    scratch.fails(&anchored("get db a"), 5, "rolled back");
+    scratch.ok(&anchored("enrol db --accept-rollback"));
+    assert_eq!(scratch.ok(&anchored("get db a")), "2\n");
+}
+
+#[test]
+fn a_file_anchor_catches_a_rollback() {
+    an_anchor_catches_a_rollback(&Scratch::new(), "file:trusted/anchor");
+}
+
+#[test]
+fn an_instance_key_is_needed_once_it_is_used() {
+    let scratch = Scratch::new();
+    scratch.ok("keygen instance");
+    scratch.ok("put db a 1 --data-keys file:instance");
+    scratch.fails("get db a", 2, "data key source");
+    scratch.fails("get db a --data-keys file:key", 3, "does not have the data keys");
+    assert_eq!(scratch.ok("get db a --data-keys file:instance"), "1\n");
+}
+
+#[test]
+fn a_bad_url_is_named_and_never_quoted() {
+    let scratch = Scratch::new();
+    for (option, finding) in [
+        ("--anchor trusted/anchor", "file:PATH"),
+        ("--anchor file:", "file:PATH"),
+        ("--anchor etcd://127.0.0.1:1", "etcd://HOST:PORT/KEY"),
+        ("--anchor etcd://me:hunter2@127.0.0.1:1/a", "user name"),
+        ("--anchor vault://127.0.0.1:1/secret/a", "address in VAULT_ADDR"),
+        ("--key-url vault://transit/a", "VAULT_ADDR is not set"),
+        ("--data-keys etcd://127.0.0.1:1/a", "vault://MOUNT/PATH"),
+        ("--data-key-cache cache", "needs --data-keys"),
+    ] {
+        let ran = scratch.feed(&format!("put db a 1 {option}"), b"");
+        assert!(
+            ran.code == 2 && ran.err.contains(finding) && !ran.err.contains("hunter2"),
+            "{}",
+            ran.err
+        );
+    }
+    assert!(!scratch.path("db").exists());
+}
+
+/// Runs a command without a key on a terminal of its own. Returns its exit code and what it showed.
+fn on_terminal(scratch: &Scratch, words: &str, answers: &[&str]) -> (i32, String) {
+    let master =
+        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
+    let name = pty::ptsname(&master, Vec::new()).unwrap();
+    // The leader of a new session takes the first terminal that it opens for its own.
+    let script = format!("exec \"$0\" {words} <>{0} >&0 2>&0", name.to_str().unwrap());
+    let mut command = Command::new("setsid");
+    command.args(["--wait", "sh", "-c", &script, env!("CARGO_BIN_EXE_sealstone")]);
+    let mut child =
+        command.env_clear().env("PATH", env!("PATH")).current_dir(&scratch.0).spawn().unwrap();
+
+    let (mut terminal, mut shown) = (File::from(master), Vec::new());
+    for (answered, answer) in answers.iter().enumerate() {
+        while shown.windows(2).filter(|pair| pair == b": ").count() <= answered {
+            let mut byte = [0];
+            terminal.read_exact(&mut byte).unwrap();
+            shown.extend(byte);
+        }
+        eventually(|| !tcgetattr(&terminal).unwrap().local_modes.contains(LocalModes::ECHO));
+        writeln!(terminal, "{answer}").unwrap();
+    }
+    // The end of a terminal's output is an error.
+    let _ = terminal.read_to_end(&mut shown);
+    (child.wait().unwrap().code().unwrap(), String::from_utf8(shown).unwrap())
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the setsid command")]
+fn a_passphrase_is_typed_unseen_and_twice_for_a_new_store() {
+    let scratch = Scratch::new();
+    let (code, shown) = on_terminal(&scratch, "put db a 1", &["hunter2", "hunter3"]);
+    assert!(code == 2 && shown.contains("differ"), "{shown}");
+    assert_eq!(on_terminal(&scratch, "put db a stored", &["hünter 2"; 2]).0, 0);
+    let (code, shown) = on_terminal(&scratch, "get db a", &["hünter 2"]);
+    assert!(code == 0 && shown.contains("stored") && !shown.contains("nter"), "{shown}");
+    fs::write(scratch.path("words"), "hünter 2").unwrap();
+    assert_eq!(scratch.ok("get db a --passphrase-file words"), "stored\n");
+}
