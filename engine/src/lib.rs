@@ -120,4 +120,6 @@ pub mod platform {
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/keyspaces.md")]
+#[doc = include_str!("../../docs/keys.md")]
+#[doc = include_str!("../../docs/freshness.md")]
 struct Manual;
