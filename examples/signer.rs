@@ -10,7 +10,7 @@ use std::path::Path;
 
 use ed25519_dalek::{Signature, Signer as _, SigningKey};
 use sealstone::platform::SecretKey;
-use sealstone::{Db, ErrorKind, FileAnchor, RootKey};
+use sealstone::{Db, Durability, ErrorKind, FileAnchor, RootKey};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -39,7 +39,13 @@ impl Signer {
 /// Gives `key` the value `proposed` unless it has one, and returns what it has. Commits are visible
 /// only once they are anchored, so that answer can never change.
 fn first_value(db: &Db, key: &[u8], proposed: &[u8]) -> Result<Vec<u8>> {
-    match db.batch().require_absent(key).put(key, proposed).commit() {
+    match db
+        .batch()
+        .require_absent(key)
+        .put(key, proposed)
+        .durability(Durability::Anchored)
+        .commit()
+    {
         Err(error) if error.kind() != ErrorKind::Conflict => Err(error.into()),
         _ => Ok(db.get(key)?.ok_or("keys are never deleted")?.into()),
     }

@@ -4,7 +4,7 @@ use std::env;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use sealstone::{Db, KeyProvider, Passphrase, RootKey};
+use sealstone::{Db, KeyProvider, KeySlot, Passphrase, RootKey};
 
 use crate::access::Mode;
 use crate::arguments::{Access, KeyCommand, NewKeys};
@@ -116,9 +116,11 @@ pub fn run(access: &Access, command: KeyCommand) -> Result<(), Failure> {
             let current = (keep_current || new.is_empty()).then_some(&key);
             let kept: Vec<_> = new.iter().chain(current).map(|key| &**key).collect();
             with_store(dir, Mode::Write, &|db| {
-                let ordinary =
-                    db.key_slots()?.iter().filter(|slot| slot.kind() != "recovery-key").count();
-                if new.is_empty() && !keep_current && ordinary > 1 {
+                let (id, slots) = (db.id()?, db.key_slots()?);
+                let is_another = |slot: &KeySlot| {
+                    slot.kind() != "recovery-key" && !matches!(key.unwrap(slot, &id.0), Ok(Some(_)))
+                };
+                if new.is_empty() && !keep_current && slots.iter().any(is_another) {
                     let message = "the store has other keys, which this would remove; name those to \
                                    keep, or pass --keep-current to keep only this one";
                     return Err(Failure::new(Code::BadInput, message));

@@ -10,7 +10,7 @@ use crate::Result;
 /// The engine checks each fetched key against a hash in the manifest. A source that cannot be
 /// reached returns `Unavailable` within a bounded time; the engine then tries again later.
 pub trait DataKeySource: Send + Sync + 'static {
-    /// Where the keys are, for error messages.
+    /// Where the keys are, for error messages. A cache tells sources apart by it.
     fn location(&self) -> String;
 
     /// Makes `count` new keys, each with an id of its own. They are durable when this returns.

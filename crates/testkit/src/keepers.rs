@@ -38,6 +38,11 @@ impl<S> Hooked<S> {
         Self { service, hook: Arc::new(hook) }
     }
 
+    /// The service, as those reach it whom the hook does not affect.
+    pub fn unhooked(self) -> S {
+        self.service
+    }
+
     fn call<T>(&self, name: &'static str, call: impl FnOnce(&S) -> Result<T>) -> Result<T> {
         let pass = |stage| match (self.hook)(stage) {
             true => Ok(()),

@@ -47,9 +47,9 @@ pub(crate) fn salvage(
     let target = Files::new(make_target()?);
     let _target_lock = target.lock(LockMode::Exclusive)?;
     check_empty(&target)?;
-    let key = StoreKey::generate(StoreId(random()?), &[provider], &old_key.recovery_holders())?;
-    let keyring = Keyring::new(key.store, options.suite.unwrap_or(suite), FileId::default())
-        .with_custodian(data_keys::custodian(terms, key.store));
+    let store = StoreId(random()?);
+    let keyring = Keyring::new(store, options.suite.unwrap_or(suite), FileId::default())
+        .with_custodian(data_keys::custodian(terms, store));
     let context = TableContext::new(target.clone(), options, &HeapMemory)?;
     let workshop = Workshop { context: &context, keyring: &keyring, options };
 
@@ -72,6 +72,14 @@ pub(crate) fn salvage(
         }
     }
 
+    // A manifest that is out of date may name recovery keys that have been removed since.
+    let mut holders = terms.recovery_keys.clone();
+    if !salvage.report.may_lack_commits {
+        holders.extend(
+            old_key.recovery_holders().into_iter().filter(|old| !terms.recovery_keys.contains(old)),
+        );
+    }
+    let key = StoreKey::generate(store, &[provider], &holders)?;
     let mut new_state = State { keyspaces: state.keyspaces, ..State::default() };
     data_keys::record_source(&mut new_state, keyring.custodian.as_ref())?;
     let epoch = new_state.lineage.successor(last_sequence)?;

@@ -170,6 +170,9 @@ impl Builder {
 
     /// Keeps the keys of new files in `source` and not in the manifest. From then on the store opens
     /// only with that source. [`Db::reencrypt`] does the same for older files.
+    ///
+    /// A plain copy of the store's files shares its keys, and **writing to either destroys keys that
+    /// the other needs**. Make copies with [`Db::backup`].
     pub fn data_keys(mut self, source: impl DataKeySource) -> Self {
         self.terms.data_keys = Some(Arc::new(source));
         self

@@ -23,7 +23,7 @@ mod transaction;
 use std::fmt;
 use std::sync::Arc;
 
-use sealstone_platform::Result;
+use sealstone_platform::{Result, StoreId};
 
 pub use self::batch::Batch;
 pub use self::builder::Builder;
@@ -92,6 +92,7 @@ impl Db {
     ///
     /// # Errors
     /// `Fenced` if not, and so does every later call. `InvalidInput` without an anchor.
+    /// `Indeterminate` if a read-only handle sees commits that their writer did not get to anchor.
     pub fn confirm_fresh(&self) -> Result<()> {
         self.store().confirm_fresh()
     }
@@ -116,6 +117,11 @@ impl Db {
     /// `Tampered`, naming the first file that is not as it was written.
     pub fn verify(&self) -> Result<()> {
         self.store().verify()
+    }
+
+    /// The store's identity, which its backups share.
+    pub fn id(&self) -> Result<StoreId> {
+        Ok(self.store().key()?.store)
     }
 
     /// What opening the store found.

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use sealstone_platform::{Anchor, Error, ErrorKind, Result};
 
-use crate::freshness::{Record, Reference};
+use crate::freshness::{Heartbeat, Record, Reference};
 use crate::keyring::StoreKey;
 use crate::manifest::{Seal, State};
 use crate::recovery;
@@ -35,9 +35,20 @@ impl Reader {
         let (store, lineage, last) = (self.key.store, &self.state.lineage, tree.visible.get());
         let enrolment = self.state.anchoring.map(|anchoring| anchoring.enrolment);
         let record = Record::read(&**anchor)?.1.filter(|r| Some(r.enrolment) == enrolment);
-        let is_met = |beat| Reference::Anchor.check(&beat, store, lineage, last, location).is_ok();
-        if record.is_some_and(|record| record.heartbeat.is_none_or(is_met)) {
-            return Ok(());
+        let is_met = |beat: &Heartbeat| {
+            Reference::Anchor.check(beat, store, lineage, last, location).is_ok()
+        };
+        match record.map(|record| record.heartbeat) {
+            None => {}
+            Some(Some(heartbeat)) if !is_met(&heartbeat) => {}
+            Some(Some(heartbeat)) if heartbeat.sequence() == last.0 => return Ok(()),
+            Some(_) => {
+                let message = format!(
+                    "the store in {location} holds commits that are not anchored, and could yet be \
+                     lost; open it writable to settle them"
+                );
+                return Err(Error::new(ErrorKind::Indeterminate, message));
+            }
         }
         let message = format!(
             "the anchor {} has moved on since the store in {location} was opened; open it again",

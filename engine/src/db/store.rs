@@ -140,9 +140,11 @@ impl Store {
     }
 
     pub fn backup(&self, target: Box<dyn Storage>) -> Result<Heartbeat> {
-        self.flush()?;
         let catalog = &self.writable()?.catalog;
-        let (key, mut state, _tables) = catalog.pin()?;
+        // An epoch that began after the flush would vouch for commits that the copy lacks.
+        let no_key_change = self.key_change.lock();
+        let (key, mut state, _tables) = self.flush().and_then(|()| catalog.pin())?;
+        drop(no_key_change);
         state.wals.clear();
         let (key, header) = (&key, catalog.keyring.next_header(FileKind::Manifest));
         let (context, last_sequence) = (&self.tree.tables, state.flushed);

@@ -88,7 +88,9 @@ impl Anchor for FileAnchor {
         if self.read()?.map(|entry| entry.version) != expected {
             return Ok(None);
         }
-        let version = expected.unwrap_or(0).wrapping_add(1);
+        // A random start, so that an old writer's version means nothing once the file is made anew.
+        let first = u64::from_le_bytes(sealstone_crypto::random()?) >> 16;
+        let version = expected.map_or(first, |version| version.wrapping_add(1));
         local::publish(&path, format!("{version} {value}\n").as_bytes(), Publish::Over)
             .map_err(|cause| self.failed("write", &cause))?;
         Ok(Some(version))

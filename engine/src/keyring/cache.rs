@@ -83,14 +83,20 @@ impl DataKeyCache {
         self.directory.join(format!("{store}-{id}.dek"))
     }
 
+    /// It names the source. Otherwise a store would take a wrong one for its own, and go on to keep
+    /// new keys there.
+    fn context(&self, store: StoreId, id: DataKeyId) -> Vec<u8> {
+        [&store.0, &id.0, self.source.location().as_bytes()].concat()
+    }
+
     /// A damaged entry is as good as none.
     fn get(&self, store: StoreId, id: DataKeyId) -> Option<SecretKey> {
         let slots = read(&self.path(store, id)).ok()??;
-        slots.all()[0].open(&self.key, &[store.0, id.0].concat())
+        slots.all()[0].open(&self.key, &self.context(store, id))
     }
 
     fn put(&self, store: StoreId, id: DataKeyId, key: &SecretKey) -> Result<()> {
-        let slot = KeySlot::seal(ENTRY_KIND, &[], &self.key, key, &[store.0, id.0].concat())?;
+        let slot = KeySlot::seal(ENTRY_KIND, &[], &self.key, key, &self.context(store, id))?;
         if let Err(cause) = local::publish(&self.path(store, id), &encode(slot)?, Publish::Lazily) {
             tracing::warn!(cache = printable(&self.directory), %cause, "a data key is not cached");
         }

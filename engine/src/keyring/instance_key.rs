@@ -21,7 +21,8 @@ impl InstanceKey {
 
 impl DataKeySource for InstanceKey {
     fn location(&self) -> String {
-        "the instance key".into()
+        let fingerprint = derive("sealstone 1 instance key fingerprint", &self.0, &[]);
+        format!("the instance key {}", hex::encode(&fingerprint.expose()[..8]))
     }
 
     fn issue(&self, store: StoreId, count: usize) -> Result<Vec<(DataKeyId, SecretKey)>> {

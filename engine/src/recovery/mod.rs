@@ -72,7 +72,11 @@ pub(crate) fn recover(
         let record = read_record()?;
         let found =
             opening.find(record.as_ref(), None, &files.list()?, &mut OpenReport::default())?;
-        Ok(found.map_or(0, |found| found.seal.name().id.generation))
+        let Some(mut found) = found else { return Ok(0) };
+        if terms.data_keys.is_none() {
+            data_keys::fetch_keys(files, &mut found.state, None)?;
+        }
+        Ok(found.seal.name().id.generation)
     })?;
     let claim = Claim::take(anchor, seen_generation)?;
     let recovered = patiently(files, || opening.recover(Some(&claim.record), Some(&claim)))?;

@@ -39,5 +39,10 @@ pub(crate) fn replay_wals(
         replayed.torn_bytes += torn_bytes;
         torn_wal = torn_wal.or((torn_bytes > 0).then(|| key.name()));
     }
-    Ok(replayed)
+    // A key change begins an epoch while the commits before it are still in a WAL, synced.
+    let began_after = state.lineage.current().map_or(Sequence::ZERO, |epoch| epoch.began_after);
+    match state.wals.values().next().filter(|_| replayed.last_sequence < began_after) {
+        Some(key) => Err(files.label(key.name()).tampered("it lacks commits that were synced")),
+        None => Ok(replayed),
+    }
 }

@@ -57,6 +57,8 @@ fn an_outage_hides_one_commit_refuses_the_rest_and_ends_by_itself() {
     ];
     assert_eq!(refused.map(refusal), [ErrorKind::Unavailable; 7]);
     assert_eq!(value(&db, "a").unwrap(), "old");
+    let reader = open(&anchored(&anchor.clone().unhooked()).read_only(true), &disk).unwrap();
+    assert_refused(reader.confirm_fresh(), ErrorKind::Indeterminate, "not anchored");
 
     is_down.store(false, SeqCst);
     eventually(|| value(&db, "a").unwrap() == "new");

@@ -25,6 +25,17 @@ fn the_cache_spares_the_source_hides_its_keys_and_follows_the_files() {
     assert_eq!(fetches.load(SeqCst), 0);
     assert_refused(cache("other"), ErrorKind::WrongKey, "data key cache");
 
+    let mistaken =
+        DataKeyCache::open(&path, &cheap("host"), sealstone::InstanceKey::new(&key())).unwrap();
+    assert_refused(
+        open(&tiny().data_keys(mistaken), &disk, &key()),
+        ErrorKind::WrongKey,
+        "does not have",
+    );
+    // That has replaced the entries with its own.
+    reopen().close().unwrap();
+    fetches.store(0, SeqCst);
+
     let (store, cached) = (data_keys_of(&disk.image()).0, folder::names(&path, ".dek"));
     assert_eq!(cached, keys.ids().iter().map(|id| format!("{store}-{id}.dek")).collect::<Vec<_>>());
     let stored = folder::image(&path).into_values().collect::<Vec<_>>().concat();

@@ -69,7 +69,7 @@ pub fn a_removed_key_opens_nothing_later(removed: &dyn KeyProvider, kept: &dyn K
     assert!(found.contains_key("early").unwrap() && !found.contains_key("late").unwrap());
     let forged = open(&tiny().expect_heartbeat(heartbeat), &Disk::holding(&before), kept);
     assert!(matches!(refusal(forged), ErrorKind::Rollback | ErrorKind::WrongKey));
-    assert!(opens(&disk, kept) && opens(&disk, &root(9)) && opens(&salvaged, &root(9)));
+    assert!(opens(&disk, kept) && opens(&disk, &root(9)));
 }
 
 #[test]
@@ -205,4 +205,54 @@ fn a_forged_slot_cannot_demand_unbounded_work() {
         assert!(cheap("words").unwrap(&slot, b"").unwrap().is_none());
         assert_eq!(refusal(cheap("words").with_cost(memory_mib, passes)), ErrorKind::InvalidInput);
     }
+}
+
+#[test]
+fn a_wal_cannot_be_cut_behind_a_key_change() {
+    let (disk, builder) = (Disk::new(0), tiny().write_buffer_size(1 << 20));
+    let db = open(&builder, &disk, &root(1)).unwrap();
+    db.put("balance", "100").unwrap();
+    let mut cut_short = disk.image();
+    db.put("balance", "0").unwrap();
+    let heartbeat = db.heartbeat().unwrap();
+    // The files as they are when the flush begins, after the new manifest.
+    let (seen, watched) = (std::sync::Arc::new(std::sync::OnceLock::new()), disk.clone());
+    let slot = seen.clone();
+    disk.watch(move |name| {
+        _ = name.ends_with(".table").then(|| slot.get_or_init(|| watched.image()))
+    });
+    db.rotate_keys(&[&root(2)]).unwrap();
+    let mut image = seen.get().unwrap().clone();
+    cut_short.retain(|name, _| name.ends_with(".wal"));
+    image.extend(cut_short);
+
+    for read_only in [false, true] {
+        let builder = builder.clone().expect_heartbeat(heartbeat.clone()).read_only(read_only);
+        assert_refused(
+            open(&builder, &Disk::holding(&image), &root(2)),
+            ErrorKind::Tampered,
+            "lacks commits",
+        );
+    }
+    assert!(
+        tiny()
+            .salvage_storage(Disk::holding(&image), Disk::new(0), &root(2))
+            .unwrap()
+            .may_lack_commits
+    );
+}
+
+#[test]
+fn a_salvage_of_an_old_copy_revives_no_recovery_key() {
+    let disk = Disk::new(0);
+    let db = open(&tiny().recovery_key(&root(9)), &disk, &root(1)).unwrap();
+    let (old, salvaged) = (Disk::holding(&disk.image()), Disk::new(0));
+    db.rotate_keys_dropping_recovery(&[&root(1)]).unwrap();
+    let builder = tiny().expect_heartbeat(db.heartbeat().unwrap()).recovery_key(&root(8));
+    builder.salvage_storage(old, salvaged.clone(), &root(1)).unwrap();
+    assert!(!opens(&salvaged, &root(9)) && opens(&salvaged, &root(8)));
+
+    let whole = Disk::new(0);
+    tiny().salvage_storage(salvaged, whole.clone(), &root(1)).unwrap();
+    assert!(opens(&whole, &root(8)));
 }

@@ -18,6 +18,7 @@ fn keys_are_listed_added_and_rotated() {
     {
         scratch.ok(words);
     }
+    scratch.fails("key rotate db --key-file recovery", 2, "would remove");
     scratch.fails("init db", 2, "holds a store already");
     scratch.fails("key add db", 2, "no key to add");
     assert_eq!(

@@ -146,7 +146,8 @@ impl Vault {
     }
 
     fn location(&self, place: &Place) -> String {
-        format!("{place} in {}", self.client.name())
+        let namespace = self.namespace.iter().map(|name| format!("{}/", name.trim_matches('/')));
+        format!("{}{place} in {}", namespace.collect::<String>(), self.client.name())
     }
 }
 
