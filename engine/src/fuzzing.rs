@@ -23,7 +23,7 @@ pub fn plain_inputs(input: &[u8]) {
         }
     }
     let _ = keyring::key_file::parse(input);
-    let _ = keyring::key_file::parse_passphrase(input);
+    let _ = keyring::key_file::parse_line(input);
     manifest::fuzzing::parse_preamble(input);
     let _ = FileHeader::decode(input);
     if let Some(fields) = input.get(..60) {
@@ -56,7 +56,7 @@ pub fn sealed_records(input: &[u8]) {
         Ok(())
     });
     for memtable in memtables.memtables().values() {
-        memtable.get(Probe::new(b"a", last));
+        memtable.get(Probe::new(b"a", last)).unwrap();
     }
 }
 

@@ -66,7 +66,7 @@ mod options;
 
 pub use bytes::Bytes;
 #[cfg(any(feature = "etcd", feature = "vault"))]
-pub use sealstone_cloud::Connection;
+pub use sealstone_cloud::{Connection, Variables};
 #[cfg(feature = "etcd")]
 pub use sealstone_cloud::{Etcd, EtcdAnchor};
 #[cfg(feature = "vault")]
@@ -82,7 +82,7 @@ pub use crate::asynchronous::{
 };
 pub use crate::backup::{Doubt, SalvageReport};
 pub use crate::base::limits::{
-    MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_KEYSPACE_NAME_BYTES, MAX_KEYSPACES, MAX_VALUE_BYTES,
+    Limits, MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_KEYSPACE_NAME_BYTES, MAX_KEYSPACES, MAX_VALUE_BYTES,
 };
 pub use crate::db::stats;
 pub use crate::db::stats::Stats;
@@ -107,12 +107,27 @@ pub use crate::typed::{Typed, TypedIter};
 /// What it takes to implement a storage, a key provider, a data key source, an anchor or host
 /// memory of your own.
 pub mod platform {
+    #[cfg(unix)]
+    #[doc(hidden)]
+    pub use crate::keyring::key_file::read_secret_line;
     pub use sealstone_crypto::SecretKey;
     pub use sealstone_platform::{
         Anchor, AnchorEntry, DataKeyId, DataKeySource, FileInfo, HeapMemory, HostBuffer,
         HostMemory, KeyProvider, KeySlot, LockMode, LogFile, ReadFile, Storage, StorageLock,
         StoreId, TableFile,
     };
+}
+
+/// Trusted execution environments. Each backend is a [`KeyProvider`] and an [`Attester`](tee::Attester),
+/// behind a feature: `sgx`, `sev` or `sim`. Nothing ever falls back to the simulator.
+pub mod tee {
+    pub use sealstone_platform::{Attester, Claims, Evidence, Policy, Tee, Verifier};
+    #[cfg(feature = "sev")]
+    pub use sealstone_sev as sev;
+    #[cfg(feature = "sgx")]
+    pub use sealstone_sgx as sgx;
+    #[cfg(feature = "sim")]
+    pub use sealstone_sim as sim;
 }
 
 /// Runs the manual's snippets.

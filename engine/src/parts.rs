@@ -38,7 +38,7 @@ impl Memtable {
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.1 = self.1.next();
-        Operation::put(key, value).map(|operation| {
+        Operation::put(key, value, &crate::Limits::MAX).map(|operation| {
             self.0.apply(self.1, Mutation { keyspace: KeyspaceId::DEFAULT, operation })
         })
     }
@@ -46,6 +46,7 @@ impl Memtable {
     pub fn get(&self, key: &[u8]) -> Option<Bytes> {
         self.0.memtables()[&KeyspaceId::DEFAULT]
             .get(Probe::new(key, self.1))
+            .ok()?
             .and_then(Lookup::into_value)
     }
 }

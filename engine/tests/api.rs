@@ -20,6 +20,7 @@ fn filled(keys: &[&str]) -> Db {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_program_uses_every_fixed_name() -> Result<(), Error> {
     let (folder, key) = (tempfile::tempdir().unwrap(), RootKey::from_bytes([7; 32]));
     let db = Db::open(&folder, &key)?;
@@ -125,6 +126,7 @@ fn closing_closes_every_clone_snapshot_batch_and_iterator() {
 }
 
 #[test]
+#[cfg(unix)]
 fn no_key_or_value_reaches_a_file_an_error_or_debug_output() {
     const SECRET: &str = "attack at dawn";
     let (folder, key) = (tempfile::tempdir().unwrap(), RootKey::from_bytes([b'k'; 32]));

@@ -32,6 +32,7 @@ fn tables(image: &Image) -> Vec<String> {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_backup_amid_writers_holds_every_earlier_commit_and_no_gap() {
     let scratch = tempfile::tempdir().unwrap();
     let [live, copy, restored] = ["live", "copy", "restored"].map(|name| scratch.path().join(name));

@@ -65,8 +65,11 @@ fn an_emptied_or_replaced_store_is_refused_and_none_is_created() {
     let (builder, disk) = (tiny().expect_heartbeat(heartbeat), Disk::new(0));
     assert_rollback(builder.clone().open_storage(disk.clone(), &key()), "holds no store");
     assert_eq!(disk.changes(), 0);
-    let missing = tempfile::tempdir().unwrap().path().to_owned();
-    assert_rollback(builder.open(&missing, &key()), "holds no store");
+    #[cfg(unix)]
+    {
+        let missing = tempfile::tempdir().unwrap().path().to_owned();
+        assert_rollback(builder.open(&missing, &key()), "holds no store");
+    }
     assert!(!missing.exists());
 }
 
@@ -86,4 +89,17 @@ fn a_heartbeat_too_old_to_check_fails_closed() {
     (1..4096).for_each(|_| drop(open(tiny()).unwrap()));
     assert_eq!(open(expecting.clone()).unwrap().open_report().epoch, 4097);
     assert_rollback(open(expecting), "too old to check");
+}
+
+#[test]
+fn the_closing_heartbeat_covers_every_commit() {
+    let disk = Disk::new(0);
+    let db = tiny()
+        .durability(sealstone::Durability::Buffered)
+        .open_storage(disk.clone(), &key())
+        .unwrap();
+    let (before, _) = (disk.image(), db.put("a", "1").unwrap());
+    let heartbeat = db.close_with_heartbeat().unwrap();
+    open(&disk.image(), &heartbeat).unwrap();
+    assert_rollback(open(&before, &heartbeat), "ends at sequence 0");
 }

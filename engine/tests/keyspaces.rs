@@ -181,7 +181,8 @@ fn options_are_remembered_and_compaction_applies_a_change() {
         assert!(text.iter().map(|entry| entry.unwrap().1).eq((0..2000).map(line)));
         db.stats().unwrap().keyspaces[1].bytes()
     };
-    let compressions = [Compression::None, Compression::Lz4, Compression::Zstd];
+    let compressions =
+        [Compression::None, Compression::Lz4, sealstone_testkit::STRONGEST_COMPRESSION];
     let [values, blocks] =
         [Sealing::PerValue, Sealing::PerBlock].map(|s| compressions.map(|c| size_under(s, c)));
     assert!(values[1].max(values[2]) < values[0] / 2, "{values:?}");

@@ -1,5 +1,7 @@
 //! A real process on a real directory, ended by SIGKILL.
 
+#![cfg(unix)]
+
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;

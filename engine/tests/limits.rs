@@ -53,6 +53,7 @@ fn one_byte_more_is_refused_before_anything_is_written() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_largest_batch_commits_and_one_byte_more_does_not() {
     let folder = tempfile::tempdir().unwrap();
     let db = Db::open(&folder, &key()).unwrap();

@@ -4,8 +4,7 @@ use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use sealstone::{
-    CompactionStyle, Compression, Db, DirectoryStorage, Durability, KeyspaceOptions, MemoryStorage,
-    Sealing, Suite,
+    CompactionStyle, Compression, Db, Durability, KeyspaceOptions, MemoryStorage, Sealing, Suite,
 };
 use sealstone_testkit::commit::{Commit, Write};
 use sealstone_testkit::script::{Step, run};
@@ -54,10 +53,11 @@ fn one_sequence_agrees_under_many_options() {
         tiny().write_buffer_size(32 << 10).table_size(4 << 10).block_size(256),
         tiny().default_keyspace(blocks).suite(Suite::Aes256GcmHmacSha3),
         tiny().default_keyspace(blocks.compression(Compression::Lz4).block_size(1024)),
-        tiny().default_keyspace(plain.compression(Compression::Zstd)),
+        tiny().default_keyspace(plain.compression(sealstone_testkit::STRONGEST_COMPRESSION)),
         tiny().default_keyspace(plain.compaction(CompactionStyle::Tiered)).background_threads(4),
         tiny().default_keyspace(plain.compaction(CompactionStyle::Fifo { max_bytes: 1 << 40 })),
         tiny().background_threads(4).compaction_threads(3),
+        tiny().trusted_memory(8 << 20).background_threads(2),
     ];
     for_each_seed(2, |seed| {
         let expected = run(&option_sets[0], MemoryStorage::new(), steps(seed, 3000));
@@ -70,11 +70,12 @@ fn one_sequence_agrees_under_many_options() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_real_directory_agrees_too() {
     for_each_seed(1, |seed| {
         let folder = tempfile::tempdir().unwrap();
         let builder = tiny().write_buffer_size(8 << 10).background_threads(3);
-        run(&builder, DirectoryStorage::open(&folder).unwrap(), steps(seed, 1500));
+        run(&builder, sealstone::DirectoryStorage::open(&folder).unwrap(), steps(seed, 1500));
     });
 }
 

@@ -1,5 +1,7 @@
 //! What an open accepts and what it refuses, in a real directory.
 
+#![cfg(unix)]
+
 use std::fs;
 use std::path::Path;
 

@@ -5,6 +5,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use sealstone::Heartbeat;
 
+use crate::{attest, host, serve};
+
 const AFTER_HELP: &str = "\
 Example:
   sealstone keygen store.key
@@ -42,6 +44,9 @@ pub struct Access {
     /// The store's key in Vault's transit engine: vault://MOUNT/NAME [env: SEALSTONE_KEY_URL]
     #[arg(long, global = true, value_name = "URL")]
     pub key_url: Option<String>,
+    /// The trusted execution environment that seals the store's key, or whose evidence is checked
+    #[arg(long, global = true, value_name = "KIND")]
+    pub tee: Option<TeeKind>,
     /// The store's anchor: file:PATH, etcd://HOST:PORT/KEY or vault://MOUNT/PATH
     #[arg(
         long,
@@ -164,6 +169,22 @@ pub enum Command {
         #[arg(long)]
         accept_rollback: bool,
     },
+    /// Serve the store to Redis clients, creating it if need be
+    Serve(serve::Options),
+    /// Start an enclave, and give it a directory, quotes and its clients' connections
+    Host(host::Options),
+    /// Check a server's evidence, pin its certificate and, as its owner, provision it
+    Attest(Box<attest::Options>),
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum TeeKind {
+    /// A simulator, which protects nothing
+    Sim,
+    /// AMD SEV-SNP
+    Sev,
+    /// Intel SGX, which only attest can use from here
+    Sgx,
 }
 
 #[derive(Subcommand)]
@@ -206,6 +227,9 @@ pub struct NewKeys {
     /// A key in Vault's transit engine: vault://MOUNT/NAME
     #[arg(long, value_name = "URL")]
     pub new_key_url: Vec<String>,
+    /// The trusted execution environment that this runs in
+    #[arg(long, value_name = "KIND")]
+    pub new_tee: Option<TeeKind>,
     /// Ask for a passphrase
     #[arg(long)]
     pub ask_new_passphrase: bool,
@@ -265,7 +289,7 @@ pub enum Compaction {
     Tiered,
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub fn size(text: &str) -> Result<u64, &'static str> {
     parse_size::parse_size(text)
         .map_err(|_| "write a number of bytes, or one such as 64KiB or 10GB")
 }

@@ -9,7 +9,7 @@ use crate::arguments::{Access, Arguments, Command};
 use crate::escape::{Layout, write_escaped};
 use crate::failure::{Code, Failure};
 use crate::output::{print, print_entries, write_row};
-use crate::{import, keys, keyspaces, note, record, stats};
+use crate::{attest, host, import, keys, keyspaces, note, record, serve, stats};
 
 pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
     if access.keyspace.is_some() && !command.works_in_one_keyspace() {
@@ -85,6 +85,9 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
             &access.builder(Mode::Write)?.salvage(dir, dest, &*access.key()?)?,
         ),
         Command::Keyspace(command) => keyspaces::run(&access, command),
+        Command::Serve(options) => serve::run(&access, options),
+        Command::Host(options) => host::run(options),
+        Command::Attest(options) => attest::run(&access, &options),
         Command::Key(command) => keys::run(&access, command),
         Command::Reencrypt { dir, file, older_than, rate } => {
             let builder = access.builder(Mode::Write)?.reencryption_rate(rate as usize);

@@ -33,6 +33,10 @@ impl Failure {
         Self::new(Code::BadInput, error.to_string())
     }
 
+    pub fn io(action: impl std::fmt::Display, cause: &io::Error) -> Self {
+        Self::new(Code::Other, format!("cannot {action}: {cause}"))
+    }
+
     pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Stop { code, message } => Self::new(code, reword(message)),
@@ -53,7 +57,7 @@ impl From<sealstone::Error> for Failure {
         let code = match error.kind() {
             ErrorKind::InvalidInput => Code::BadInput,
             ErrorKind::WrongKey => Code::WrongKey,
-            ErrorKind::Tampered => Code::Tampered,
+            ErrorKind::Tampered | ErrorKind::Untrusted => Code::Tampered,
             ErrorKind::Rollback | ErrorKind::Fenced => Code::NotFresh,
             _ => Code::Other,
         };

@@ -1,13 +1,18 @@
 //! Reading keys and passphrases, and the commands that change them.
 
 use std::env;
-use std::io::{self, IsTerminal};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
+use sealstone::tee::Tee;
+use sealstone::tee::{sev::Sev, sgx::Sgx, sim::Sim};
 use sealstone::{Db, KeyProvider, KeySlot, Passphrase, RootKey};
 
+use zeroize::Zeroizing;
+
 use crate::access::Mode;
-use crate::arguments::{Access, KeyCommand, NewKeys};
+use crate::arguments::{Access, KeyCommand, NewKeys, TeeKind};
 use crate::failure::{Code, Failure};
 use crate::output::{print, write_row};
 use crate::prompt::Typed;
@@ -19,6 +24,7 @@ enum Source {
     KeyFile(PathBuf),
     PassphraseFile(PathBuf),
     Url(String),
+    Tee(TeeKind),
     Prompt(&'static str),
 }
 
@@ -30,7 +36,26 @@ impl Source {
             Self::KeyFile(path) => Box::new(read_key(path)?),
             Self::PassphraseFile(path) => Box::new(read_passphrase(path)?),
             Self::Url(url) => Box::new(urls::key(url)?),
+            Self::Tee(kind) => {
+                if *kind == TeeKind::Sim {
+                    note("the simulator protects nothing: anyone can derive its key");
+                }
+                kind.open()?
+            }
             Self::Prompt(prompt) => Box::new(Typed::ask(prompt)?),
+        })
+    }
+}
+
+impl TeeKind {
+    pub fn open(self) -> Result<Box<dyn Tee>, Failure> {
+        Ok(match self {
+            Self::Sim => Box::new(
+                Sim::new()?
+                    .cpu(env::var_os("SEALSTONE_SIM_CPU").unwrap_or_default().as_encoded_bytes()),
+            ),
+            Self::Sev => Box::new(Sev::new()?),
+            Self::Sgx => Box::new(Sgx::new()?),
         })
     }
 }
@@ -42,6 +67,7 @@ impl Access {
         let mut sources = Vec::from_iter(self.key_file.clone().map(Source::KeyFile));
         sources.extend(self.passphrase_file.clone().map(Source::PassphraseFile));
         sources.extend(self.key_url.clone().map(Source::Url));
+        sources.extend(self.tee.map(Source::Tee));
         sources.extend(self.ask_passphrase.then_some(PROMPT));
         if sources.is_empty() {
             sources.extend(variable("SEALSTONE_KEY_FILE").map(|path| Source::KeyFile(path.into())));
@@ -62,7 +88,7 @@ impl Access {
             }
             _ => {
                 "several keys were given; pass just one of --key-file, --passphrase-file, \
-                  --key-url and --ask-passphrase"
+                  --key-url, --tee and --ask-passphrase"
             }
         };
         Err(Failure::new(Code::BadInput, finding))
@@ -74,6 +100,7 @@ impl NewKeys {
         let mut sources = Vec::from_iter(self.new_key_file.into_iter().map(Source::KeyFile));
         sources.extend(self.new_passphrase_file.into_iter().map(Source::PassphraseFile));
         sources.extend(self.new_key_url.into_iter().map(Source::Url));
+        sources.extend(self.new_tee.map(Source::Tee));
         sources.extend(self.ask_new_passphrase.then_some(Source::Prompt("New passphrase: ")));
         sources.iter().map(Source::read).collect()
     }
@@ -89,6 +116,21 @@ pub fn read_passphrase(path: &Path) -> Result<Passphrase, Failure> {
         note(&format!("the passphrase in {path:?} begins or ends with white space, which counts"));
     }
     Ok(passphrase)
+}
+
+/// A small file that the user named, such as a certificate.
+pub fn read_file(path: &Path) -> Result<Zeroizing<Vec<u8>>, Failure> {
+    let mut contents = Zeroizing::new(Vec::with_capacity(16 << 10));
+    let read = File::open(path).and_then(|file| file.take(4 << 20).read_to_end(&mut contents));
+    read.map_err(|cause| {
+        Failure::bad_input(sealstone::Error::io(format_args!("read {path:?}"), &cause))
+    })?;
+    Ok(contents)
+}
+
+/// Clients send a password as it was typed, so unlike a passphrase it is not normalised.
+pub fn read_password(path: &Path) -> Result<Zeroizing<String>, Failure> {
+    sealstone::platform::read_secret_line("password", path).map_err(Failure::bad_input)
 }
 
 pub fn run(access: &Access, command: KeyCommand) -> Result<(), Failure> {

@@ -2,9 +2,11 @@
 
 mod access;
 mod arguments;
+mod attest;
 mod commands;
 mod escape;
 mod failure;
+mod host;
 mod import;
 mod keys;
 mod keyspaces;
@@ -12,6 +14,8 @@ mod lines;
 mod output;
 mod prompt;
 mod record;
+mod serve;
+mod sockets;
 mod stats;
 mod urls;
 

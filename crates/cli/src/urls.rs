@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use sealstone::{Anchor, DataKeySource, Etcd, FileAnchor, InstanceKey, Vault, VaultKey};
+use sealstone_server::provision::AnchorSettings;
 
 use crate::failure::{Code, Failure};
 use crate::keys::read_key;
@@ -21,19 +22,32 @@ pub fn key(url: &str) -> Result<VaultKey, Failure> {
 }
 
 pub fn anchor(url: &str) -> Result<Arc<dyn Anchor>, Failure> {
-    Ok(match parse(url) {
-        Some(Url::File(path)) => Arc::new(FileAnchor::new(path)),
+    match parse(url) {
+        Some(Url::File(path)) => Ok(Arc::new(FileAnchor::new(path))),
+        _ => Ok(remote_anchor(url)?.anchor()?),
+    }
+}
+
+/// An anchor that an enclave can use too.
+pub fn remote_anchor(url: &str) -> Result<AnchorSettings, Failure> {
+    match parse(url) {
         Some(Url::Etcd { endpoints, key }) => {
-            Arc::new(Etcd::from_env(endpoints.split(','))?.anchor(key)?)
+            let endpoints = endpoints.split(',').map(Into::into).collect();
+            Ok(AnchorSettings::Etcd { endpoints, key: key.into(), variables: Etcd::variables()? })
         }
-        Some(Url::Vault { mount, path }) => Arc::new(Vault::from_env()?.anchor(mount, path)?),
+        Some(Url::Vault { mount, path }) => Ok(AnchorSettings::Vault {
+            mount: mount.into(),
+            path: path.into(),
+            variables: Vault::variables()?,
+        }),
+        Some(Url::File(_)) => Err(Failure::new(
+            Code::BadInput,
+            "an enclave's host could roll a file back; anchor it in etcd or Vault",
+        )),
         None => {
-            return Err(malformed(
-                "the anchor's",
-                "file:PATH, etcd://HOST:PORT/KEY or vault://MOUNT/PATH",
-            ));
+            Err(malformed("the anchor's", "file:PATH, etcd://HOST:PORT/KEY or vault://MOUNT/PATH"))
         }
-    })
+    }
 }
 
 pub fn data_keys(url: &str) -> Result<Arc<dyn DataKeySource>, Failure> {

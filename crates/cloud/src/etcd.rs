@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use crate::http::{self, Client, Connection, Request, Response, invalid, locked};
+use crate::http::{self, Client, Connection, Request, Response, Variables, invalid, locked};
 
+const TLS_FILES: [&str; 3] = ["ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"];
 const MAX_ENDPOINTS: usize = 16;
 const MAX_KEY_BYTES: usize = 1024;
 
@@ -109,11 +110,23 @@ impl Etcd {
     /// Like [`Etcd::new`], with the variables that `etcdctl` reads: `ETCDCTL_CACERT`, `ETCDCTL_CERT`,
     /// `ETCDCTL_KEY`, `ETCDCTL_USER` and `ETCDCTL_PASSWORD`.
     pub fn from_env(endpoints: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let connection = Connection::from_env(["ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"])?;
-        let etcd = Self::new(endpoints, &connection)?;
-        let Some(user) = http::variable("ETCDCTL_USER") else { return Ok(etcd) };
-        match (http::variable("ETCDCTL_PASSWORD"), user.split_once(':')) {
-            (Some(password), _) => Ok(etcd.user(&user, &password)),
+        Self::from_variables(endpoints, &Self::variables()?)
+    }
+
+    /// What [`Etcd::from_env`] reads.
+    pub fn variables() -> Result<Variables> {
+        Variables::from_env(&["ETCDCTL_USER", "ETCDCTL_PASSWORD"], TLS_FILES)
+    }
+
+    /// The rest of [`Etcd::from_env`].
+    pub fn from_variables(
+        endpoints: impl IntoIterator<Item = impl AsRef<str>>,
+        variables: &Variables,
+    ) -> Result<Self> {
+        let etcd = Self::new(endpoints, &Connection::from_variables(variables, TLS_FILES)?)?;
+        let Some(user) = variables.get("ETCDCTL_USER") else { return Ok(etcd) };
+        match (variables.get("ETCDCTL_PASSWORD"), user.split_once(':')) {
+            (Some(password), _) => Ok(etcd.user(user, password)),
             (None, Some((name, password))) => Ok(etcd.user(name, password)),
             (None, None) => Err(invalid("ETCDCTL_USER has no password; set ETCDCTL_PASSWORD")),
         }

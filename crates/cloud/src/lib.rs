@@ -9,12 +9,14 @@
 mod etcd;
 #[cfg(feature = "http")]
 mod http;
+#[doc(hidden)]
+pub mod tls;
 #[cfg(feature = "vault")]
 mod vault;
 
 #[cfg(feature = "etcd")]
 pub use etcd::{Etcd, EtcdAnchor};
 #[cfg(feature = "http")]
-pub use http::Connection;
+pub use http::{Connection, Variables};
 #[cfg(feature = "vault")]
 pub use vault::{Vault, VaultAnchor, VaultDataKeys, VaultKey};

@@ -39,6 +39,8 @@ pub enum ErrorKind {
     Io,
     /// A stored key or value is genuine, but not of the type that was asked for.
     Undecodable,
+    /// Evidence or a proof is not genuine, or does not meet the policy.
+    Untrusted,
 }
 
 /// An error. Its message says what failed, where, and what to do next, and never holds a key or

@@ -9,6 +9,7 @@ mod error;
 mod host_memory;
 mod key_provider;
 mod storage;
+mod tee;
 
 pub use anchor::{Anchor, AnchorEntry};
 pub use data_keys::{DataKeyId, DataKeySource, StoreId};
@@ -16,3 +17,4 @@ pub use error::{Error, ErrorKind, Result};
 pub use host_memory::{HeapMemory, HostBuffer, HostMemory};
 pub use key_provider::{KeyProvider, KeySlot};
 pub use storage::{FileInfo, LockMode, LogFile, ReadFile, Storage, StorageLock, TableFile};
+pub use tee::{Attester, Claims, Evidence, Policy, Tee, Verifier};

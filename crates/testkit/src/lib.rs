@@ -11,13 +11,21 @@ pub mod hostile;
 pub mod keepers;
 pub mod model;
 pub mod nonces;
+#[cfg(unix)]
+pub mod resp;
 pub mod script;
 pub mod seeds;
+#[cfg(unix)]
 pub mod services;
 pub mod tamper;
+pub mod tee;
 pub mod transaction;
 
-use sealstone::{Builder, Db, ErrorKind, Result, RootKey};
+use sealstone::{Builder, Compression, Db, ErrorKind, Result, RootKey};
+
+/// Zstandard does not run in an enclave.
+pub const STRONGEST_COMPRESSION: Compression =
+    if cfg!(unix) { Compression::Zstd } else { Compression::Lz4 };
 
 /// The kind of error that `outcome` must be.
 #[track_caller]

@@ -53,7 +53,9 @@ pub fn random_options(rng: &mut Rng, keyspace: &str) -> KeyspaceOptions {
     };
     let options = KeyspaceOptions::new()
         .sealing([Sealing::PerValue, Sealing::PerBlock][rng.usize(..2)])
-        .compression([Compression::None, Compression::Lz4, Compression::Zstd][rng.usize(..3)])
+        .compression(
+            [Compression::None, Compression::Lz4, crate::STRONGEST_COMPRESSION][rng.usize(..3)],
+        )
         .compaction(style);
     if rng.bool() { options } else { options.block_size(64 << rng.u8(..5)) }
 }

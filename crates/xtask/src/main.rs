@@ -1,5 +1,8 @@
 //! `cargo xtask`: jobs that install or start things. What they install goes under `target/tools`.
 
+mod enclave;
+mod enclave_test;
+mod fortanix;
 mod fuzz;
 mod race;
 mod services;
@@ -26,7 +29,7 @@ enum Task {
         /// Only the tests whose names hold this
         filter: Option<String>,
     },
-    /// Measure what those servers cost a store
+    /// Measure what those servers cost a store, the server beside Redis, and the emulated enclave
     BenchServices {
         /// Only the measurements with these names
         names: Vec<String>,
@@ -47,8 +50,14 @@ enum Task {
     },
     /// Run rustfmt and clippy on the fuzz targets
     CheckFuzz,
-    /// Build the engine for x86_64-fortanix-unknown-sgx
-    SgxBuild,
+    /// Build and sign the enclave's image, and print its measurement and its signer
+    Enclave(enclave::Image),
+    /// Do that and run it, on SGX hardware unless told otherwise
+    EnclaveRun(enclave::Run),
+    /// Test the enclave under emulation, the verifiers on recorded evidence, and Redis's clients
+    EnclaveTest(enclave_test::Options),
+    /// Build the runner that emulates SGX, and print where it is
+    Runner,
 }
 
 fn main() -> Result<()> {
@@ -60,6 +69,9 @@ fn main() -> Result<()> {
         Task::Torture { effort } => torture::torture(effort),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(targets, seconds),
         Task::CheckFuzz => fuzz::check(),
-        Task::SgxBuild => sgx::build_engine(),
+        Task::Enclave(image) => image.build(),
+        Task::EnclaveRun(options) => options.run(),
+        Task::EnclaveTest(options) => options.run(),
+        Task::Runner => fortanix::runner().map(|path| println!("{}", path.display())),
     }
 }

@@ -8,19 +8,22 @@ use anyhow::{Context, Result};
 
 use crate::shell::{cargo, conda, install_once, output, run};
 
-const TARGET: &str = "x86_64-fortanix-unknown-sgx";
+pub const TARGET: &str = "x86_64-fortanix-unknown-sgx";
 /// An enclave cannot detect CPU features, so they are fixed when it is built.
 const FEATURES: &str = "-Ctarget-feature=+aes,+pclmulqdq,+avx2";
 
-pub fn build_engine() -> Result<()> {
+/// `cargo` with the given words, set up to build for the enclave.
+pub fn sgx_cargo(words: &str) -> Result<Command> {
     let mut flags = vec![FEATURES.to_owned(), "-Dwarnings".to_owned()];
     if !has_official_target()? {
         flags.push(format!("--sysroot={}", build_sysroot()?.display()));
     }
-    let mut build = cargo(&format!(
-        "build --locked --release --package sealstone --features etcd,vault --target {TARGET}"
-    ));
-    run(build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
+    let mut command = cargo(words);
+    command
+        .args(["--locked", "--target", TARGET])
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    command.env("RUSTC_BOOTSTRAP", "sealstone_sgx");
+    Ok(command)
 }
 
 fn has_official_target() -> Result<bool> {

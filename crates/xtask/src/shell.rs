@@ -61,3 +61,9 @@ pub fn conda(name: &str, arguments: &[&str]) -> Result<PathBuf> {
         run(command.arg(folder).args(arguments))
     })
 }
+
+/// The search path, with `folder` at its end.
+pub fn path_with(folder: &Path) -> Result<std::ffi::OsString> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    Ok(std::env::join_paths(std::env::split_paths(&path).chain([folder.into()]))?)
+}

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use sealstone_platform::{ErrorKind, HeapMemory, LockMode, Result, Storage};
+use sealstone_platform::{ErrorKind, LockMode, Result, Storage};
 
 use crate::base::sequence::Sequence;
 use crate::freshness::Heartbeat;
@@ -45,7 +45,7 @@ impl Original<'_> {
         let listing = files.list()?;
         let earlier = self.earlier_copy(&files, &listing, purpose)?;
         let options = Options { cache_bytes: 0, max_open_files: 1, ..Options::default() };
-        let target = TableContext::new(files.clone(), &options, &HeapMemory)?;
+        let target = TableContext::new(files.clone(), &options)?;
 
         let mut copied_bytes = 0;
         for (_, meta) in self.state.tables.values() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use sealstone_crypto::random;
-use sealstone_platform::{Error, ErrorKind, HeapMemory, KeyProvider, LockMode, Result, Storage};
+use sealstone_platform::{Error, ErrorKind, KeyProvider, LockMode, Result, Storage};
 
 use super::{Doubt, SalvageReport};
 use crate::base::keyspace::KeyspaceId;
@@ -50,10 +50,10 @@ pub(crate) fn salvage(
     let store = StoreId(random()?);
     let keyring = Keyring::new(store, options.suite.unwrap_or(suite), FileId::default())
         .with_custodian(data_keys::custodian(terms, store));
-    let context = TableContext::new(target.clone(), options, &HeapMemory)?;
+    let context = TableContext::new(target.clone(), options)?;
     let workshop = Workshop { context: &context, keyring: &keyring, options };
 
-    let source = TableContext::new(files.clone(), options, &HeapMemory)?;
+    let source = TableContext::new(files.clone(), options)?;
     let mut tables = salvage.rewrite_tables(&source, &state, workshop)?;
     let (replayed, last_sequence) = salvage.replay(&files, &state, workshop)?;
     tables.extend(replayed);

@@ -18,18 +18,41 @@ pub(crate) const BATCH_OVERHEAD_BYTES: usize = 16;
 /// An exclusive bound may be a key followed by a zero byte.
 pub(crate) const MAX_BOUND_BYTES: usize = MAX_KEY_BYTES + 1;
 
+/// The most that a store takes in a write. With [`trusted_memory`](crate::Builder::trusted_memory) these
+/// are below [`MAX_KEY_BYTES`], [`MAX_VALUE_BYTES`] and [`MAX_BATCH_BYTES`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The longest key.
+    pub key_bytes: usize,
+    /// The longest value.
+    pub value_bytes: usize,
+    /// The largest batch or transaction, counted as for [`MAX_BATCH_BYTES`].
+    pub batch_bytes: usize,
+}
+
+impl Limits {
+    pub(crate) const MAX: Self = Self {
+        key_bytes: MAX_KEY_BYTES,
+        value_bytes: MAX_VALUE_BYTES,
+        batch_bytes: MAX_BATCH_BYTES,
+    };
+
+    #[inline]
+    pub(crate) fn check_entry(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        check("key", key.len(), self.key_bytes, "shorten or hash it")?;
+        check("value", value.len(), self.value_bytes, "split it over several keys")
+    }
+
+    pub(crate) fn check_batch(&self, bytes: usize) -> Result<()> {
+        check("batch", bytes, self.batch_bytes, "commit it in parts")
+    }
+}
+
+/// For a key that is only looked for or deleted. It may have been written under other limits.
 #[inline]
 pub(crate) fn check_key(key: &[u8]) -> Result<()> {
-    check("key", key.len(), MAX_KEY_BYTES, "shorten or hash it")
-}
-
-#[inline]
-pub(crate) fn check_value(value: &[u8]) -> Result<()> {
-    check("value", value.len(), MAX_VALUE_BYTES, "split it over several keys")
-}
-
-pub(crate) fn check_batch(bytes: usize) -> Result<()> {
-    check("batch", bytes, MAX_BATCH_BYTES, "commit it in parts")
+    Limits::MAX.check_entry(key, &[])
 }
 
 pub(crate) fn check_keyspace_name(name: &str) -> Result<()> {

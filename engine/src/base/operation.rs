@@ -4,7 +4,7 @@ use sealstone_platform::Result;
 
 use super::codec::{Decoder, Malformed, Parsed, Sink};
 use super::keyspace::KeyspaceId;
-use super::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES, check_key, check_value};
+use super::limits::{Limits, MAX_KEY_BYTES, MAX_VALUE_BYTES, check_key};
 use super::span::Span;
 
 const PUT: u8 = 1;
@@ -56,8 +56,8 @@ pub(crate) enum Operation<'a> {
 
 impl<'a> Operation<'a> {
     #[inline]
-    pub fn put(key: &'a [u8], value: &'a [u8]) -> Result<Self> {
-        check_key(key).and(check_value(value)).map(|()| Self::Put { key, value })
+    pub fn put(key: &'a [u8], value: &'a [u8], limits: &Limits) -> Result<Self> {
+        limits.check_entry(key, value).map(|()| Self::Put { key, value })
     }
 
     #[inline]

@@ -36,13 +36,13 @@ pub struct Batch {
 
 impl Batch {
     pub(super) fn new(store: &Arc<Store>) -> Self {
-        let (store, request) = (Arc::downgrade(store), Request::default());
+        let (store, request) = (Arc::downgrade(store), Request::new(store.limits));
         Self { store, request, durability: None, refusal: None }
     }
 
     /// Sets the value of `key`.
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> &mut Self {
-        self.add(None, Operation::put(key.as_ref(), value.as_ref()).map(Some))
+        self.add(None, Operation::put(key.as_ref(), value.as_ref(), &self.request.limits).map(Some))
     }
 
     /// Removes `key`.
@@ -72,7 +72,10 @@ impl Batch {
         key: impl AsRef<[u8]>,
         value: impl AsRef<[u8]>,
     ) -> &mut Self {
-        self.add(Some(keyspace), Operation::put(key.as_ref(), value.as_ref()).map(Some))
+        self.add(
+            Some(keyspace),
+            Operation::put(key.as_ref(), value.as_ref(), &self.request.limits).map(Some),
+        )
     }
 
     /// Removes `key` from `keyspace`.

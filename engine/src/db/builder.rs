@@ -3,15 +3,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sealstone_crypto::Suite;
-use sealstone_platform::{
-    Anchor, DataKeySource, HeapMemory, HostMemory, KeyProvider, Result, Storage,
-};
+use sealstone_platform::{Anchor, DataKeySource, HostMemory, KeyProvider, Result, Storage};
 
 use super::Db;
 use super::store::Store;
 use crate::freshness::Heartbeat;
 use crate::keyring::RootKey;
-use crate::options::{Durability, KeyspaceOptions, Options};
+use crate::options::{Budget, Durability, KeyspaceOptions, Memory, Options};
 use crate::recovery::{Enrolment, Terms};
 
 /// Opens a store with options. All but its anchor and its data key source may differ from one open
@@ -25,22 +23,11 @@ use crate::recovery::{Enrolment, Terms};
 /// let db = Db::builder().cache_size(256 << 20).durability(Durability::Disk).open(path, &key)?;
 /// # Ok::<(), sealstone::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[must_use = "a builder does nothing until it opens a store"]
 pub struct Builder {
     pub(super) options: Options,
-    host_memory: Arc<dyn HostMemory>,
     pub(super) terms: Terms,
-}
-
-impl Default for Builder {
-    fn default() -> Self {
-        Self {
-            options: Options::default(),
-            host_memory: Arc::new(HeapMemory),
-            terms: Terms::default(),
-        }
-    }
 }
 
 impl Builder {
@@ -126,9 +113,19 @@ impl Builder {
         self
     }
 
-    /// Where the block cache lives. The default is the heap.
+    /// Keeps the store within about this much trusted memory, at least 8 MiB. The memtables' values then
+    /// go to host memory too, sealed, and the caches and the [`Limits`](crate::Limits) shrink to fit.
+    ///
+    /// What callers hold comes on top: values, batches, transactions and iterators.
+    pub fn trusted_memory(mut self, bytes: usize) -> Self {
+        self.options.budget = Budget(Some(bytes));
+        self
+    }
+
+    /// Where the block cache lives, and with [`Builder::trusted_memory`] the memtables' values. The
+    /// default is the heap.
     pub fn host_memory(mut self, memory: impl HostMemory) -> Self {
-        self.host_memory = Arc::new(memory);
+        self.options.host_memory = Memory(Arc::new(memory));
         self
     }
 
@@ -215,7 +212,7 @@ impl Builder {
         key: &dyn KeyProvider,
     ) -> Result<Store> {
         self.terms.validate(&self.options)?;
-        Store::open(storage, key, self.options, &*self.host_memory, &self.terms)
+        Store::open(storage, key, self.options, &self.terms)
     }
 }
 

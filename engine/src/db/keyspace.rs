@@ -99,7 +99,7 @@ impl Keyspace {
     /// until the store is reopened, and reads go on. `Indeterminate` too if the anchor failed during
     /// it, and then `Unavailable` until that is back. `Fenced` once another writer has the anchor.
     pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.write(Operation::put(key.as_ref(), value.as_ref())?)
+        self.write(Operation::put(key.as_ref(), value.as_ref(), &self.store.limits)?)
     }
 
     /// Removes `key`, whether or not it has a value. The errors are those of [`Keyspace::put`].

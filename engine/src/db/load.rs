@@ -4,7 +4,6 @@ use std::sync::Arc;
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::Keyspace;
-use crate::base::limits::{check_key, check_value};
 use crate::base::sequence::Sequence;
 use crate::options::KeyspaceOptions;
 use crate::table::{Table, TableBuilder};
@@ -54,7 +53,7 @@ impl BulkLoad {
     /// without that entry. After any other error it cannot, and the store is as it was.
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
         let (key, value) = (key.as_ref(), value.as_ref());
-        check_key(key).and(check_value(value))?;
+        self.keyspace.store.limits.check_entry(key, value)?;
         if self.count > 0 && *key <= *self.last_key {
             let message = format!(
                 "the key of entry {} does not come after the one before it; sort a bulk load's keys \
@@ -92,7 +91,7 @@ impl BulkLoad {
             none => none.insert(TableBuilder::create(catalog.workshop(), &self.options)?),
         };
         builder.add(key, Sequence::ZERO, Some(value))?;
-        if builder.file_bytes() >= catalog.options.table_bytes() {
+        if builder.file_bytes() >= catalog.options.table_bytes() || builder.is_root_full() {
             tables.end_table()
         } else {
             Ok(())

@@ -36,6 +36,7 @@ pub use self::snapshot::Snapshot;
 use self::store::Store;
 pub use self::transaction::Transaction;
 use crate::base::keyspace::KeyspaceId;
+use crate::base::limits::Limits;
 use crate::freshness::Heartbeat;
 use crate::recovery::OpenReport;
 
@@ -119,6 +120,11 @@ impl Db {
         self.store().verify()
     }
 
+    /// The most that this handle takes in a write.
+    pub fn limits(&self) -> Limits {
+        self.store().limits
+    }
+
     /// The store's identity, which its backups share.
     pub fn id(&self) -> Result<StoreId> {
         Ok(self.store().key()?.store)
@@ -136,6 +142,13 @@ impl Db {
     /// cannot report an error.
     pub fn close(&self) -> Result<()> {
         self.store().close()
+    }
+
+    /// Closes the store, and returns a heartbeat that covers every commit that any thread has made.
+    pub fn close_with_heartbeat(&self) -> Result<Heartbeat> {
+        let (store, catalog) = (self.store(), &self.store().writable()?.catalog);
+        store.tree.check_open().and_then(|()| store.close()).and_then(|()| catalog.check())?;
+        Ok(Heartbeat::issue(catalog.keyring.store, &catalog.epoch(), store.tree.visible.get()))
     }
 
     fn new(store: Store) -> Result<Self> {

@@ -9,6 +9,7 @@ use sealstone_platform::{Error, ErrorKind, Result};
 use super::snapshot::Hold;
 use crate::base::cursor::Probe;
 use crate::base::keyspace::KeyspaceId;
+use crate::base::limits::Limits;
 use crate::base::lock::Lock;
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
@@ -44,15 +45,16 @@ struct Progress {
 }
 
 impl Pending {
-    pub fn new(hold: Hold) -> Self {
-        let (request, keys_read, trails) = Default::default();
+    pub fn new(hold: Hold, limits: Limits) -> Self {
+        let (request, (keys_read, trails)) = (Request::new(limits), Default::default());
         let overlay = MemtableWriter::new(0, []);
         Self(Lock::new(Some(State { hold, request, overlay, keys_read, trails })))
     }
 
     pub fn get(&self, keyspace: KeyspaceId, key: &[u8]) -> Result<Option<Bytes>> {
         let Reading { space, sequence, overlay } = self.reading(keyspace)?;
-        if let Some(own) = overlay.and_then(|(memtable, last)| memtable.get(Probe::new(key, last)))
+        if let Some((memtable, last)) = overlay
+            && let Some(own) = memtable.get(Probe::new(key, last))?
         {
             return Ok(own.into_value());
         }

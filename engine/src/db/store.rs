@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use sealstone_platform::{
-    Error, ErrorKind, HostMemory, KeyProvider, LockMode, Result, Storage, StorageLock,
-};
+use sealstone_platform::{Error, ErrorKind, KeyProvider, LockMode, Result, Storage, StorageLock};
 
 use super::background::Background;
 use super::reader::Reader;
 use crate::backup::{Original, Purpose};
+use crate::base::limits::Limits;
 use crate::base::lock::Lock;
 use crate::base::sequence::Sequence;
 use crate::flush::flush;
@@ -24,6 +23,7 @@ use crate::write::{Committer, Request, Scheduler};
 pub(super) struct Store {
     pub tree: Arc<Tree>,
     pub report: OpenReport,
+    pub limits: Limits,
     access: Access,
     /// Held from reading the store key until it has been replaced.
     pub key_change: Lock<()>,
@@ -41,20 +41,19 @@ impl Store {
         storage: Box<dyn Storage>,
         provider: &dyn KeyProvider,
         options: Options,
-        host_memory: &dyn HostMemory,
         terms: &Terms,
     ) -> Result<Self> {
-        let files = Files::new(storage);
+        let (files, limits) = (Files::within(storage, options.budget), options.budget.limits());
         let lock =
             files.lock(if options.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
-        let context = TableContext::new(files, &options, host_memory)?;
+        let context = TableContext::new(files, &options)?;
         let recovered = recovery::recover(&context, &options, provider, terms)?;
         let (tree, report, access) = if options.read_only {
             let Recovered { key, seal, state, mut view, backlog, report, .. } = recovered;
             let seal = seal.expect("a read-only open creates no store");
             view.begin(&state.keyspaces, &backlog.memtables);
             let tree = Arc::new(Tree::new(view, backlog.last_sequence, context));
-            tree.meters.memtable_bytes.set(backlog.memtables.memory_bytes() as u64);
+            tree.meters.memtable_bytes.set(backlog.memtables.trusted_bytes() as u64);
             let reader = Reader { key, seal, state, anchor: terms.anchor.clone() };
             (tree, report, Access::ReadOnly(Box::new(reader)))
         } else {
@@ -73,6 +72,7 @@ impl Store {
         };
         tracing::info!(store = tree.tables.files.location(), ?report, "opened");
         Ok(Self {
+            limits,
             tree,
             report,
             access,

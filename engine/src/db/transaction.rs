@@ -73,7 +73,7 @@ impl Transaction {
 impl Db {
     /// Starts a serializable transaction.
     pub fn transaction(&self) -> Transaction {
-        let pending = Arc::new(Pending::new(Hold::new(&self.store().tree)));
+        let pending = Arc::new(Pending::new(Hold::new(&self.store().tree), self.limits()));
         let default = self.default.at(Moment::Transaction(pending.clone()));
         Transaction { pending, default, durability: None }
     }

@@ -54,14 +54,18 @@ impl Passphrase {
     /// # Errors
     /// `InvalidInput` if the file holds anything else, and `Io` if it cannot be read.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        parse_passphrase(&read_secret("passphrase", path.as_ref())?).map_err(|finding| {
-            let message = format!(
-                "the passphrase file {} {finding}; save the passphrase as one line of UTF-8",
-                printable(path.as_ref())
-            );
-            Error::new(ErrorKind::InvalidInput, message)
-        })
+        read_secret_line("passphrase", path.as_ref()).map(|line| Self::new(&*line))
     }
+}
+
+/// The one line of a file that holds a `what`. The command line shares this; it is not part of the API.
+pub fn read_secret_line(what: &str, path: &Path) -> Result<Zeroizing<String>> {
+    parse_line(&read_secret(what, path)?).map_err(|finding| {
+        let shown = printable(path);
+        let message =
+            format!("the {what} file {shown} {finding}; save the {what} as one line of UTF-8");
+        Error::new(ErrorKind::InvalidInput, message)
+    })
 }
 
 fn read_secret(what: &str, path: &Path) -> Result<Zeroizing<Vec<u8>>> {
@@ -73,7 +77,7 @@ fn read_secret(what: &str, path: &Path) -> Result<Zeroizing<Vec<u8>>> {
     Ok(contents)
 }
 
-pub(crate) fn parse_passphrase(contents: &[u8]) -> Result<Passphrase, String> {
+pub(crate) fn parse_line(contents: &[u8]) -> Result<Zeroizing<String>, String> {
     if contents.len() > MAX_FILE_BYTES {
         return Err(format!("is over {MAX_FILE_BYTES} bytes long"));
     }
@@ -81,7 +85,7 @@ pub(crate) fn parse_passphrase(contents: &[u8]) -> Result<Passphrase, String> {
     let text = text.ok_or("is neither UTF-8 nor UTF-16")?;
     let lines = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a').split(['\r', '\n']);
     match lines.filter(|line| !line.trim().is_empty()).collect::<Vec<_>>()[..] {
-        [line] => Ok(Passphrase::new(line)),
+        [line] => Ok(line.to_owned().into()),
         [] => Err("is empty".into()),
         _ => Err("has more than one line".into()),
     }

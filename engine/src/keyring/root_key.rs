@@ -32,6 +32,11 @@ impl RootKey {
         Self(SecretKey::from_bytes(&Zeroizing::new(bytes)))
     }
 
+    /// The key itself, to hand it to an enclave for instance.
+    pub fn expose(&self) -> &[u8; 32] {
+        self.0.expose()
+    }
+
     /// What it takes to make recovery slots for this key.
     pub(crate) fn recipient(&self) -> Recipient {
         Recipient::of(&self.0)

@@ -108,7 +108,8 @@ impl<'a> LogReader<'a> {
 
     /// Appends the next frame's payload to the record, if the frame is whole and genuine.
     fn read_frame(&mut self) -> Result<Option<bool>> {
-        let file = self.window.file.label.name.id;
+        let label = &self.window.file.label;
+        let file = label.name.id;
         let Some(raw) = self.window.frame_header(self.offset)? else { return Ok(None) };
         let Some(header) = FrameHeader::decode(&raw, file, self.offset) else { return Ok(None) };
         let unit_offset = self.offset + FRAME_HEADER_BYTES as u64;
@@ -119,6 +120,7 @@ impl<'a> LogReader<'a> {
         else {
             return Ok(None);
         };
+        label.check_fits(self.record.len() + payload.len())?;
         reserve_wiping(&mut self.record, payload.len());
         self.record.extend_from_slice(&payload);
         (self.link, self.offset) = (link, unit_offset + unit_bytes as u64);

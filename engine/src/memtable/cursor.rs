@@ -18,11 +18,13 @@ pub(crate) struct MemtableCursor {
     /// What follows `current`. A backward walk searches for every step instead.
     ahead: Leaf,
     current: Option<Place>,
+    /// The current value, if it came from host memory.
+    opened: Vec<u8>,
 }
 
 impl MemtableCursor {
     pub fn new(memtable: Arc<Memtable>, walk: Walk) -> Self {
-        Self { memtable, walk, ahead: Leaf::default(), current: None }
+        Self { memtable, walk, ahead: Leaf::default(), current: None, opened: Vec::new() }
     }
 
     /// Moves to the next entry that the walk yields, passing over older versions of `after`.
@@ -92,8 +94,9 @@ impl Cursor for MemtableCursor {
 
     #[inline]
     fn open(&mut self) -> Result<(&[u8], &[u8])> {
-        let (entry, value) = self.memtable.read(self.current.expect("the cursor is on an entry"));
-        Ok((entry.key, value))
+        let (entry, stored) = self.memtable.read(self.current.expect("the cursor is on an entry"));
+        let inside = self.memtable.value(entry.key, stored, &mut self.opened)?;
+        Ok((entry.key, inside.unwrap_or(&self.opened)))
     }
 
     fn advance(&mut self) -> Result<()> {

@@ -64,7 +64,7 @@ fn readers_see_every_published_entry_while_nodes_split() {
                 let visible = published.get();
                 assert_eq!(walk(&memtable, Walk::Forward(visible)).len() as u64, visible.0);
                 for sequence in (1..=visible.0).rev().take(5000) {
-                    let found = memtable.get(Probe::new(&key(sequence), visible));
+                    let found = memtable.get(Probe::new(&key(sequence), visible)).unwrap();
                     assert_eq!(found.unwrap().into_value().unwrap(), &sequence.to_le_bytes()[..]);
                 }
             }
@@ -88,7 +88,7 @@ fn nested_range_deletes_take_little_memory_and_keep_their_history() {
             Mutation { keyspace: ID, operation: Operation::DeleteRange(span) },
         );
     }
-    assert!(writer.memory_bytes() < 300 * count as usize);
+    assert!(writer.used_bytes() < 300 * count as usize);
     for index in 1..=count {
         let seen =
             |key: u32| writer.memtables()[&ID].covering(&key.to_be_bytes(), Sequence(index.into()));

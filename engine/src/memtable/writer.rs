@@ -4,31 +4,56 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::arena::ArenaWriter;
 use super::filter::Filter;
+use super::outside::{OutsideWriter, TICKET_BYTES};
 use super::range_deletes::RangeDeletes;
 use super::tree::Tree;
-use super::{DELETED, ENTRY_HEADER_BYTES, Memtable};
+use super::{DELETED, ENTRY_HEADER_BYTES, IS_OUTSIDE, Memtable};
 use crate::base::cursor::filter_hash;
 use crate::base::keyspace::KeyspaceId;
 use crate::base::operation::{Mutation, Operation};
 use crate::base::sequence::Sequence;
 use crate::base::tombstones::Tombstone;
+use crate::options::Options;
 
 /// The only way to add to the memtables that fill together.
 pub(crate) struct MemtableWriter {
     memtables: BTreeMap<KeyspaceId, Arc<Memtable>>,
     arena: ArenaWriter,
     filter: Filter,
-    memory_bytes: usize,
+    outside: Option<OutsideWriter>,
+    trusted_bytes: usize,
+    /// How many bytes of the write buffer one of trusted memory counts for.
+    trusted_weight: usize,
 }
 
 impl MemtableWriter {
-    /// `expected_bytes` only sizes the filter.
+    /// All in trusted memory. `expected_bytes` only sizes the filter.
     pub fn new(expected_bytes: usize, keyspaces: impl IntoIterator<Item = KeyspaceId>) -> Self {
+        Self::with(expected_bytes, None, 1, keyspaces)
+    }
+
+    /// One of a store's write buffers. Where host memory or randomness fails, values stay inside, and
+    /// the buffer is full all the sooner.
+    pub fn for_store(options: &Options, keyspaces: impl IntoIterator<Item = KeyspaceId>) -> Self {
+        let (buffer_bytes, budget) = (options.write_buffer_bytes, options.budget);
+        let outside = budget.0.and_then(|_| OutsideWriter::new(&options.host_memory.0).ok());
+        let weight = buffer_bytes.div_ceil(budget.memtable_bytes());
+        Self::with(buffer_bytes / weight.div_ceil(2), outside, weight, keyspaces)
+    }
+
+    fn with(
+        expected_bytes: usize,
+        outside: Option<OutsideWriter>,
+        trusted_weight: usize,
+        keyspaces: impl IntoIterator<Item = KeyspaceId>,
+    ) -> Self {
         let mut writer = Self {
             memtables: BTreeMap::new(),
             arena: ArenaWriter::default(),
             filter: Filter::new(expected_bytes),
-            memory_bytes: 0,
+            outside,
+            trusted_bytes: 0,
+            trusted_weight,
         };
         for keyspace in keyspaces {
             writer.add_keyspace(keyspace);
@@ -41,6 +66,7 @@ impl MemtableWriter {
         self.memtables.entry(keyspace).or_insert_with(|| {
             Arc::new(Memtable {
                 arena: self.arena.arena().clone(),
+                outside: self.outside.as_ref().map(|writer| writer.outside.clone()),
                 tree: Tree::new(),
                 filter: self.filter.clone(),
                 has_entries: false.into(),
@@ -58,21 +84,35 @@ impl MemtableWriter {
         &self.memtables
     }
 
-    /// What the operations so far take up. It is 0 only if there were none.
+    /// How much of the write buffer is used up. It is 0 only if there were no operations.
     #[inline]
-    pub fn memory_bytes(&self) -> usize {
-        self.memory_bytes
+    pub fn used_bytes(&self) -> usize {
+        let outside_bytes = self.outside.as_ref().map_or(0, |writer| writer.allocated_bytes);
+        (self.trusted_bytes + outside_bytes).max(self.trusted_bytes * self.trusted_weight)
+    }
+
+    #[inline]
+    pub fn trusted_bytes(&self) -> usize {
+        self.trusted_bytes
     }
 
     /// The keyspace must be here, sequences must rise, and sizes must be within their limits.
     #[inline]
     pub fn apply(&mut self, sequence: Sequence, Mutation { keyspace, operation }: Mutation) {
         let memtable = &*self.memtables[&keyspace];
+        let ticket;
         let (key, value, value_field) = match operation {
-            Operation::Put { key, value } => (key, value, value.len() as u32),
+            Operation::Put { key, value } => {
+                let outside = self.outside.as_mut().filter(|_| value.len() > TICKET_BYTES);
+                ticket = outside.and_then(|outside| outside.put(key, value).ok());
+                match &ticket {
+                    Some(ticket) => (key, &ticket[..], value.len() as u32 | IS_OUTSIDE),
+                    None => (key, value, value.len() as u32),
+                }
+            }
             Operation::Delete { key } => (key, &[][..], DELETED),
             Operation::DeleteRange(span) => {
-                self.memory_bytes += memtable.range_deletes.push(Tombstone { span, sequence });
+                self.trusted_bytes += memtable.range_deletes.push(Tombstone { span, sequence });
                 return;
             }
         };
@@ -86,6 +126,6 @@ impl MemtableWriter {
         }
         let place = self.arena.push([&header, key, value]);
         let tree_bytes = memtable.tree.insert(&memtable.target(key, sequence), place);
-        self.memory_bytes += ENTRY_HEADER_BYTES + key.len() + value.len() + tree_bytes;
+        self.trusted_bytes += ENTRY_HEADER_BYTES + key.len() + value.len() + tree_bytes;
     }
 }

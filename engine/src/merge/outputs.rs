@@ -61,6 +61,7 @@ impl<'a> Outputs<'a> {
         self.crossed_boundaries += crossed;
         let table_bytes = self.rewrite.cuts.table_bytes;
         let is_due = bytes >= table_bytes
+            || self.current.as_ref().is_some_and(TableBuilder::is_root_full)
             || crossed > 0 && bytes >= table_bytes / 2
             || self.crossed_boundaries > MAX_CROSSED_BOUNDARIES && bytes >= table_bytes / 16;
         if is_due {

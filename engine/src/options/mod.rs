@@ -1,13 +1,16 @@
 //! The options of a store, which last for one open, and those of a keyspace, which are stored.
 
+mod budget;
 mod keyspace;
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sealstone_crypto::Suite;
-use sealstone_platform::{Error, ErrorKind, Result};
+use sealstone_platform::{Error, ErrorKind, HeapMemory, Result};
 
+pub(crate) use self::budget::{Budget, Memory};
 pub(crate) use self::keyspace::Layout;
 pub use self::keyspace::{CompactionStyle, Compression, KeyspaceOptions, Sealing};
 use crate::base::limits::MAX_BLOCK_BYTES;
@@ -33,6 +36,8 @@ pub enum Durability {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
+    pub budget: Budget,
+    pub host_memory: Memory,
     pub cache_bytes: usize,
     pub index_cache_bytes: Option<usize>,
     pub write_buffer_bytes: usize,
@@ -57,6 +62,8 @@ pub(crate) struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            budget: Budget::default(),
+            host_memory: Memory(Arc::new(HeapMemory)),
             cache_bytes: 64 << 20,
             index_cache_bytes: None,
             write_buffer_bytes: 64 << 20,
@@ -82,7 +89,13 @@ impl Options {
     /// The index gets most of the cache: a miss there costs a read, a decryption and a parse, while
     /// a missed block is usually still in the operating system's cache.
     pub fn index_cache_bytes(&self) -> usize {
-        self.index_cache_bytes.unwrap_or(self.cache_bytes / 4 * 3)
+        self.index_cache_bytes
+            .unwrap_or(self.cache_bytes / 4 * 3)
+            .min(self.budget.index_cache_bytes())
+    }
+
+    pub fn block_cache_bytes(&self) -> usize {
+        (self.cache_bytes - self.index_cache_bytes()).min(self.budget.block_cache_bytes())
     }
 
     pub fn table_bytes(&self) -> u64 {
@@ -103,6 +116,15 @@ impl Options {
             return Err(invalid(
                 "compaction_threads is over 1, but background_threads is 0, which promises that no \
                  thread is started; change one of them",
+            ));
+        }
+        self.budget
+            .0
+            .map_or(Ok(()), |bytes| check("trusted_memory", bytes, budget::MIN_BYTES..=1 << 40))?;
+        if self.budget.0.is_some() && (self.background_threads > 3 || self.compaction_threads > 1) {
+            return Err(invalid(
+                "trusted_memory has room for one merge at a time; keep background_threads within 3 \
+                 and compaction_threads at 1",
             ));
         }
         check("reencryption_rate", self.reencryption_bytes_per_second, 1 << 10..=u64::MAX)?;

@@ -1,4 +1,4 @@
-use sealstone_platform::Result;
+use sealstone_platform::{Error, ErrorKind, Result};
 
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
@@ -19,11 +19,11 @@ pub(crate) struct Backlog {
 impl Backlog {
     /// An empty backlog, and a view of `state`'s keyspaces without their tables.
     pub fn new(state: &State, options: &Options) -> (Self, View) {
-        let memtables = |bytes| MemtableWriter::new(bytes, state.keyspaces.keys().copied());
+        let keyspaces = state.keyspaces.keys().copied();
         let mut view = View::default();
         // With other memtables than the backlog's, which must be freed as they are spilled.
-        view.begin(&state.keyspaces, &memtables(0));
-        let memtables = memtables(options.write_buffer_bytes);
+        view.begin(&state.keyspaces, &MemtableWriter::new(0, keyspaces.clone()));
+        let memtables = MemtableWriter::for_store(options, keyspaces);
         (Self { spilled: Vec::new(), memtables, last_sequence: state.flushed }, view)
     }
 
@@ -36,10 +36,18 @@ impl Backlog {
         mutation: Mutation,
     ) -> Result<()> {
         let options = workshop.options;
-        if !options.read_only && self.memtables.memory_bytes() >= options.write_buffer_bytes {
+        if !options.read_only && self.memtables.used_bytes() >= options.write_buffer_bytes {
             self.spill(workshop, view)?;
             let keyspaces = self.memtables.memtables().keys().copied();
-            self.memtables = MemtableWriter::new(options.write_buffer_bytes, keyspaces);
+            self.memtables = MemtableWriter::for_store(options, keyspaces);
+        }
+        if self.memtables.trusted_bytes() / 4 > options.budget.memtable_bytes() {
+            let message = format!(
+                "the WALs in {} do not fit in trusted memory; open the store writable once, or with \
+                 more trusted_memory",
+                workshop.context.files.location()
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         self.memtables.apply(sequence, mutation);
         self.last_sequence = sequence;

@@ -64,7 +64,7 @@ impl Recovered {
         report.epoch = epoch.number;
 
         let keyspaces = &manifest.state().keyspaces;
-        let memtable = MemtableWriter::new(options.write_buffer_bytes, keyspaces.keys().copied());
+        let memtable = MemtableWriter::for_store(&options, keyspaces.keys().copied());
         view.begin(keyspaces, &memtable);
         view.move_tables(&[], &replayed);
         let tree = Arc::new(Tree::new(view, last_sequence, context));

@@ -20,6 +20,7 @@ pub struct DirectoryStorage {
     path: PathBuf,
     shown_as: String,
     directory: Arc<File>,
+    follows_links: bool,
 }
 
 impl DirectoryStorage {
@@ -30,6 +31,7 @@ impl DirectoryStorage {
             directory: Arc::new(open_directory(path)?),
             path: std::path::absolute(path)?,
             shown_as: printable(path),
+            follows_links: true,
         })
     }
 
@@ -37,6 +39,12 @@ impl DirectoryStorage {
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         create_directory(&std::path::absolute(&path)?)?;
         Self::open(path)
+    }
+
+    /// Opens no file through a symbolic link, so that no name leads out of the directory.
+    #[must_use]
+    pub fn refusing_links(self) -> Self {
+        Self { follows_links: false, ..self }
     }
 
     fn create_file(&self, name: &str) -> io::Result<NewFile> {
@@ -62,7 +70,7 @@ impl Storage for DirectoryStorage {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadFile>> {
-        Ok(Box::new(OpenFile(open_regular(&self.path.join(name))?)))
+        Ok(Box::new(OpenFile(open_regular(&self.path.join(name), self.follows_links)?)))
     }
 
     fn list(&self) -> io::Result<Vec<FileInfo>> {

@@ -12,10 +12,12 @@ use sealstone_platform::{
 use super::{FileKind, FileName};
 use crate::base::codec::Malformed;
 use crate::base::lock::Lock;
+use crate::options::Budget;
 
 pub(crate) struct Files {
     storage: Box<dyn Storage>,
     location: Arc<str>,
+    pub budget: Budget,
     /// Once set, the files may belong to another opener and are not touched again.
     released: OnceLock<Error>,
     /// With an anchor, the files that wait for it before they are deleted.
@@ -39,8 +41,18 @@ impl Listing {
 
 impl Files {
     pub fn new(storage: Box<dyn Storage>) -> Arc<Self> {
+        Self::within(storage, Budget::default())
+    }
+
+    pub fn within(storage: Box<dyn Storage>, budget: Budget) -> Arc<Self> {
         let location = storage.location().into();
-        Arc::new(Self { storage, location, released: OnceLock::new(), discarded: Lock::default() })
+        Arc::new(Self {
+            storage,
+            location,
+            budget,
+            released: OnceLock::new(),
+            discarded: Lock::default(),
+        })
     }
 
     pub fn location(&self) -> &str {
@@ -48,7 +60,11 @@ impl Files {
     }
 
     pub fn label(&self, name: FileName) -> FileLabel {
-        FileLabel { location: self.location.clone(), name }
+        FileLabel {
+            location: self.location.clone(),
+            name,
+            max_unit_bytes: self.budget.unit_bytes(),
+        }
     }
 
     pub fn lock(&self, mode: LockMode) -> Result<StorageLock> {
@@ -133,14 +149,30 @@ fn is_clutter(name: &str) -> bool {
     name.starts_with('.') || ["lost+found", "Thumbs.db", "desktop.ini"].contains(&name)
 }
 
-/// Names a file in errors.
+/// Names a file in errors, and knows how much of it may be held at once.
 #[derive(Clone)]
 pub(crate) struct FileLabel {
     location: Arc<str>,
     pub name: FileName,
+    max_unit_bytes: usize,
 }
 
 impl FileLabel {
+    /// Refuses a genuine unit or record that would exhaust trusted memory.
+    #[inline]
+    pub fn check_fits(&self, bytes: usize) -> Result<()> {
+        if bytes <= self.max_unit_bytes { Ok(()) } else { Err(self.too_large(bytes)) }
+    }
+
+    #[cold]
+    pub fn too_large(&self, bytes: usize) -> Error {
+        let message = format!(
+            "{self} was written under other limits, and needs {bytes} bytes at once; open the store \
+             with more trusted_memory"
+        );
+        Error::new(ErrorKind::InvalidInput, message)
+    }
+
     #[cold]
     pub fn tampered(&self, finding: impl fmt::Display) -> Error {
         tracing::warn!(file = %self, %finding, "a file is not genuine");

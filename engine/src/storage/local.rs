@@ -77,7 +77,7 @@ pub(crate) fn read_start(path: &Path, limit: usize, contents: &mut Vec<u8>) -> i
 /// At most `limit` bytes of a regular file.
 pub(crate) fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut contents = Vec::new();
-    open_regular(path)?.take(limit as u64).read_to_end(&mut contents).map(|_| contents)
+    open_regular(path, true)?.take(limit as u64).read_to_end(&mut contents).map(|_| contents)
 }
 
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
@@ -107,9 +107,10 @@ pub(crate) fn printable(path: &Path) -> String {
 }
 
 /// Anything but a regular file counts as missing.
-pub(super) fn open_regular(path: &Path) -> io::Result<File> {
+pub(super) fn open_regular(path: &Path, follows_links: bool) -> io::Result<File> {
     // Without O_NONBLOCK, a pipe in a file's place would hang the caller.
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let flags = libc::O_NONBLOCK | if follows_links { 0 } else { libc::O_NOFOLLOW };
+    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 

@@ -36,6 +36,7 @@ pub(crate) struct TableBuilder {
     output: Output,
     packer: Packer,
     block_bytes: usize,
+    max_root_bytes: usize,
     counts: Counts,
     first_key: Option<Bytes>,
 
@@ -53,11 +54,15 @@ pub(crate) struct TableBuilder {
 impl TableBuilder {
     pub fn create(workshop: Workshop, keyspace: &KeyspaceOptions) -> Result<Self> {
         let output = Output::create(workshop.context, workshop.keyring, keyspace.layout())?;
-        let start = output.offset();
+        let (start, budget) = (output.offset(), workshop.options.budget);
         Ok(Self {
             output,
             packer: Packer::new(keyspace.compression),
-            block_bytes: keyspace.block_size.unwrap_or(workshop.options.block_bytes),
+            block_bytes: keyspace
+                .block_size
+                .unwrap_or(workshop.options.block_bytes)
+                .min(budget.block_bytes()),
+            max_root_bytes: budget.root_bytes(),
             counts: Counts::default(),
             first_key: None,
             keys: KeyBlockBuilder { sealing: keyspace.sealing, ..Default::default() },
@@ -73,6 +78,12 @@ impl TableBuilder {
     #[inline]
     pub fn file_bytes(&self) -> u64 {
         self.output.offset()
+    }
+
+    /// Whether the table should end, since a reader holds its root whole. Only long keys make that so.
+    #[inline]
+    pub fn is_root_full(&self) -> bool {
+        self.partitions.encoded_bytes() >= self.max_root_bytes
     }
 
     /// Adds a put, or with no value a delete. Keys ascend, and one key's sequences descend.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use sealstone_platform::{HostMemory, Result};
+use sealstone_platform::Result;
 
 use crate::cache::{BlockCache, Budget};
 use crate::options::Options;
@@ -15,12 +15,11 @@ pub(crate) struct TableContext {
 }
 
 impl TableContext {
-    pub fn new(files: Arc<Files>, options: &Options, memory: &dyn HostMemory) -> Result<Arc<Self>> {
-        let index_bytes = options.index_cache_bytes();
+    pub fn new(files: Arc<Files>, options: &Options) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             files,
-            block_cache: BlockCache::new(options.cache_bytes - index_bytes, memory)?,
-            index_cache: Budget::new(index_bytes),
+            block_cache: BlockCache::new(options.block_cache_bytes(), &*options.host_memory.0)?,
+            index_cache: Budget::new(options.index_cache_bytes()),
             open_files: Budget::new(options.max_open_files),
         }))
     }

@@ -13,7 +13,6 @@ use crate::base::cursor::{Cursor, Entry, Walk};
 use crate::base::span::Edge;
 
 const FIRST_READ_AHEAD_BYTES: u64 = 16 << 10;
-const MAX_READ_AHEAD_BYTES: u64 = 256 << 10;
 
 pub(crate) struct TableCursor {
     table: Arc<Table>,
@@ -61,9 +60,10 @@ impl Window {
         needed: Range<u64>,
         walk: Walk,
     ) -> Result<()> {
-        let ahead =
-            if walk == Walk::Everything { MAX_READ_AHEAD_BYTES } else { self.read_ahead_bytes };
-        self.read_ahead_bytes = (2 * ahead).clamp(FIRST_READ_AHEAD_BYTES, MAX_READ_AHEAD_BYTES);
+        table.label.check_fits(length(&needed))?;
+        let most = table.context.files.budget.read_ahead_bytes() as u64;
+        let ahead = if walk == Walk::Everything { most } else { self.read_ahead_bytes };
+        self.read_ahead_bytes = (2 * ahead).clamp(FIRST_READ_AHEAD_BYTES, most);
         self.range = if walk.is_backward() {
             needed.start.min(needed.end.saturating_sub(ahead))..needed.end
         } else {
@@ -209,6 +209,7 @@ impl Cursor for TableCursor {
         let unit = if self.window.holds(&range) {
             self.window.get(bytes, &range)
         } else {
+            self.table.label.check_fits(length(&range))?;
             let unit = sized(&mut self.large_value, length(&range));
             self.table.read(range.start, unit)?;
             unit
@@ -219,6 +220,10 @@ impl Cursor for TableCursor {
 
     #[inline]
     fn advance(&mut self) -> Result<()> {
+        // Each run of a merge would otherwise keep room for its largest value.
+        if self.large_value.len().max(self.scratch.unpacked.len()) > WHOLE_BLOCK_BYTES {
+            (self.large_value, self.scratch.unpacked) = Default::default();
+        }
         self.position = self.stepped(self.position);
         if self.position < self.scratch.keys.count() { Ok(()) } else { self.settle() }
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use sealstone_crypto::Suite;
-use sealstone_platform::{HeapMemory, Result};
+use sealstone_platform::Result;
 
 use super::directory::DirectoryBuilder;
 use super::meta::Counts;
@@ -32,7 +32,7 @@ pub(super) fn forge(
     blocks: &[Block],
 ) -> Result<Arc<Table>> {
     let options = Options { cache_bytes: 64 << 10, ..Options::default() };
-    let context = TableContext::new(Files::new(Box::new(storage.clone())), &options, &HeapMemory)?;
+    let context = TableContext::new(Files::new(Box::new(storage.clone())), &options)?;
     let keyring = Keyring::new(StoreId([1; 16]), Suite::default(), FileId::default());
     let mut output = Output::create(&context, &keyring, layout)?;
     let (mut partition, mut root) = (DirectoryBuilder::default(), DirectoryBuilder::default());

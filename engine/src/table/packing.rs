@@ -87,6 +87,12 @@ pub(super) fn unpack_into<'a>(
     if found == Some(size) { Ok(room) } else { Err(Malformed("a unit does not decompress")) }
 }
 
+/// How much room unpacking takes. A malformed unit is left for that to refuse.
+#[inline]
+pub(super) fn unpacked_bytes(compression: Compression, unit: Verified) -> usize {
+    split(compression, unit).map_or(0, |(size, _)| size)
+}
+
 #[inline]
 fn split(compression: Compression, unit: Verified<'_>) -> Parsed<(usize, &[u8])> {
     let mut input = Decoder::new(unit.bytes());

@@ -8,7 +8,7 @@ use sealstone_platform::Result;
 use super::directory::length;
 use super::index::{Partition, Root};
 use super::key_block::{KeyBlock, Value};
-use super::packing::unpack;
+use super::packing::{unpack, unpacked_bytes};
 use super::scratch::{Buffers, Scratch, sized};
 use super::{KEY_BLOCK, PARTITION, ROOT, TableContext, TableCursor, TableMeta};
 use crate::base::cursor::{Cursor, Lookup, Probe, Walk};
@@ -28,7 +28,7 @@ pub(crate) struct Table {
     pub meta: Arc<TableMeta>,
     file: Slots<InputFile>,
     index: Slots<Index>,
-    context: Arc<TableContext>,
+    pub(super) context: Arc<TableContext>,
     pub(super) label: FileLabel,
     live: LiveFile,
 }
@@ -105,6 +105,7 @@ impl Table {
         partition.blocks.fences.warm(block);
         let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
         let fetched = if is_whole { extent.whole() } else { extent.unit.clone() };
+        self.label.check_fits(length(&fetched))?;
         let buffer = sized(buffer, length(&fetched));
         self.read_cached(fetched.start, buffer)?;
         let (values, key_unit) = buffer.split_at_mut(buffer.len() - length(&extent.unit));
@@ -267,6 +268,7 @@ impl Table {
         unpacked: &'a mut Vec<u8>,
     ) -> Result<&'a [u8]> {
         let plain = self.open(index, offset, key, unit)?;
+        self.label.check_fits(unpacked_bytes(self.meta.layout.compression, plain))?;
         unpack(self.meta.layout.compression, plain, unpacked).map_err(|e| self.label.malformed(e))
     }
 
@@ -293,6 +295,7 @@ impl Table {
 
     /// `range` comes from verified data, never from the host.
     pub(super) fn read_new(&self, range: &Range<u64>) -> Result<Vec<u8>> {
+        self.label.check_fits(length(range))?;
         let mut bytes = vec![0; length(range)];
         self.read(range.start, &mut bytes)?;
         Ok(bytes)

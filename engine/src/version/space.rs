@@ -25,8 +25,10 @@ impl Space {
     #[inline]
     pub fn get(&self, key: &[u8], sequence: Sequence) -> Result<Option<Bytes>> {
         let probe = Probe::new(key, sequence);
-        if let Some(found) = self.memtables().find_map(|memtable| memtable.get(probe)) {
-            return Ok(found.into_value());
+        for memtable in self.memtables() {
+            if let Some(found) = memtable.get(probe)? {
+                return Ok(found.into_value());
+            }
         }
         for table in self.levels.runs().iter().filter_map(|run| run.table_for(key)) {
             if let Some(found) = table.get(probe)? {

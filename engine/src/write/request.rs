@@ -4,15 +4,15 @@ use sealstone_platform::{Error, ErrorKind, Result};
 
 use crate::base::codec::Decoder;
 use crate::base::keyspace::KeyspaceId;
-use crate::base::limits::{BATCH_OVERHEAD_BYTES, check_batch, check_key, check_value};
+use crate::base::limits::{BATCH_OVERHEAD_BYTES, Limits};
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::base::span::Span;
 use crate::version::Tree;
 
 /// A commit that owns its bytes. A call that would take it over its limit changes nothing.
-#[derive(Default)]
 pub(crate) struct Request {
+    pub limits: Limits,
     encoded: Vec<u8>,
     pub(super) conditions: Vec<Condition>,
     pub mutation_count: usize,
@@ -29,12 +29,16 @@ pub(super) enum Condition {
 }
 
 impl Request {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, encoded: Vec::new(), conditions: Vec::new(), mutation_count: 0, bytes: 0 }
+    }
+
     /// Takes parts whose sizes have been checked.
     pub(super) fn copy_of<'a>(
         mutations: impl Iterator<Item = Mutation<'a>>,
         conditions: &[Condition],
     ) -> Self {
-        let mut request = Self { conditions: conditions.to_vec(), ..Self::default() };
+        let mut request = Self { conditions: conditions.to_vec(), ..Self::new(Limits::MAX) };
         mutations.for_each(|mutation| mutation.encode(&mut request.encoded));
         request
     }
@@ -53,7 +57,7 @@ impl Request {
         value: Option<&[u8]>,
     ) -> Result<()> {
         let expected = value.unwrap_or_default();
-        check_key(key).and(check_value(expected))?;
+        Limits::MAX.check_entry(key, expected)?;
         self.admit(key.len() + expected.len())?;
         self.conditions.push(Condition::Holds {
             keyspace,
@@ -81,7 +85,7 @@ impl Request {
 
     fn admit(&mut self, data_bytes: usize) -> Result<()> {
         let bytes = self.bytes + data_bytes + BATCH_OVERHEAD_BYTES;
-        check_batch(bytes).map(|()| self.bytes = bytes)
+        self.limits.check_batch(bytes).map(|()| self.bytes = bytes)
     }
 }
 

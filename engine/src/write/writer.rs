@@ -91,21 +91,25 @@ impl Writer {
     ) -> Result<()> {
         let tree = &*around.catalog.tree;
         self.make_room(around)?;
+        // Recovery holds a record whole, so a group of many commits must not grow without end.
+        if self.wal.buffered_bytes() > around.catalog.options.budget.wal_buffer_bytes() {
+            self.write(around)?;
+        }
         if mutations.clone().any(|m| !self.memtable.memtables().contains_key(&m.keyspace)) {
             return Err(dropped());
         }
         if !conditions.is_empty() {
             check_conditions(tree, conditions, self.last_sequence)?;
         }
-        let bytes_before = self.memtable.memory_bytes();
+        let bytes_before = self.memtable.used_bytes();
         for mutation in mutations {
             self.last_sequence = self.last_sequence.next();
             tree.meters.committed_bytes.add_alone(mutation.operation.data_bytes() as u64);
             self.wal.append(self.last_sequence, &mutation);
             self.memtable.apply(self.last_sequence, mutation);
         }
-        tree.meters.memtable_bytes.set(self.memtable.memory_bytes() as u64);
-        self.throttle.charge(self.memtable.memory_bytes() - bytes_before, tree.backlog());
+        tree.meters.memtable_bytes.set(self.memtable.trusted_bytes() as u64);
+        self.throttle.charge(self.memtable.used_bytes() - bytes_before, tree.backlog());
         self.must_write |= durability > Durability::Buffered;
         if durability >= Durability::Disk {
             self.must_sync = self.last_sequence;
@@ -119,7 +123,11 @@ impl Writer {
     /// Writes the staged commits as one record, unless all of them may wait in the buffer.
     #[inline]
     pub fn end_group(&mut self, around: Surroundings) -> Result<()> {
-        if self.must_write || self.wal.buffered_bytes() >= around.catalog.options.wal_buffer_bytes {
+        let options = &around.catalog.options;
+        if self.must_write
+            || self.wal.buffered_bytes()
+                >= options.wal_buffer_bytes.min(options.budget.wal_buffer_bytes())
+        {
             self.write(around)
         } else {
             self.wal.check().inspect_err(|error| around.catalog.fail(error))
@@ -183,7 +191,7 @@ impl Writer {
         if catalog.tree.backlog() >= STOP_AT_RUNS {
             around.stall("compaction", &|| catalog.tree.backlog() < STOP_AT_RUNS)?;
         }
-        let used_bytes = self.memtable.memory_bytes();
+        let used_bytes = self.memtable.used_bytes();
         if used_bytes >= self.prepare_at_bytes {
             match catalog.options.write_buffer_bytes.saturating_sub(used_bytes) {
                 0 => self.switch(around)?,
@@ -202,7 +210,7 @@ impl Writer {
     #[cold]
     pub fn switch(&mut self, around: Surroundings) -> Result<()> {
         around.catalog.check()?;
-        if self.memtable.memory_bytes() == 0 {
+        if self.memtable.used_bytes() == 0 {
             return Ok(());
         }
         let create = || around.catalog.create_wal();
@@ -230,7 +238,8 @@ impl Writer {
         let frozen = self.frozen(unused.as_ref());
         let buffer_bytes = catalog.options.write_buffer_bytes;
         sync.switch_to(Some(wal.wal().log.clone()));
-        let memtable = MemtableWriter::new(buffer_bytes, frozen.memtables.keys().copied());
+        let memtable =
+            MemtableWriter::for_store(&catalog.options, frozen.memtables.keys().copied());
         *self = Self::new(wal, memtable, self.last_sequence, buffer_bytes);
         catalog.tree.change_view(|view| view.freeze(frozen, &self.memtable))?;
         catalog.tree.meters.memtable_bytes.set(0);
@@ -242,7 +251,7 @@ impl Writer {
     pub fn frozen(&self, unused: Option<&WalWriter>) -> Frozen {
         Frozen {
             memtables: self.memtable.memtables().clone(),
-            memory_bytes: self.memtable.memory_bytes(),
+            memory_bytes: self.memtable.trusted_bytes(),
             last_sequence: self.last_sequence,
             wal: unused.unwrap_or(&self.wal).wal().key.name().id,
         }

@@ -3,9 +3,10 @@
 mod enrolment;
 mod faults;
 mod scenarios;
+#[cfg(unix)]
 mod services;
 
-use sealstone::{Anchor, Builder, Db, ErrorKind, FileAnchor, Result};
+use sealstone::{Anchor, Builder, Db, ErrorKind, Result};
 use sealstone_testkit::disk::{Disk, Image};
 use sealstone_testkit::{assert_refused, key, tiny};
 
@@ -26,25 +27,32 @@ fn value(db: &Db, key: &str) -> Option<String> {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_file_is_an_anchor() {
     let folder = tempfile::tempdir().unwrap();
-    scenarios::all(&|name| FileAnchor::new(folder.path().join("made/on/demand").join(name)));
+    scenarios::all(&|name| {
+        sealstone::FileAnchor::new(folder.path().join("made/on/demand").join(name))
+    });
 }
 
 #[test]
+#[cfg(unix)]
 fn a_file_anchor_follows_its_link_and_overwrites_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let [link, target, notes] = ["link", "target", "notes"].map(|name| folder.path().join(name));
     std::os::unix::fs::symlink("target", &link).unwrap();
-    open(&anchored(&FileAnchor::new(&link)), &Disk::new(0)).unwrap().put("a", "1").unwrap();
+    open(&anchored(&sealstone::FileAnchor::new(&link)), &Disk::new(0))
+        .unwrap()
+        .put("a", "1")
+        .unwrap();
     assert!(link.is_symlink() && target.is_file());
 
     for contents in ["shopping list", "1 apple"] {
         std::fs::write(&notes, contents).unwrap();
-        let outcome = open(&anchored(&FileAnchor::new(&notes)), &Disk::new(0));
+        let outcome = open(&anchored(&sealstone::FileAnchor::new(&notes)), &Disk::new(0));
         assert_refused(outcome, ErrorKind::InvalidInput, "not an anchor's");
         assert_eq!(std::fs::read(&notes).unwrap(), contents.as_bytes());
     }
-    let outcome = open(&anchored(&FileAnchor::new(folder.path())), &Disk::new(0));
+    let outcome = open(&anchored(&sealstone::FileAnchor::new(folder.path())), &Disk::new(0));
     assert_refused(outcome, ErrorKind::InvalidInput, "not an anchor's");
 }

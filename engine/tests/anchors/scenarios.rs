@@ -53,8 +53,11 @@ fn an_old_copy_and_an_emptied_directory_are_refused(anchor: &(impl Anchor + Clon
         assert_refused(open(&builder, &copy), ErrorKind::Rollback, "before the anchor's 2");
         assert_refused(open(&builder, &emptied), ErrorKind::Rollback, "holds no store");
         assert_eq!(copy.changes() + emptied.changes(), 0);
-        let missing = tempfile::tempdir().unwrap().path().to_owned();
-        assert_refused(builder.open(&missing, &key()), ErrorKind::Rollback, "holds no store");
+        #[cfg(unix)]
+        {
+            let missing = tempfile::tempdir().unwrap().path().to_owned();
+            assert_refused(builder.open(&missing, &key()), ErrorKind::Rollback, "holds no store");
+        }
         assert!(!missing.exists());
     }
     assert_eq!(value(&open_copy(&builder, &latest).unwrap(), "balance").unwrap(), "0");

@@ -1,7 +1,9 @@
 //! Key slots, their rotation, and data keys.
 
+#[cfg(unix)]
 mod cache;
 mod reencryption;
+#[cfg(unix)]
 mod services;
 mod slots;
 mod sources;

@@ -166,6 +166,7 @@ fn a_backup_is_updated_across_rotations_and_then_has_the_new_keys() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_passphrase_is_the_same_however_it_was_typed_or_saved() {
     let (disk, folder) = (Disk::new(0), tempfile::tempdir().unwrap());
     drop(open(&tiny(), &disk, &cheap("crème brûlée")).unwrap());

@@ -1,15 +1,20 @@
 //! Runs the real binary in a scratch folder.
 
 mod commands;
+mod enclave;
 mod import;
 mod keys;
 mod operations;
+mod redis;
+mod serve;
 mod services;
 
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+
+use sealstone_testkit::services::Pki;
 
 /// A folder with a key in the file `key`, and the only other variables that commands see.
 struct Scratch(tempfile::TempDir, Vec<(&'static str, String)>);
@@ -27,6 +32,23 @@ impl Scratch {
         scratch
     }
 
+    /// With the files of a `Pki`, and another authority's client in `stranger.pem` and `stranger.key`.
+    fn with_pki() -> Self {
+        let (scratch, ours, theirs) = (Self::new(), Pki::generate(), Pki::generate());
+        sealstone_testkit::folder::write(
+            scratch.0.path(),
+            &sealstone_testkit::folder::image(ours.folder()),
+        );
+        for kind in ["pem", "key"] {
+            fs::write(
+                scratch.path(&format!("stranger.{kind}")),
+                theirs.read(&format!("client.{kind}")),
+            )
+            .unwrap();
+        }
+        scratch
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -34,7 +56,10 @@ impl Scratch {
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_sealstone"));
         command.env_clear().envs(self.1.iter().cloned());
-        command.current_dir(&self.0).env("SEALSTONE_KEY_FILE", "key").args(words.split(' '));
+        command
+            .current_dir(&self.0)
+            .env("SEALSTONE_KEY_FILE", "key")
+            .args(words.split(' ').filter(|word| !word.is_empty()));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

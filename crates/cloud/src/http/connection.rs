@@ -1,17 +1,13 @@
 use std::fmt;
-use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
-use sealstone_platform::{Error, Result};
-use zeroize::Zeroizing;
+use sealstone_platform::Result;
 
-use super::{invalid, variable};
-
-const MAX_PEM_BYTES: usize = 4 << 20;
+use super::{Variables, invalid};
+use crate::tls;
 
 /// How a service is reached: whom TLS trusts, who the client is, and how long it waits.
 ///
@@ -41,12 +37,7 @@ impl Connection {
     /// # Errors
     /// `InvalidInput` if it holds no certificate, or a damaged one.
     pub fn trust(mut self, pem: impl AsRef<[u8]>) -> Result<Self> {
-        for certificate in certificates("the CA certificate", pem.as_ref())? {
-            let added = self.roots.add(certificate);
-            added.map_err(|cause| {
-                invalid(format!("the CA certificate is not valid ({cause}); replace it"))
-            })?;
-        }
+        self.roots.roots.append(&mut tls::authorities("the CA certificate", pem.as_ref())?.roots);
         Ok(self)
     }
 
@@ -55,10 +46,8 @@ impl Connection {
     /// # Errors
     /// `InvalidInput` if either holds nothing of its kind, or the key is encrypted.
     pub fn identity(self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Result<Self> {
-        let chain = certificates("the client certificate", chain.as_ref())?;
-        let key = PrivateKeyDer::from_pem_slice(&tidied(key.as_ref())).map_err(|_| {
-            invalid("the client key holds no private key; give one in PEM, without a password")
-        })?;
+        let chain = tls::certificates("the client certificate", chain.as_ref())?;
+        let key = tls::private_key("the client key", key.as_ref())?;
         Ok(Self { identity: Some(Arc::new((chain, key))), ..self })
     }
 
@@ -67,10 +56,13 @@ impl Connection {
         Self { timeout: timeout.clamp(Duration::from_millis(1), Duration::from_secs(3600)), ..self }
     }
 
-    /// Reads the files that three variables of the environment name, where they are set.
-    pub(crate) fn from_env([authority, chain, key]: [&str; 3]) -> Result<Self> {
-        let connection = read_named(authority)?.iter().try_fold(Self::new(), Self::trust)?;
-        match (read_named(chain)?, read_named(key)?) {
+    /// Takes three of `variables`, where they are set.
+    pub(crate) fn from_variables(
+        variables: &Variables,
+        [authority, chain, key]: [&str; 3],
+    ) -> Result<Self> {
+        let connection = variables.get(authority).iter().try_fold(Self::new(), Self::trust)?;
+        match (variables.get(chain), variables.get(key)) {
             (Some(chain), Some(key)) => connection.identity(chain, key),
             (None, None) => Ok(connection),
             _ => Err(invalid(format!("only one of {chain} and {key} is set; set both or neither"))),
@@ -92,15 +84,7 @@ impl Connection {
                 "no certificate authority is trusted; give the server's CA certificate",
             ));
         }
-        #[cfg(not(target_env = "sgx"))]
-        #[allow(
-            deprecated,
-            reason = "it lacks post-quantum key exchange, but the engine has it anyway"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
-        #[cfg(target_env = "sgx")]
-        let provider = rustls_rustcrypto::provider();
-        let builder = ClientConfig::builder_with_provider(provider.into())
+        let builder = ClientConfig::builder_with_provider(tls::provider())
             .with_safe_default_protocol_versions()
             .expect("the provider has suites for them")
             .with_root_certificates(roots);
@@ -128,34 +112,4 @@ fn system_roots() -> RootCertStore {
     #[cfg(not(target_env = "sgx"))]
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     roots
-}
-
-fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&tidied(pem)).collect();
-    found.ok().filter(|found| !found.is_empty()).ok_or_else(|| {
-        invalid(format!("{what} is empty, damaged or not PEM; give a file with BEGIN CERTIFICATE"))
-    })
-}
-
-/// PEM is ASCII. This drops byte order marks, the zeros of UTF-16, and indentation.
-fn tidied(pem: &[u8]) -> Zeroizing<Vec<u8>> {
-    let [mut ascii, mut lines] =
-        [(); 2].map(|()| Zeroizing::new(Vec::with_capacity(pem.len() + 1)));
-    ascii.extend(pem.iter().filter(|byte| (1..0x80).contains(*byte)));
-    for line in ascii.split(|byte| b"\r\n".contains(byte)) {
-        lines.extend(line.trim_ascii().iter().chain(b"\n"));
-    }
-    lines
-}
-
-fn read_named(name: &str) -> Result<Option<Zeroizing<Vec<u8>>>> {
-    variable(name).map(|path| read_file(&path, &format!("{name} ({:?})", &**path))).transpose()
-}
-
-pub(crate) fn read_file(path: &str, shown: &str) -> Result<Zeroizing<Vec<u8>>> {
-    let mut contents = Zeroizing::new(Vec::with_capacity(16 << 10));
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_PEM_BYTES as u64).read_to_end(&mut contents));
-    read.map_err(|cause| invalid(Error::io(format_args!("read {shown}"), &cause).to_string()))?;
-    Ok(contents)
 }

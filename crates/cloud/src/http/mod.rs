@@ -7,6 +7,7 @@ mod address;
 mod connection;
 mod response;
 mod stream;
+mod variables;
 
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,10 +19,9 @@ use zeroize::Zeroizing;
 
 use self::address::Address;
 pub use self::connection::Connection;
-#[cfg(feature = "vault")]
-pub(crate) use self::connection::read_file;
 pub(crate) use self::response::Response;
 use self::stream::Stream;
+pub use self::variables::Variables;
 
 const MAX_IDLE_STREAMS: usize = 16;
 /// Well below where load balancers drop a connection without a word.
@@ -140,12 +140,6 @@ pub(crate) fn header_value(what: &str, text: &str) -> Result<Zeroizing<String>> 
         return Err(invalid(format!("{what} is empty, or is not one word of ASCII; check it")));
     }
     Ok(text.to_owned().into())
-}
-
-/// A variable of the environment, unless it is empty.
-pub(crate) fn variable(name: &str) -> Option<Zeroizing<String>> {
-    let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
-    Some(value.to_string_lossy().into_owned().into())
 }
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {

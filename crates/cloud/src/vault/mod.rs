@@ -18,8 +18,9 @@ use zeroize::Zeroizing;
 pub use self::anchor::VaultAnchor;
 pub use self::data_keys::VaultDataKeys;
 pub use self::transit::VaultKey;
-use crate::http::{self, Client, Connection, Request, Response, invalid, locked};
+use crate::http::{self, Client, Connection, Request, Response, Variables, invalid, locked};
 
+const TLS_FILES: [&str; 3] = ["VAULT_CACERT", "VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY"];
 const MAX_PATH_BYTES: usize = 512;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
@@ -75,20 +76,25 @@ impl Vault {
     /// Reads what the `vault` command does: `VAULT_ADDR`, `VAULT_TOKEN` or else `~/.vault-token`,
     /// `VAULT_NAMESPACE`, `VAULT_CACERT`, `VAULT_CLIENT_CERT` and `VAULT_CLIENT_KEY`.
     pub fn from_env() -> Result<Self> {
-        let address = http::variable("VAULT_ADDR")
-            .ok_or_else(|| invalid("VAULT_ADDR is not set; set it to Vault's address"))?;
-        let saved = || {
-            let path = format!("{}/.vault-token", *http::variable("HOME")?);
-            Some(String::from_utf8_lossy(&http::read_file(&path, "").ok()?).into_owned().into())
+        Self::from_variables(&Self::variables()?)
+    }
+
+    /// What [`Vault::from_env`] reads.
+    pub fn variables() -> Result<Variables> {
+        let variables =
+            Variables::from_env(&["VAULT_ADDR", "VAULT_TOKEN", "VAULT_NAMESPACE"], TLS_FILES)?;
+        Ok(variables.or_saved("VAULT_TOKEN", ".vault-token"))
+    }
+
+    /// The rest of [`Vault::from_env`].
+    pub fn from_variables(variables: &Variables) -> Result<Self> {
+        let needed = |name, advice| {
+            variables.get(name).ok_or_else(|| invalid(format!("{name} is not set; {advice}")))
         };
-        let token = http::variable("VAULT_TOKEN").or_else(saved);
-        let token =
-            token.ok_or_else(|| invalid("VAULT_TOKEN is not set; set it, or run `vault login`"))?;
-        let files = ["VAULT_CACERT", "VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY"];
-        let vault = Self::new(&address, &token, &Connection::from_env(files)?)?;
-        http::variable("VAULT_NAMESPACE")
-            .iter()
-            .try_fold(vault, |vault, name| vault.namespace(name))
+        let address = needed("VAULT_ADDR", "set it to Vault's address")?;
+        let token = needed("VAULT_TOKEN", "set it, or run `vault login`")?;
+        let vault = Self::new(address, token, &Connection::from_variables(variables, TLS_FILES)?)?;
+        variables.get("VAULT_NAMESPACE").into_iter().try_fold(vault, Self::namespace)
     }
 
     /// Works inside a namespace.

@@ -3,19 +3,21 @@
 
 mod etcd;
 mod pki;
+mod probe;
+mod process;
 mod proxy;
 mod vault;
 
-use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use serde_json::Value;
 
 pub use self::etcd::EtcdServer;
 pub use self::pki::Pki;
+pub use self::probe::{enclave_file, start_probe};
+pub use self::process::Process;
 pub use self::proxy::Proxy;
 pub use self::vault::VaultServer;
 
@@ -34,39 +36,6 @@ pub fn program(name: &str) -> Command {
 pub fn free_ports<const N: usize>() -> [u16; N] {
     let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     listeners.each_ref().map(|listener| listener.local_addr().unwrap().port())
-}
-
-/// A server, which is killed when this is dropped.
-pub struct Process {
-    child: Child,
-    log: PathBuf,
-}
-
-impl Process {
-    /// Starts `command` with its output in `folder`, and waits until `is_ready`.
-    pub fn start(command: &mut Command, folder: &Path, mut is_ready: impl FnMut() -> bool) -> Self {
-        let log = folder.join("server.log");
-        let file = File::create(&log).unwrap();
-        command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
-        let mut process = Self { child: command.spawn().unwrap(), log };
-        crate::eventually(|| {
-            let status = process.child.try_wait().unwrap();
-            assert!(status.is_none(), "the server ended: {}", process.log());
-            is_ready()
-        });
-        process
-    }
-
-    /// What it has printed.
-    pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into()
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
 }
 
 /// The status and the answer, or `None` if nobody answers. It shares no code with the product.

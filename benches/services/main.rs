@@ -2,11 +2,13 @@
 //!
 //! The contenders take turns, in rotating order, and each figure is a median of the rounds.
 
+mod redis;
+
 use std::thread;
 use std::time::{Duration, Instant};
 
 use sealstone::{Builder, Db, Durability, FileAnchor, RootKey};
-use sealstone_testkit::services::{EtcdServer, Proxy, VaultServer};
+use sealstone_testkit::services::{EtcdServer, Proxy, VaultServer, start_probe};
 
 const KEY_ROUNDS: usize = 15;
 const COMMIT_ROUNDS: usize = 5;
@@ -14,7 +16,12 @@ const ENTRIES: u64 = 2_000_000;
 
 fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (name, measure) in [("data-keys", data_keys as fn()), ("anchors", anchors)] {
+    for (name, measure) in [
+        ("data-keys", data_keys as fn()),
+        ("anchors", anchors),
+        ("redis", redis::race),
+        ("enclave", enclave),
+    ] {
         if names.is_empty() || names.iter().any(|wanted| wanted == name) {
             measure();
         }
@@ -68,6 +75,19 @@ fn anchors() {
         let [one, many] = [0, 1].map(|index| quartiles(rounds.iter().map(|round| round[index]))[1]);
         println!("{name:12} {one:10.0}/s {many:12.0}/s {:6.1}", many / one);
     }
+}
+
+/// Under emulation, so its timings say nothing about SGX.
+fn enclave() {
+    let folder = tempfile::tempdir().unwrap();
+    let storage = sealstone::DirectoryStorage::open(folder.path()).unwrap();
+    let output =
+        start_probe("probe-1.sgxs load 2", storage, folder.path()).wait_with_output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    print!(
+        "\nentries of 16 + 1,008 bytes, in a 64 MiB heap\n{}",
+        String::from_utf8_lossy(&output.stdout)
+    );
 }
 
 /// Puts a second, from the open to the end of the close.

@@ -1,0 +1,268 @@
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::{ArgGroup, Args};
+use sealstone::tee::sev::SevVerifier;
+use sealstone::tee::sgx::SgxVerifier;
+use sealstone::tee::sim::SimVerifier;
+use sealstone::tee::{Claims, Policy, Verifier};
+use sealstone_server::Attested;
+use sealstone_server::provision::{Provision, Settings};
+
+use crate::arguments::{Access, TeeKind};
+use crate::failure::{Code, Failure};
+use crate::keys::{read_file, read_key, read_password};
+use crate::output::print;
+use crate::{note, urls};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("code").required(true).multiple(true)), group(ArgGroup::new("clients").multiple(true)))]
+pub struct Options {
+    /// The server, as HOST:PORT
+    address: String,
+    /// Write the server's certificate here, for Redis clients to trust alone
+    #[arg(long, value_name = "FILE")]
+    pin: Option<PathBuf>,
+    #[command(flatten)]
+    trust: Trust,
+    #[command(flatten)]
+    owner: Owner,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "What is trusted")]
+struct Trust {
+    /// Exactly this code
+    #[arg(long, value_name = "HEX", group = "code", value_parser = bytes)]
+    measurement: Option<Box<[u8]>>,
+    /// Code that this key has signed
+    #[arg(long, value_name = "HEX", group = "code", value_parser = bytes)]
+    signer: Option<Box<[u8]>>,
+    /// As this product, written as attest prints it [default: zeros]
+    #[arg(long, value_name = "HEX", requires = "signer", value_parser = bytes)]
+    product: Option<Box<[u8]>>,
+    /// At this security version or a later one
+    #[arg(long, value_name = "N", requires = "signer")]
+    min_version: Option<u32>,
+    /// On a platform with at least these patch levels, in the order that attest prints
+    #[arg(long, value_name = "N,N,…", value_delimiter = ',')]
+    min_tcb: Vec<u8>,
+    /// Also on a platform with this status, such as SWHardeningNeeded
+    #[arg(long, value_name = "STATUS")]
+    tolerate: Vec<String>,
+    /// Also in debug mode, where the host can read everything
+    #[arg(long)]
+    allow_debug: bool,
+    /// For SGX, Intel's collateral as JSON; for SEV-SNP, the chip's certificate if the host has none
+    #[arg(long, value_name = "FILE")]
+    collateral: Option<PathBuf>,
+    /// The emulating runner's root, instead of Intel's
+    #[arg(long, value_name = "FILE")]
+    test_root: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(
+    next_help_heading = "As an enclave's owner (also --anchor, and --expect with the latest heartbeat)"
+)]
+struct Owner {
+    /// The certificate that the enclave was built with
+    #[arg(long, value_name = "FILE", requires = "owner_key")]
+    owner_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "owner_cert")]
+    owner_key: Option<PathBuf>,
+    /// Create the store if the directory is empty
+    #[arg(long, requires_all = ["clients", "recovery_key_file"])]
+    create: bool,
+    /// Demand of clients a certificate from this authority; this or the next replaces all settings
+    #[arg(long, value_name = "FILE", group = "clients")]
+    client_ca: Option<PathBuf>,
+    /// Demand of clients the password in this file
+    #[arg(long, value_name = "FILE", group = "clients")]
+    client_password_file: Option<PathBuf>,
+    /// A name for the enclave's certificate, beside the host in ADDRESS; it can be repeated
+    #[arg(long, value_name = "HOST", requires = "clients")]
+    name: Vec<String>,
+    /// A key from keygen that opens the store natively, on another CPU, or in other code
+    #[arg(long, value_name = "FILE")]
+    recovery_key_file: Option<PathBuf>,
+    /// Trust the files as they are, as after putting a backup in their place
+    #[arg(long)]
+    accept_rollback: bool,
+    /// Give all data new keys, so that an earlier enclave or CPU can no longer read it
+    #[arg(long)]
+    reencrypt: bool,
+}
+
+pub fn run(
+    access: &Access,
+    Options { address, pin, trust, owner }: &Options,
+) -> Result<(), Failure> {
+    let kind = access.tee.unwrap_or(TeeKind::Sgx);
+    let (verifier, policy, request) =
+        (trust.verifier(kind)?, trust.policy(kind), owner.request(access, address)?);
+    let [certificate, key] = [&owner.owner_cert, &owner.owner_key]
+        .map(|path| path.as_deref().map(read_file).transpose());
+    let identity = certificate?.zip(key?);
+    let identity = identity.as_ref().map(|(certificate, key)| [&certificate[..], key]);
+    let connect = || Attested::connect(address, &*verifier, &policy, identity);
+    match request {
+        Some(_) if identity.is_none() => {
+            return Err(bad_input(
+                "only the owner can provision; pass --owner-cert and --owner-key",
+            ));
+        }
+        Some(request) => connect()?.provision(&request)?,
+        None => {}
+    }
+    let mut server = connect()?;
+    show(server.claims())?;
+    server.check_serving()?;
+    if let Some(heartbeat) = identity.map(|_| server.heartbeat()).transpose()? {
+        print(|out| writeln!(out, "heartbeat\t{heartbeat}"))?;
+    }
+    pin.iter().try_for_each(|path| write_pem(path, server.certificate()))
+}
+
+impl Trust {
+    fn verifier(&self, kind: TeeKind) -> Result<Box<dyn Verifier>, Failure> {
+        let [collateral, test_root] = [&self.collateral, &self.test_root]
+            .map(|path| path.as_deref().map(read_file).transpose());
+        Ok(match (kind, collateral?, test_root?) {
+            (TeeKind::Sgx, None, _) => {
+                return Err(bad_input(
+                    "a quote is checked against Intel's collateral; pass --collateral",
+                ));
+            }
+            (TeeKind::Sgx, Some(collateral), root) => {
+                Box::new(root.iter().fold(SgxVerifier::new(collateral)?, |verifier, root| {
+                    verifier.test_root(&root[..])
+                }))
+            }
+            (TeeKind::Sev, certificate, None) => Box::new(
+                certificate
+                    .iter()
+                    .fold(SevVerifier::new(), |verifier, found| verifier.certificate(&found[..])),
+            ),
+            (TeeKind::Sim, None, None) => Box::new(SimVerifier),
+            _ => {
+                return Err(bad_input(
+                    "--test-root or --collateral does not apply to this --tee; leave it out",
+                ));
+            }
+        })
+    }
+
+    fn policy(&self, kind: TeeKind) -> Policy {
+        let zeros = vec![0; if kind == TeeKind::Sgx { 2 } else { 16 }];
+        let product = self.product.as_deref().unwrap_or(&zeros);
+        let policy = match (&self.measurement, &self.signer) {
+            (Some(measurement), signer) => {
+                signer.iter().fold(Policy::measurement(measurement), |policy, signer| {
+                    policy.and_signer(signer, product)
+                })
+            }
+            (None, signer) => {
+                Policy::signer(signer.as_ref().expect("one of the two is required"), product)
+            }
+        };
+        let policy =
+            policy.min_security_version(self.min_version.unwrap_or(0)).min_tcb(&self.min_tcb);
+        let policy = self.tolerate.iter().fold(policy, Policy::tolerate);
+        if self.allow_debug { policy.allow_debug() } else { policy }
+    }
+}
+
+impl Owner {
+    /// `None` if no option asks for any.
+    fn request(&self, access: &Access, address: &str) -> Result<Option<Provision>, Failure> {
+        let has_settings = self.client_ca.is_some() || self.client_password_file.is_some();
+        if access.anchor.is_some() && !has_settings {
+            return Err(bad_input(
+                "--anchor is part of the settings; pass --client-ca or --client-password-file too",
+            ));
+        }
+        let request = Provision {
+            settings: has_settings.then(|| self.settings(access, address)).transpose()?,
+            create: self.create,
+            heartbeat: access.expect.as_ref().map(ToString::to_string),
+            recovery_key: self
+                .recovery_key_file
+                .as_deref()
+                .map(read_key)
+                .transpose()?
+                .map(|key| (*key.expose()).into()),
+            accept_rollback: self.accept_rollback,
+            reencrypt: self.reencrypt,
+        };
+        let asks = [
+            has_settings,
+            request.heartbeat.is_some(),
+            request.recovery_key.is_some(),
+            self.accept_rollback,
+            self.reencrypt,
+        ];
+        Ok(asks.contains(&true).then_some(request))
+    }
+
+    fn settings(&self, access: &Access, address: &str) -> Result<Settings, Failure> {
+        let host =
+            address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+        let authority = self.client_ca.as_deref().map(read_file).transpose()?;
+        Ok(Settings {
+            names: [host.into()].into_iter().chain(self.name.iter().cloned()).collect(),
+            client_authority: authority.map(|pem| String::from_utf8_lossy(&pem).into()),
+            password: self.client_password_file.as_deref().map(read_password).transpose()?,
+            anchor: access.anchor.as_deref().map(urls::remote_anchor).transpose()?,
+        })
+    }
+}
+
+fn show(claims: &Claims) -> Result<(), Failure> {
+    if !claims.is_hardware {
+        note("this evidence is not from hardware, so it promises no secrecy");
+    }
+    let yes_or_no = |is_so| if is_so { "yes" } else { "no" }.to_owned();
+    let rows = [
+        ("measurement", hex::encode(&claims.measurement)),
+        ("signer", hex::encode(&claims.signer)),
+        ("product", hex::encode(&claims.product)),
+        ("version", claims.security_version.to_string()),
+        ("tcb", claims.tcb.iter().map(u8::to_string).collect::<Vec<_>>().join(",")),
+        (
+            "caveat",
+            claims.caveat.iter().chain(&claims.advisories).cloned().collect::<Vec<_>>().join(" "),
+        ),
+        ("debug", yes_or_no(claims.is_debug)),
+        ("hardware", yes_or_no(claims.is_hardware)),
+    ];
+    print(|out| {
+        rows.iter()
+            .filter(|(_, value)| !value.is_empty())
+            .try_for_each(|(name, value)| writeln!(out, "{name}\t{value}"))
+    })
+}
+
+fn write_pem(path: &Path, certificate: &[u8]) -> Result<(), Failure> {
+    let lines: String =
+        certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    let written =
+        fs::write(path, format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"));
+    Ok(written.map_err(|cause| sealstone::Error::io(format_args!("write {path:?}"), &cause))?)
+}
+
+fn bytes(text: &str) -> Result<Box<[u8]>, &'static str> {
+    let digits = text.trim().trim_start_matches("0x");
+    hex::decode(digits)
+        .ok()
+        .filter(|bytes| !bytes.is_empty())
+        .map(Into::into)
+        .ok_or("write it in hexadecimal")
+}
+
+fn bad_input(message: &str) -> Failure {
+    Failure::new(Code::BadInput, message)
+}

@@ -1,0 +1,71 @@
+//! What the commands that serve have in common.
+
+use std::net::TcpListener;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::{fs, io};
+
+use rustix::fs::Mode;
+use rustix::process::umask;
+
+use crate::failure::{Code, Failure};
+
+/// Removes a socket's file when it is dropped.
+pub struct SocketFile(PathBuf);
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+/// A socket that only its owner can reach, in place of any that a dead server left. No other thread may
+/// be creating files.
+pub fn bind_private(path: &Path) -> Result<(UnixListener, SocketFile), Failure> {
+    let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
+    if is_socket
+        && UnixStream::connect(path)
+            .is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
+    {
+        let _ = fs::remove_file(path);
+    }
+    // Changing the mode afterwards would leave a moment in which anyone could connect.
+    let usual = umask(Mode::from_raw_mode(0o177));
+    let listener = UnixListener::bind(path);
+    umask(usual);
+    Ok((listener.map_err(|cause| cannot_listen(&path, &cause))?, SocketFile(path.into())))
+}
+
+/// The listener, and the address that it got.
+pub fn bind(address: &str) -> Result<(TcpListener, String), Failure> {
+    let bound =
+        TcpListener::bind(address).and_then(|listener| Ok((listener.local_addr()?, listener)));
+    bound
+        .map(|(address, listener)| (listener, address.to_string()))
+        .map_err(|cause| cannot_listen(&address, &cause))
+}
+
+/// From now on, an interrupt or a request to terminate arrives here instead of ending the process.
+pub fn stop_requests() -> Result<mpsc::Receiver<()>, Failure> {
+    let (sender, receiver) = mpsc::channel();
+    let caught = ctrlc::set_handler(move || _ = sender.send(()));
+    caught
+        .map(|()| receiver)
+        .map_err(|cause| Failure::new(Code::Other, format!("cannot catch signals: {cause}")))
+}
+
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    std::thread::Builder::new()
+        .spawn(work)
+        .map(drop)
+        .map_err(|cause| Failure::io("start a thread", &cause))
+}
+
+fn cannot_listen(place: &dyn std::fmt::Debug, cause: &io::Error) -> Failure {
+    Failure::new(
+        Code::BadInput,
+        format!("cannot listen on {place:?}: {cause}; choose another place"),
+    )
+}

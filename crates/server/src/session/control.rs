@@ -1,0 +1,157 @@
+//! The commands that are about the connection or the server, and not about data.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use sealstone::{Db, Error, ErrorKind, Result};
+use sealstone_crypto::{Mac, hash};
+
+use super::{STRANGER_REQUESTS, Session};
+use crate::command::Command;
+use crate::socket::Wire;
+use crate::{locked, tls};
+
+/// Clients choose their features by this.
+const REDIS_VERSION: &str = "7.0.0";
+
+impl Session<'_> {
+    pub(super) fn control(
+        &mut self,
+        command: Result<Command, String>,
+        bytes: usize,
+    ) -> io::Result<()> {
+        let was_known = self.is_known();
+        let command = match command {
+            Err(error) => {
+                self.multi.spoil();
+                self.replies.error(&error);
+                None
+            }
+            Ok(command) if was_known && !matches!(command, Command::Quit) => {
+                self.transact(command, bytes)
+            }
+            Ok(command) => Some(command),
+        };
+        if let Err(error) = command.map_or(Ok(()), |command| self.obey(command)) {
+            self.replies.failure(&error);
+        }
+        if !was_known {
+            self.stranger_requests += 1;
+            self.is_ending |= self.stranger_requests >= STRANGER_REQUESTS && !self.is_known();
+            self.welcome()?;
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, command: Command) -> Result<()> {
+        match command {
+            Command::Quit => {
+                self.is_ending = true;
+                self.replies.status("OK");
+            }
+            Command::Evidence(challenge) => self.evidence(&challenge)?,
+            _ if !self.is_admitted && self.current.store.is_err() => {
+                self.replies.error("UNAVAILABLE it is waiting for its owner")
+            }
+            _ if !self.is_admitted => {
+                self.replies.error("NOAUTH this needs a client certificate that the server trusts")
+            }
+            Command::Auth(password) | Command::Hello { password: Some(password), .. }
+                if !self.log_in(&password) => {}
+            Command::Auth(_) => self.replies.status("OK"),
+            _ if self.needs_password => self.replies.error("NOAUTH Authentication required."),
+            Command::Hello { version, .. } => self.hello(version),
+            Command::Info => self.info()?,
+            Command::Heartbeat => self.replies.bulk(self.db()?.heartbeat()?.to_string().as_bytes()),
+            Command::Fresh => self.db()?.confirm_fresh().map(|()| self.replies.status("OK"))?,
+            Command::Provision(request) => {
+                match self.server.owner.as_ref().filter(|_| self.is_owner) {
+                    None => self.replies.error("NOPERM only an enclave's owner may provision it"),
+                    Some(owner) => {
+                        let request = serde_json::from_slice(&request).map_err(|_| invalid("the request is malformed; send it with the `sealstone attest` of the same version"))?;
+                        (owner.provision)(self.server, request)
+                            .map(|()| self.replies.status("OK"))?;
+                    }
+                }
+            }
+            _ => unreachable!("data and transaction commands are handled before"),
+        }
+        Ok(())
+    }
+
+    /// Replies only if it fails.
+    fn log_in(&mut self, password: &[u8]) -> bool {
+        let is_right = self.current.password_hash == Some(Mac::from_bytes(hash(password)));
+        match self.current.password_hash {
+            _ if is_right => self.needs_password = false,
+            Some(_) => self.replies.error("WRONGPASS invalid username-password pair"),
+            None => self.replies.error("ERR AUTH was called, but this server has no password"),
+        }
+        is_right
+    }
+
+    fn hello(&mut self, version: Option<u8>) {
+        let replies = &mut self.replies;
+        replies.is_resp3 = version.map_or(replies.is_resp3, |version| version == 3);
+        replies.map(6);
+        for text in [
+            "server",
+            "sealstone",
+            "version",
+            REDIS_VERSION,
+            "mode",
+            "standalone",
+            "role",
+            "master",
+            "proto",
+        ] {
+            replies.bulk(text.as_bytes());
+        }
+        replies.integer(2 + u8::from(replies.is_resp3));
+        replies.bulk(b"modules");
+        replies.array(0);
+    }
+
+    fn info(&mut self) -> Result<()> {
+        let stats = self.db()?.stats()?;
+        let text = format!(
+            "# Server\r\nredis_version:{REDIS_VERSION}\r\nredis_mode:standalone\r\nsealstone_version:{}\r\n\r\n\
+             # Clients\r\nconnected_clients:{}\r\nmaxclients:{}\r\n\r\n\
+             # Persistence\r\nloading:0\r\n\r\n# Replication\r\nrole:master\r\n\r\n\
+             # Sealstone\r\nsequence:{}\r\ntable_bytes:{}\r\ntrusted_memory_bytes:{}\r\nmax_value_bytes:{}\r\n",
+            env!("CARGO_PKG_VERSION"),
+            self.server.connections.load(Relaxed),
+            self.server.limits.connections,
+            stats.sequence,
+            stats.keyspaces.iter().map(|keyspace| keyspace.bytes()).sum::<u64>(),
+            stats.trusted_memory_bytes,
+            self.db()?.limits().value_bytes,
+        );
+        self.replies.bulk(text.as_bytes());
+        Ok(())
+    }
+
+    fn evidence(&mut self, challenge: &[u8; 32]) -> Result<()> {
+        let attester =
+            self.server.attester.as_ref().ok_or_else(|| {
+                invalid("this server does not run in a TEE, so it has no evidence")
+            })?;
+        let certificate = self.current.tls.as_ref().filter(|_| matches!(self.wire, Wire::Tls(..)));
+        let user_data =
+            tls::user_data(certificate.map_or(&[], |(tls, _)| tls.certificate()), challenge);
+        let evidence = locked(attester).attest(&user_data)?;
+        self.replies.array(3);
+        [evidence.format.as_bytes(), &evidence.report, &evidence.endorsement]
+            .into_iter()
+            .for_each(|part| self.replies.bulk(part));
+        Ok(())
+    }
+
+    fn db(&self) -> Result<Db> {
+        self.current.store.clone()
+    }
+}
+
+fn invalid(message: &str) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}

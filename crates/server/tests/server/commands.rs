@@ -1,0 +1,135 @@
+use sealstone::{Db, Heartbeat};
+use sealstone_server::{Limits, Server};
+use sealstone_testkit::disk::{Disk, Fault};
+use sealstone_testkit::key;
+use sealstone_testkit::resp::request;
+
+use crate::Served;
+
+#[test]
+fn strings_behave_as_in_redis() {
+    Served::new().client().expect(
+        "GET a => $-1
+         set a 1 => +OK
+         SET a 2 NX => $-1
+         SET b 2 XX => $-1
+         SET a 3 xx get => 1
+         SET a 4 NX GET => 3
+         SET a 4 NX XX => -ERR syntax
+         INCR a => :4
+         INCRBY a -10 => :-6
+         INCRBY a 01 => -ERR value is not an integer
+         INCRBY n 9223372036854775807 => :9223372036854775807
+         INCR n => -ERR increment or decrement would overflow
+         APPEND a x => :3
+         INCR a => -ERR value is not an integer
+         STRLEN a => :3
+         MSET b 1 c 2 b 3 => +OK
+         MSET b 1 c => -ERR wrong number of arguments
+         MGET a b z => [-6x 3 $-1]
+         EXISTS a a z => :2
+         DEL a a z => :1
+         PING => +PONG
+         ECHO hi => hi
+         SET a 1 EX 10 => -ERR expiry is not supported
+         EXPIRE b 10 => -ERR unknown command 'EXPIRE'
+         EXISTS a => :0
+         QUIT => +OK",
+    );
+}
+
+#[test]
+fn hello_switches_the_protocol() {
+    let fields = "server sealstone version 7.0.0 mode standalone role master proto";
+    Served::new().client().expect(&format!(
+        "HELLO 4 => -NOPROTO
+         HELLO 3 SETNAME me => {{{fields} :3 modules []}}
+         MGET a => [_]
+         HELLO 2 => [{fields} :2 modules []]
+         GET a => $-1"
+    ));
+}
+
+#[test]
+fn any_bytes_stay_data() {
+    let (served, odd) = (Served::new(), b"\r\n+OK\r\n\0\xff");
+    let mut client = served.client();
+    assert_eq!(client.send(&request([&b"MSET"[..], odd, odd, b"", b""])).reply(), "+OK");
+    assert_eq!(served.db.get(odd).unwrap().unwrap(), &odd[..]);
+    assert!(client.send(&request([odd])).reply().starts_with("-ERR unknown command"));
+    assert_eq!(client.send(b"\r\nexists  a b\n").reply(), ":0");
+    assert_eq!(client.send(&request(["GET", ""])).reply(), "");
+}
+
+#[test]
+fn a_scan_sees_each_key_that_stays_once_from_any_connection() {
+    let served = Served::new();
+    let keys: Vec<_> = (0..100).map(|number| format!("k{number:02}")).collect();
+    keys.iter().chain([&"z".into()]).for_each(|key| served.db.put(key, "").unwrap());
+    let (mut cursor, mut seen) = ("0".to_owned(), Vec::new());
+    while seen.is_empty() || cursor != "0" {
+        let reply = served
+            .client()
+            .call(&format!("SCAN {cursor} MATCH k?? COUNT 7"))
+            .replace(['[', ']'], "");
+        let mut words = reply.split_whitespace().map(String::from);
+        cursor = words.next().unwrap();
+        seen.extend(words);
+        served.db.delete(&seen[seen.len() - 1]).unwrap();
+    }
+    assert_eq!(seen, keys);
+    served.client().expect("SCAN 1 => -ERR the cursor is unknown\nSCAN 0 TYPE list => [0 []]");
+}
+
+#[test]
+fn our_own_commands_give_ranges_and_heartbeats() {
+    let served = Served::new();
+    let mut client = served.client();
+    client.expect(
+        "MSET a 1 b 2 c 3 d 4 => +OK
+         SEALSTONE.RANGE (a [c => [b 2 c 3]
+         SEALSTONE.RANGE - + REV LIMIT 1 => [d 4]
+         SEALSTONE.RANGE [d [a => []
+         SEALSTONE.RANGE a b => -ERR a range begins
+         SEALSTONE.DELRANGE [b (d => +OK
+         SEALSTONE.RANGE - + => [a 1 d 4]
+         SEALSTONE.PROVISION {} => -NOPERM",
+    );
+    assert!(client.call(&format!("SEALSTONE.EVIDENCE {:064}", 0)).contains("not run in a TEE"));
+    let heartbeat: Heartbeat = client.call("SEALSTONE.HEARTBEAT").parse().unwrap();
+    assert_eq!(heartbeat.to_string(), served.db.heartbeat().unwrap().to_string());
+    assert!(client.call("INFO").contains("connected_clients:1"));
+}
+
+#[test]
+fn one_bad_command_spoils_no_other_of_its_pipeline() {
+    let (served, long) = (Served::new(), "k".repeat(65_536));
+    let pipeline =
+        [["SET", "a", "1"], ["SET", &long, "2"], ["INCRBY", "a", "2"]].map(request).concat();
+    let mut client = served.client();
+    assert_eq!(client.send(&pipeline).reply(), "+OK");
+    assert!(client.reply().contains("over the limit"));
+    assert_eq!(client.reply(), ":3");
+}
+
+#[test]
+fn a_client_may_send_a_long_pipeline_before_it_reads() {
+    let (served, value) = (Served::new(), "v".repeat(200));
+    let mut client = served.client();
+    client.send(&request(["SET", "a", &value, "GET"]).repeat(20_000));
+    assert_eq!(client.reply(), "$-1");
+    (1..20_000).for_each(|_| assert_eq!(client.reply(), value));
+}
+
+#[test]
+fn no_write_is_acknowledged_unless_it_is_committed() {
+    let disk = Disk::new(0);
+    let db = Db::builder().background_threads(0).open_storage(disk.clone(), &key()).unwrap();
+    let mut client =
+        Served::start(Server::new(Limits::default(), None, None).unwrap(), db).client();
+    client.expect("SET a 1 => +OK");
+    disk.plan(Fault::ShortWrite, 0);
+    client.send(&request(["INCR", "a"]).repeat(3));
+    (0..3).for_each(|_| assert!(client.reply().starts_with('-')));
+    client.expect("GET a => 1");
+}

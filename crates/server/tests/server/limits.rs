@@ -1,0 +1,74 @@
+use std::time::Duration;
+
+use sealstone_testkit::eventually;
+use sealstone_testkit::resp::request;
+
+use crate::Served;
+
+#[test]
+fn a_malformed_or_huge_request_is_refused_at_its_head() {
+    let served = Served::new();
+    for (bytes, finding) in [
+        (&b"*1\r\n*1\r\n"[..], "other than bulk strings"),
+        (b"*-1\r\n", "no valid length"),
+        (b"*1\r\n$1\r\nab\r\n", "longer than it says"),
+        (b"*99999999999999999999999\r\n", "over the limit"),
+        (b"*1\r\n$536870913\r\n", "over the limit"),
+        (&[b'a'; 16 << 10], "over 16 KiB"),
+    ] {
+        let mut client = served.client();
+        assert_eq!(client.send(&[b"SET a 1\r\n", bytes].concat()).reply(), "+OK");
+        assert!(client.reply().contains(finding), "{finding}");
+        assert_eq!(client.reply(), "closed");
+    }
+}
+
+#[test]
+fn replies_and_queues_are_bounded() {
+    let served =
+        Served::with(|limits| (limits.message_bytes, limits.small_message_bytes) = (10_000, 1000));
+    let (mut client, value) = (served.client(), "v".repeat(6000));
+    client.expect(&format!(
+        "SET a {value} => +OK
+         SET b {value} => +OK
+         MGET a b => -ERR the reply is over the limit
+         SEALSTONE.RANGE - + => [a {value}]
+         MULTI => +OK
+         DEL b => +QUEUED
+         MGET a a => +QUEUED
+         EXEC => -ERR the reply is over the limit
+         EXISTS b => :1
+         MULTI => +OK
+         SET c {value} => +QUEUED
+         SET d {value} => -ERR the request, with what is queued"
+    ));
+    assert!(client.reply() == "closed" && served.db.get("c").unwrap().is_none());
+}
+
+#[test]
+fn clients_take_turns_with_large_data() {
+    let served =
+        Served::with(|limits| (limits.small_message_bytes, limits.large_messages) = (1000, 1));
+    let (mut clients, large) =
+        ([(); 4].map(|()| served.client()), request(["SET", "a", &"v".repeat(5000)]));
+    clients.iter_mut().for_each(|client| _ = client.send(&large[..2000]));
+    served.client().expect("PING => +PONG");
+    clients.iter_mut().for_each(|client| _ = client.send(&large[2000..]));
+    clients.iter_mut().for_each(|client| assert_eq!(client.reply(), "+OK"));
+}
+
+#[test]
+fn connections_are_counted_and_idle_ones_closed() {
+    let served = Served::with(|limits| limits.connections = 1);
+    let mut first = served.client();
+    first.expect("PING => +PONG");
+    assert_eq!(served.client().reply(), "-ERR max number of clients reached");
+    drop(first);
+    eventually(|| {
+        let mut client = served.client();
+        client.try_send(b"PING\r\n") && client.reply() == "+PONG"
+    });
+
+    let served = Served::with(|limits| limits.idle_time = Duration::from_millis(20));
+    assert_eq!(served.client().reply(), "closed");
+}

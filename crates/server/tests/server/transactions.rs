@@ -1,0 +1,66 @@
+use std::thread;
+
+use crate::Served;
+
+#[test]
+fn multi_runs_all_or_nothing() {
+    Served::new().client().expect(
+        "EXEC => -ERR EXEC without MULTI
+         MULTI => +OK
+         MULTI => -ERR MULTI calls can not be nested
+         SET a x => +QUEUED
+         APPEND a y => +QUEUED
+         SEALSTONE.RANGE - + => +QUEUED
+         EXEC => [+OK :2 [a xy]]
+         MULTI => +OK
+         DEL a => +QUEUED
+         DISCARD => +OK
+         MULTI => +OK
+         DEL a => +QUEUED
+         GET => -ERR wrong number
+         EXEC => -EXECABORT
+         GET a => xy",
+    );
+}
+
+#[test]
+fn any_write_to_a_watched_key_stops_exec() {
+    let served = Served::new();
+    let (mut watcher, mut rival) = (served.client(), served.client());
+    for (write, outcome) in [
+        ("SET a 2", "*-1"),
+        ("SET a 1", "*-1"),
+        ("DEL a", "*-1"),
+        ("SEALSTONE.DELRANGE - +", "*-1"),
+        ("SET a 2 NX", "[1]"),
+        ("SET b 2", "[1]"),
+    ] {
+        watcher.expect("SET a 1 => +OK\nWATCH a => +OK");
+        rival.call(write);
+        watcher.expect(&format!("MULTI => +OK\nGET a => +QUEUED\nEXEC => {outcome}"));
+    }
+    watcher.expect("WATCH a => +OK\nUNWATCH => +OK\nSET a 2 => +OK\nMULTI => +OK\nEXEC => []");
+}
+
+#[test]
+fn rivals_lose_no_update() {
+    let served = Served::new();
+    served.db.put("n", "0").unwrap();
+    let increment = || {
+        let mut client = served.client();
+        (0..200).for_each(|_| assert!(client.call("INCR n").starts_with(':')));
+    };
+    let check_and_set = || {
+        let (mut client, mut done) = (served.client(), 0);
+        while done < 200 {
+            client.call("WATCH n");
+            let next = client.call("GET n").parse::<u32>().unwrap() + 1;
+            client.expect(&format!("MULTI => +OK\nSET n {next} => +QUEUED"));
+            done += usize::from(client.call("EXEC") == "[+OK]");
+        }
+    };
+    thread::scope(|scope| {
+        (0..3).for_each(|_| _ = (scope.spawn(increment), scope.spawn(check_and_set)))
+    });
+    assert_eq!(served.db.get("n").unwrap().unwrap(), "1200");
+}

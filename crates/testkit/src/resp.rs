@@ -1,0 +1,79 @@
+//! A Redis client that shares no code with the server.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+/// One connection to a Unix socket.
+pub struct Client(BufReader<UnixStream>);
+
+/// `arguments` as an array of bulk strings.
+pub fn request<A: AsRef<[u8]>>(arguments: impl IntoIterator<Item = A>) -> Vec<u8> {
+    let bulk = |bytes: &[u8]| [format!("${}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat();
+    let parts: Vec<_> = arguments.into_iter().map(|argument| bulk(argument.as_ref())).collect();
+    [format!("*{}\r\n", parts.len()).into_bytes(), parts.concat()].concat()
+}
+
+impl Client {
+    /// Its limits on waiting only keep a failure from hanging.
+    pub fn connect(socket: &Path) -> Self {
+        let (stream, patience) = (UnixStream::connect(socket).unwrap(), Duration::from_secs(60));
+        stream
+            .set_read_timeout(Some(patience))
+            .and(stream.set_write_timeout(Some(patience)))
+            .unwrap();
+        Self(BufReader::new(stream))
+    }
+
+    /// Sends bytes as they are.
+    pub fn send(&mut self, bytes: &[u8]) -> &mut Self {
+        assert!(self.try_send(bytes), "the server takes no more");
+        self
+    }
+
+    /// The same, where the server may have hung up.
+    pub fn try_send(&mut self, bytes: &[u8]) -> bool {
+        self.0.get_mut().write_all(bytes).is_ok()
+    }
+
+    /// Sends the words as a request, and returns the reply.
+    pub fn call(&mut self, words: &str) -> String {
+        self.send(&request(words.split(' '))).reply()
+    }
+
+    /// Checks each line of `dialogue`, which is a request, ` => ` and the start of its reply.
+    #[track_caller]
+    pub fn expect(&mut self, dialogue: &str) {
+        for line in dialogue.trim().lines() {
+            let (words, expected) = line.trim().split_once(" => ").unwrap();
+            let reply = self.call(words);
+            let is_right =
+                reply == expected || (reply.starts_with(expected) && expected.starts_with('-'));
+            assert!(is_right, "{words}: {reply}, not {expected}");
+        }
+    }
+
+    /// The next reply: a bulk string escaped, an array in brackets, a map in braces, anything else as its
+    /// line, and `closed` if there is none.
+    pub fn reply(&mut self) -> String {
+        let mut line = String::new();
+        match self.0.read_line(&mut line) {
+            Err(cause) if cause.kind() != std::io::ErrorKind::ConnectionReset => panic!("{cause}"),
+            _ if line.is_empty() => return "closed".into(),
+            _ => line.truncate(line.len() - 2),
+        }
+        let mut items =
+            |count: usize| (0..count).map(|_| self.reply()).collect::<Vec<_>>().join(" ");
+        match (&line[..1], line[1..].parse::<usize>()) {
+            ("*", Ok(count)) => format!("[{}]", items(count)),
+            ("%", Ok(count)) => format!("{{{}}}", items(2 * count)),
+            ("$", Ok(length)) => {
+                let mut bytes = vec![0; length + 2];
+                self.0.read_exact(&mut bytes).unwrap();
+                bytes.strip_suffix(b"\r\n").unwrap().escape_ascii().to_string()
+            }
+            _ => line,
+        }
+    }
+}

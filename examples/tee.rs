@@ -1,0 +1,51 @@
+//! A counter whose store is sealed to a trusted execution environment, and which proves to a client
+//! what code gave the count.
+//!
+//! `cargo run --example tee DIR`
+
+// The one line to change: `sev::Sev` in an SEV-SNP guest. An SGX enclave, with `sgx::Sgx`, also needs a
+// `HostLink` for its files and its quotes.
+use sealstone::tee::sim::Sim as Backend;
+
+use std::path::Path;
+
+use sealstone::tee::{Attester, Evidence, Tee};
+use sealstone::{Db, Result};
+
+fn main() -> Result<()> {
+    let folder = std::env::args_os().nth(1).unwrap_or_else(|| "counter".into());
+    let (count, evidence) = count(folder.as_ref(), &[0; 32])?;
+    println!("run {count}, with {} bytes of {} evidence", evidence.report.len(), evidence.format);
+    Ok(())
+}
+
+fn count(folder: &Path, challenge: &[u8; 32]) -> Result<(u64, Evidence)> {
+    let tee = Backend::new()?;
+    let db =
+        Db::builder().trusted_memory(32 << 20).host_memory(tee.host_memory()).open(folder, &tee)?;
+    let stored = db.get("runs")?.and_then(|bytes| bytes[..].try_into().ok());
+    let count = stored.map_or(0, u64::from_le_bytes) + 1;
+    db.put("runs", count.to_le_bytes())?;
+    db.close()?;
+    Ok((count, tee.attest(&statement(count, challenge))?))
+}
+
+fn statement(count: u64, challenge: &[u8; 32]) -> [u8; 64] {
+    let mut bytes = [0; 64];
+    bytes[..32].copy_from_slice(challenge);
+    bytes[32..40].copy_from_slice(&count.to_le_bytes());
+    bytes
+}
+
+#[test]
+fn a_client_can_check_the_count() {
+    use sealstone::tee::sim::SimVerifier;
+    use sealstone::tee::{Policy, Verifier};
+
+    let folder = tempfile::tempdir().unwrap();
+    let [(_, first), (second, evidence)] =
+        [[1; 32], [2; 32]].map(|challenge| count(folder.path(), &challenge).unwrap());
+    let policy = Policy::measurement(SimVerifier.claims(&first).unwrap().measurement);
+    let check = |count| SimVerifier.verify(&evidence, &policy, &statement(count, &[2; 32])).is_ok();
+    assert!(second == 2 && check(2) && !check(3));
+}

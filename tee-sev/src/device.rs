@@ -1,0 +1,94 @@
+use sealstone_crypto::SecretKey;
+use sealstone_platform::{Error, ErrorKind, Result};
+
+/// The firmware, as a guest talks to it. Implement it to go through a paravisor, or for a mock.
+pub trait Device: Send + 'static {
+    /// A report over `user_data` for the privilege level `vmpl`.
+    fn report(&mut self, user_data: &[u8; 64], vmpl: u32) -> Result<Vec<u8>>;
+
+    /// The chip's certificate (VCEK) in DER, if the host supplies it.
+    fn certificate(&mut self, vmpl: u32) -> Option<Vec<u8>>;
+
+    /// A key of this chip, bound to the guest's measurement and policy and to `request`.
+    fn derive_key(&mut self, request: KeyRequest) -> Result<SecretKey>;
+}
+
+/// What a derived key is bound to, beside the guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyRequest {
+    /// No more privileged than the guest.
+    pub vmpl: u32,
+    /// No newer than the guest's.
+    pub security_version: u32,
+    /// No newer than the platform's in any byte.
+    pub tcb: [u8; 8],
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn open() -> Result<Box<dyn Device>> {
+    Err(absent("this is not Linux"))
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn open() -> Result<Box<dyn Device>> {
+    Ok(Box::new(sev::firmware::guest::Firmware::open().map_err(absent)?))
+}
+
+fn absent(cause: impl std::fmt::Display) -> Error {
+    let message = format!(
+        "cannot open /dev/sev-guest: {cause}; run this in an SEV-SNP guest, as a user who may read \
+         that device"
+    );
+    Error::new(ErrorKind::Unavailable, message)
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use sev::firmware::guest::{DerivedKey, Firmware, GuestFieldSelect};
+    use sev::firmware::host::CertType;
+    use zeroize::Zeroizing;
+
+    use super::*;
+
+    /// The crate's default for keys is version 2, which older firmware lacks.
+    const MESSAGE_VERSION: Option<u32> = Some(1);
+
+    impl Device for Firmware {
+        fn report(&mut self, user_data: &[u8; 64], vmpl: u32) -> Result<Vec<u8>> {
+            self.get_report(MESSAGE_VERSION, Some(*user_data), Some(vmpl)).map_err(refused)
+        }
+
+        fn certificate(&mut self, vmpl: u32) -> Option<Vec<u8>> {
+            let (_, table) = self.get_ext_report(MESSAGE_VERSION, None, Some(vmpl)).ok()?;
+            Some(table?.into_iter().find(|entry| entry.cert_type == CertType::VCEK)?.data)
+        }
+
+        fn derive_key(&mut self, request: KeyRequest) -> Result<SecretKey> {
+            let mut fields = GuestFieldSelect::default();
+            fields.set_guest_policy(true);
+            fields.set_measurement(true);
+            fields.set_svn(true);
+            fields.set_tcb_version(true);
+            // From the chip's key: the other root changes at every launch.
+            let KeyRequest { vmpl, security_version, tcb } = request;
+            let request = DerivedKey::new(
+                false,
+                fields,
+                vmpl,
+                security_version,
+                u64::from_le_bytes(tcb),
+                None,
+            );
+            let key =
+                Zeroizing::new(self.get_derived_key(MESSAGE_VERSION, request).map_err(refused)?);
+            Ok(SecretKey::from_bytes(&key))
+        }
+    }
+
+    fn refused(cause: sev::error::UserApiError) -> Error {
+        let message = format!(
+            "the SEV-SNP firmware refused a request: {cause}; check the guest's privilege level"
+        );
+        Error::new(ErrorKind::Unavailable, message)
+    }
+}

@@ -1,0 +1,122 @@
+//! An enclave that the tests and the benchmarks question. Its first argument says what it does.
+
+use std::error::Error;
+use std::io::stdin;
+use std::time::Instant;
+
+use sealstone::platform::SecretKey;
+use sealstone::tee::sgx::{HostLink, SealBy, Sgx};
+use sealstone::tee::sim::TrustedMeter;
+use sealstone::tee::{Attester, Tee};
+use sealstone::{Builder, Db, Durability, KeyProvider, KeySlot};
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+#[global_allocator]
+static METER: TrustedMeter = TrustedMeter;
+
+/// What the standalone enclave gives its store of a 64 MiB heap.
+const BUDGET: usize = 24 << 20;
+const VALUE_BYTES: usize = 1008;
+const ENTRIES_PER_GIB: u64 = 1 << 20;
+
+fn main() -> Outcome {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let link = HostLink::from_host()?;
+    let tee = Sgx::new()?.quoter(link.clone());
+    let builder = Db::builder().trusted_memory(BUDGET).host_memory(tee.host_memory());
+    let open = |builder: Builder| builder.open_storage(link.clone(), &tee);
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["answer", _] => answer(&tee),
+        ["answer", signer, _] => {
+            answer(&tee.seal_by(SealBy::Signer(hex::FromHex::from_hex(signer)?))?)
+        }
+        ["get", count, _] => get_cached(&open(builder.background_threads(0))?, count.parse()?),
+        ["load", gib, _] => (1..=gib.parse()?).try_for_each(|gib| {
+            load(&open(builder.clone().durability(Durability::Buffered))?, gib)?;
+            weigh(|| open(builder.clone().cache_size(0).index_cache_size(0).read_only(true)), gib)
+        }),
+        #[cfg(target_arch = "x86_64")]
+        ["cpuid", _] => {
+            #[allow(unsafe_code, unused_unsafe, reason = "older compilers count it as unsafe")]
+            // SAFETY: it touches no memory.
+            let leaves = unsafe { std::arch::x86_64::__cpuid(0) }.eax;
+            Err(format!("the CPU has {leaves} leaves").into())
+        }
+        _ => Err("the arguments are unknown".into()),
+    }
+}
+
+/// Each line is a call of the backend. Its arguments and results are in hexadecimal.
+fn answer(tee: &Sgx) -> Outcome {
+    for line in stdin().lines() {
+        let line = line?;
+        let (call, words) = line.split_once(' ').ok_or("a call has arguments")?;
+        let words = words.split(' ').map(hex::decode).collect::<Result<Vec<_>, _>>()?;
+        let slot = || -> Outcome<_> {
+            Ok(KeySlot::new(str::from_utf8(&words[0])?, &words[1], &words[2])?)
+        };
+        let results: Vec<Vec<u8>> = match call {
+            "wrap" => {
+                let slot = tee.wrap(&SecretKey::from_bytes(words[0][..].try_into()?), &words[1])?;
+                vec![slot.kind().into(), slot.parameters().into(), slot.wrapped().into()]
+            }
+            "unwrap" => {
+                tee.unwrap(&slot()?, &words[3])?.iter().map(|key| key.expose().into()).collect()
+            }
+            "outdated" => vec![vec![tee.is_outdated(&slot()?).into()]],
+            _ => {
+                let evidence = tee.attest(words[0][..].try_into()?)?;
+                vec![evidence.format.into(), evidence.report]
+            }
+        };
+        println!("{}", results.iter().map(hex::encode).collect::<Vec<_>>().join(" "));
+    }
+    Ok(())
+}
+
+/// Half of the entries are in a table and half in the memtable. All their values are in host memory.
+fn get_cached(db: &Db, count: u64) -> Outcome {
+    (0..50).try_for_each(|number| put(db, number)).and_then(|()| db.flush())?;
+    (50..100).try_for_each(|number| put(db, number))?;
+    (0..count).try_for_each(|number| check(db, number % 100))
+}
+
+fn load(db: &Db, gib: u64) -> Outcome {
+    let (count, mut began) = (gib * ENTRIES_PER_GIB, Instant::now());
+    let mut lap = || std::mem::replace(&mut began, Instant::now()).elapsed().as_secs_f64();
+    (count - ENTRIES_PER_GIB..count).try_for_each(|number| put(db, number))?;
+    let (loading, compacting) = (lap(), db.compact().map(|()| lap())?);
+    assert_eq!(db.iter().try_fold(0, |seen, entry| entry.map(|_| seen + 1))?, count);
+    let scanning = lap();
+    (0..count).step_by(count as usize / 50_000).try_for_each(|number| check(db, number))?;
+    println!(
+        "{gib} GiB: load {loading:.1} s, compact {compacting:.1} s, scan {scanning:.1} s, \
+         50,000 gets {:.1} s, peak heap {:.1} MiB",
+        lap(),
+        METER.take_peak_bytes() as f64 / f64::from(1 << 20),
+    );
+    Ok(db.close()?)
+}
+
+/// What a store holds that has no caches, once all its tables have been read from.
+fn weigh(open: impl Fn() -> sealstone::Result<Db>, gib: u64) -> Outcome {
+    let (before, db) = (METER.used_bytes(), open()?);
+    (0..5000).try_for_each(|number| check(&db, number))?;
+    println!("{gib} GiB: {} bytes cannot be evicted", METER.used_bytes() - before);
+    Ok(())
+}
+
+fn key(number: u64) -> [u8; 16] {
+    u128::from(number).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835).to_be_bytes()
+}
+
+fn put(db: &Db, number: u64) -> sealstone::Result<()> {
+    db.put(key(number), [number as u8; VALUE_BYTES])
+}
+
+fn check(db: &Db, number: u64) -> Outcome {
+    let is_right =
+        db.get(key(number))?.is_some_and(|value| value[..] == [number as u8; VALUE_BYTES]);
+    is_right.then_some(()).ok_or_else(|| "an entry is wrong".into())
+}

@@ -1,0 +1,30 @@
+//! Intel SGX for Sealstone, on the Fortanix EDP.
+//!
+//! Inside an enclave, [`Sgx`] seals and attests, and [`HostLink`] reaches files. Outside, `Host` serves
+//! that link and `SgxVerifier` checks quotes. Building for the enclave needs a nightly compiler, or
+//! `RUSTC_BOOTSTRAP=sealstone_sgx`: the standard library's access to host memory is unstable.
+//!
+//! It has run under emulation and against a recorded quote, and never on the hardware.
+
+#![cfg_attr(target_env = "sgx", feature(sgx_platform))]
+#![forbid(unsafe_code)]
+
+#[cfg(all(unix, not(target_env = "sgx")))]
+#[doc(hidden)]
+pub mod aesm;
+mod cpu;
+mod link;
+mod tee;
+#[cfg(not(target_env = "sgx"))]
+mod verifier;
+
+#[cfg(unix)]
+pub use aesm::Aesm;
+#[cfg(unix)]
+pub use link::Host;
+pub use link::{HostLink, Token};
+pub use tee::{Quoter, SealBy, Sgx};
+#[cfg(not(target_env = "sgx"))]
+pub use verifier::SgxVerifier;
+
+const FORMAT: &str = "sgx-dcap";

@@ -1,0 +1,133 @@
+//! A request is its call (1 byte), the length of its name (1), a number (8), a length (4), the name and,
+//! unless it is a read, that much data. A reply is a status (1), a length (4) and that much data, or for
+//! an error its text. Integers are little-endian.
+
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
+
+use super::Connection;
+
+/// The most data in one request or read.
+pub(super) const MAX_DATA_BYTES: usize = 1 << 20;
+pub(super) const HEAD_BYTES: usize = 14;
+pub(super) const MAX_ERROR_BYTES: usize = 400;
+
+/// A status is an index here, plus one. The last stands for any other kind.
+pub(super) const ERRORS: [ErrorKind; 8] = [
+    ErrorKind::NotFound,
+    ErrorKind::AlreadyExists,
+    ErrorKind::UnexpectedEof,
+    ErrorKind::WouldBlock,
+    ErrorKind::StorageFull,
+    ErrorKind::PermissionDenied,
+    ErrorKind::InvalidInput,
+    ErrorKind::Other,
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Call {
+    /// With the token, first on each connection.
+    Hello,
+    /// The reply has a line for each file: its size, a space and its name.
+    List,
+    Size,
+    /// The number is the offset.
+    Read,
+    Delete,
+    /// The number is 1 for an exclusive lock. It lasts until `Unlock`, or the connection's end.
+    Lock,
+    Unlock,
+    CreateLog,
+    AppendLog,
+    SyncLog,
+    CloseLog,
+    /// A table belongs to its connection.
+    CreateTable,
+    /// It has no reply, so a table streams out without waiting. `FinishTable` reports any failure.
+    AppendTable,
+    FinishTable,
+    Target,
+    Quote,
+    /// The number is a port.
+    Announce,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub call: Call,
+    pub name: &'a str,
+    pub number: u64,
+    pub data: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    pub fn new(call: Call, name: &'a str) -> Self {
+        Self { call, name, number: 0, data: &[] }
+    }
+
+    pub fn tell(&self, connection: &mut Connection) -> io::Result<()> {
+        self.send(connection, self.data.len())
+    }
+
+    pub fn ask(&self, connection: &mut Connection, max_reply_bytes: usize) -> io::Result<Vec<u8>> {
+        self.tell(connection)?;
+        let mut reply = vec![0; reply_length(connection, max_reply_bytes)?];
+        receive(connection, &mut reply).map(|()| reply)
+    }
+
+    pub fn read_into(&self, connection: &mut Connection, buffer: &mut [u8]) -> io::Result<()> {
+        self.send(connection, buffer.len())?;
+        match reply_length(connection, buffer.len())? == buffer.len() {
+            true => receive(connection, buffer),
+            false => Err(io::Error::other("the host's reply is too short")),
+        }
+    }
+
+    /// In one write: an enclave cannot turn Nagle's algorithm off, and each write leaves it three times.
+    fn send(&self, connection: &mut Connection, length: usize) -> io::Result<()> {
+        let name_bytes = u8::try_from(self.name.len()).map_err(|_| ErrorKind::InvalidInput)?;
+        let mut head = [0; HEAD_BYTES];
+        head[..2].copy_from_slice(&[self.call as u8, name_bytes]);
+        head[2..10].copy_from_slice(&self.number.to_le_bytes());
+        head[10..].copy_from_slice(&(length as u32).to_le_bytes());
+        write_parts(connection.get_mut(), [&head, self.name.as_bytes(), self.data])
+    }
+}
+
+pub(super) fn write_parts<const N: usize>(
+    stream: &mut impl Write,
+    parts: [&[u8]; N],
+) -> io::Result<()> {
+    let mut rest = &mut parts.map(IoSlice::new)[..];
+    while !rest.is_empty() {
+        match stream.write_vectored(rest) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(count) => IoSlice::advance_slices(&mut rest, count),
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(())
+}
+
+fn reply_length(connection: &mut Connection, limit: usize) -> io::Result<usize> {
+    let mut head = [0; 5];
+    receive(connection, &mut head)?;
+    let [status, length @ ..] = head;
+    match (status, u32::from_le_bytes(length) as usize) {
+        (0, length) if length <= limit => Ok(length),
+        (1.., length) if length <= MAX_ERROR_BYTES => {
+            let mut text = vec![0; length];
+            receive(connection, &mut text)?;
+            let kind = ERRORS.get(usize::from(status) - 1).copied().unwrap_or(ErrorKind::Other);
+            Err(io::Error::new(kind, String::from_utf8_lossy(&text).replace(char::is_control, " ")))
+        }
+        _ => Err(io::Error::other("the host's reply is too long")),
+    }
+}
+
+/// The end of the link must not pass for the end of a file, which would be tampering.
+fn receive(connection: &mut Connection, buffer: &mut [u8]) -> io::Result<()> {
+    connection
+        .read_exact(buffer)
+        .map_err(|cause| io::Error::other(format!("the link to the host broke ({cause})")))
+}

@@ -1,0 +1,195 @@
+use std::fmt;
+use std::sync::Arc;
+
+use sealstone_crypto::{SecretKey, derive, random};
+use sealstone_platform::{
+    Attester, Error, ErrorKind, Evidence, HostMemory, KeyProvider, KeySlot, Result, Tee,
+};
+use sgx_isa::{AttributesFlags, Keyname, Keypolicy, Keyrequest, Report, Targetinfo};
+use zeroize::Zeroizing;
+
+use crate::cpu::Cpu;
+
+/// The SGX enclave that this runs in.
+///
+/// Its keys are those of one CPU, so give the store a recovery key too. They are bound to the debug
+/// attribute, the product, the security version and the CPU's patch level.
+#[derive(Clone)]
+#[must_use]
+pub struct Sgx {
+    cpu: Cpu,
+    seal_by: SealBy,
+    current: Version,
+    signer: [u8; 32],
+    quoter: Option<Arc<dyn Quoter>>,
+}
+
+/// Which enclaves on the same CPU can open what one has sealed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SealBy {
+    /// Only this very code. An upgrade then needs the recovery key.
+    #[default]
+    Measurement,
+    /// Any code that this signer (MRSIGNER) signs as the same product, at the same security version or
+    /// a later one. Name it in the code, never from outside: the host can sign an enclave too.
+    Signer([u8; 32]),
+}
+
+/// Turns an enclave's reports into quotes, on the host. It need not be trusted.
+pub trait Quoter: Send + Sync + 'static {
+    /// Whom reports are to be made for.
+    fn target(&self) -> Result<Vec<u8>>;
+
+    /// The DCAP quote of such a report.
+    fn quote(&self, report: &[u8]) -> Result<Vec<u8>>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Version {
+    enclave: u16,
+    cpu: [u8; 16],
+}
+
+impl SealBy {
+    fn slot_kind(self) -> &'static str {
+        match self {
+            Self::Measurement => "sgx-measurement",
+            Self::Signer(_) => "sgx-signer",
+        }
+    }
+}
+
+impl Sgx {
+    /// Seals by measurement. To attest, it needs [`Sgx::quoter`].
+    ///
+    /// # Errors
+    /// `Unavailable` outside an enclave.
+    pub fn new() -> Result<Self> {
+        let cpu = Cpu::find().ok_or_else(|| {
+            unavailable("this is not an SGX enclave; build it for x86_64-fortanix-unknown-sgx")
+        })?;
+        let own = cpu.report(&Targetinfo::default(), &[0; 64]);
+        let current = Version { enclave: own.isvsvn, cpu: own.cpusvn };
+        Ok(Self { cpu, seal_by: SealBy::default(), current, signer: own.mrsigner, quoter: None })
+    }
+
+    /// Sets how slots are sealed. No other kind is opened.
+    ///
+    /// # Errors
+    /// `Untrusted` if the enclave has another signer than the one named.
+    pub fn seal_by(self, seal_by: SealBy) -> Result<Self> {
+        if matches!(seal_by, SealBy::Signer(signer) if signer != self.signer) {
+            let message = "the enclave was built for another signer; sign it with that key";
+            return Err(Error::new(ErrorKind::Untrusted, message));
+        }
+        Ok(Self { seal_by, ..self })
+    }
+
+    /// Sets where quotes come from, such as a [`HostLink`](crate::HostLink).
+    pub fn quoter(self, quoter: impl Quoter) -> Self {
+        Self { quoter: Some(Arc::new(quoter)), ..self }
+    }
+
+    /// A report for the enclave on this CPU that `target` describes, as `TARGETINFO`.
+    ///
+    /// # Errors
+    /// `InvalidInput` unless that has 512 bytes.
+    pub fn report(&self, target: &[u8], user_data: &[u8; 64]) -> Result<Vec<u8>> {
+        let target = Targetinfo::try_copy_from(target).ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidInput,
+                "a report's target is malformed; give its 512 bytes",
+            )
+        })?;
+        Ok(<Report as AsRef<[u8]>>::as_ref(&self.cpu.report(&target, user_data)).into())
+    }
+
+    /// A key that stays the same for as long as the code, its version and the CPU's patch level do.
+    pub fn stable_key(&self, id: &[u8; 32]) -> Result<SecretKey> {
+        self.current_key(SealBy::Measurement, id)
+            .map(|key| derive("sealstone 1 sgx stable key", &key, &[]))
+    }
+
+    fn key_of(&self, slot: &KeySlot) -> Option<(Version, SecretKey)> {
+        let is_ours = slot.kind() == self.seal_by.slot_kind();
+        let (enclave, rest) = slot.parameters().split_first_chunk().filter(|_| is_ours)?;
+        let (cpu, id) = rest.split_first_chunk()?;
+        let version = Version { enclave: u16::from_le_bytes(*enclave), cpu: *cpu };
+        Some((version, self.key(self.seal_by, version, id.try_into().ok()?)?))
+    }
+
+    fn current_key(&self, by: SealBy, id: &[u8; 32]) -> Result<SecretKey> {
+        self.key(by, self.current, id)
+            .ok_or_else(|| unavailable("the CPU refused the enclave its key; restart it"))
+    }
+
+    fn key(&self, by: SealBy, version: Version, id: &[u8; 32]) -> Option<SecretKey> {
+        let request = Keyrequest {
+            keyname: Keyname::Seal as u16,
+            keypolicy: match by {
+                SealBy::Measurement => Keypolicy::MRENCLAVE,
+                SealBy::Signer(_) => Keypolicy::MRSIGNER,
+            },
+            isvsvn: version.enclave,
+            cpusvn: version.cpu,
+            attributemask: [
+                (AttributesFlags::INIT | AttributesFlags::DEBUG | AttributesFlags::MODE64BIT)
+                    .bits(),
+                0,
+            ],
+            keyid: *id,
+            ..Keyrequest::default()
+        };
+        let key = Zeroizing::new(self.cpu.key(&request)?);
+        Some(derive("sealstone 1 sgx sealing key", &SecretKey::from_bytes(id), &[&*key]))
+    }
+}
+
+impl KeyProvider for Sgx {
+    fn wrap(&self, store_key: &SecretKey, context: &[u8]) -> Result<KeySlot> {
+        let id = random()?;
+        let parameters = [&self.current.enclave.to_le_bytes()[..], &self.current.cpu, &id].concat();
+        KeySlot::seal(
+            self.seal_by.slot_kind(),
+            &parameters,
+            &self.current_key(self.seal_by, &id)?,
+            store_key,
+            context,
+        )
+    }
+
+    fn unwrap(&self, slot: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>> {
+        Ok(self.key_of(slot).and_then(|(_, key)| slot.open(&key, context)))
+    }
+}
+
+impl Attester for Sgx {
+    fn attest(&self, user_data: &[u8; 64]) -> Result<Evidence> {
+        let quoter = self
+            .quoter
+            .as_ref()
+            .ok_or_else(|| unavailable("the enclave has no way to get quotes; give it a quoter"))?;
+        let report = quoter.quote(&self.report(&quoter.target()?, user_data)?)?;
+        Ok(Evidence { format: crate::FORMAT.into(), report, endorsement: Vec::new() })
+    }
+}
+
+impl Tee for Sgx {
+    fn host_memory(&self) -> Arc<dyn HostMemory> {
+        Arc::new(self.cpu)
+    }
+
+    fn is_outdated(&self, slot: &KeySlot) -> bool {
+        self.key_of(slot).is_some_and(|(version, _)| version != self.current)
+    }
+}
+
+impl fmt::Debug for Sgx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sgx").field("seal_by", &self.seal_by).finish_non_exhaustive()
+    }
+}
+
+fn unavailable(message: &str) -> Error {
+    Error::new(ErrorKind::Unavailable, message)
+}

@@ -1,0 +1,83 @@
+//! The verifier against a quote from a real machine.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use sealstone_platform::{ErrorKind, Evidence, Policy, Verifier};
+use sealstone_sgx::SgxVerifier;
+use sealstone_testkit::assert_refused;
+use sealstone_testkit::tee::recorded;
+
+const MEASUREMENT: &str = "33d8736db756ed4997e04ba358d27833188f1932ff7b1d156904d3f560452fbb";
+const SIGNER: &str = "815f42f11cf64430c30bab7816ba596a1da0130c3b028b673133a66cf9a3e0e6";
+const STATUS: &str = "ConfigurationAndSWHardeningNeeded";
+
+fn evidence() -> Evidence {
+    Evidence {
+        format: "sgx-dcap".into(),
+        report: recorded("sgx-dcap/sgx_quote"),
+        endorsement: Vec::new(),
+    }
+}
+
+fn collateral() -> String {
+    String::from_utf8(recorded("sgx-dcap/sgx_quote_collateral.json")).unwrap()
+}
+
+/// Days count from 1 July 2025.
+fn on_day(day: i64, collateral: &str) -> SgxVerifier {
+    SgxVerifier::new(collateral)
+        .unwrap()
+        .at(UNIX_EPOCH + Duration::from_secs((1_751_328_000 + day * 86_400) as u64))
+}
+
+#[test]
+#[ignore = "needs recorded evidence: cargo xtask enclave-test"]
+fn recorded_quote_is_accepted_under_its_policy_and_no_stricter_one() {
+    let [measurement, signer] = [MEASUREMENT, SIGNER].map(|text| hex::decode(text).unwrap());
+    let user_data = std::array::from_fn(|index| *b"Hello, world!".get(index).unwrap_or(&0));
+    let verify =
+        |day, policy: Policy| on_day(day, &collateral()).verify(&evidence(), &policy, &user_data);
+    let policy = Policy::measurement(&measurement).and_signer(&signer, [0, 0]).tolerate(STATUS);
+    let claims = verify(0, policy.clone().min_tcb([11, 11, 26, 24])).unwrap();
+    assert!(
+        claims.is_hardware
+            && !claims.is_debug
+            && claims.advisories == ["INTEL-SA-00289", "INTEL-SA-00615"]
+    );
+    for (day, policy, finding) in [
+        (30, policy.clone(), "xpired"),
+        (-30, policy.clone(), "does not verify"),
+        (0, Policy::measurement(&measurement), STATUS),
+        (0, Policy::measurement([0; 32]), MEASUREMENT),
+        (0, Policy::signer(&signer, [1, 0]), SIGNER),
+        (0, policy.clone().min_tcb([11, 12]), "TCB"),
+        (0, policy.min_security_version(1), "security version"),
+    ] {
+        assert_refused(verify(day, policy), ErrorKind::Untrusted, finding);
+    }
+}
+
+#[test]
+#[ignore = "needs recorded evidence: cargo xtask enclave-test"]
+fn recorded_quote_and_collateral_are_refused_when_altered() {
+    let (genuine, verifier) = (evidence(), on_day(0, &collateral()));
+    let claims = verifier.claims(&genuine).unwrap();
+    let certificates =
+        genuine.report.windows(10).position(|window| window == b"-----BEGIN").unwrap();
+    for offset in 0..genuine.report.len() {
+        let mut altered = genuine.clone();
+        altered.report[offset] ^= 1 << (offset % 8);
+        // Lengths and the quote's copy of the root are not signed, and nothing rests on them.
+        let is_signed = offset < certificates - 6 && !(432..436).contains(&offset);
+        assert!(
+            verifier.claims(&altered).map_or(true, |found| !is_signed && found == claims),
+            "byte {offset}"
+        );
+    }
+    let flattering = collateral().replace(STATUS, "UpToDate");
+    assert_refused(
+        on_day(0, &flattering).claims(&genuine),
+        ErrorKind::Untrusted,
+        "Signature is invalid",
+    );
+}

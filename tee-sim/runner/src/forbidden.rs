@@ -1,0 +1,55 @@
+//! Finds the instructions that an enclave may not run, so that they fault here as they would there.
+
+use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic};
+
+/// One byte that is no instruction in 64-bit mode, so it fits in the place of any.
+pub const TRAP: u8 = 0x06;
+
+/// Replaces the first byte of each such instruction, and of each ENCLU, which would otherwise fault in
+/// another way where the CPU has SGX. Returns their offsets, in order.
+///
+/// It reads from front to back, which is right for compiled code, since that has no data in between.
+pub fn plant_traps(code: &mut [u8]) -> Vec<(usize, Mnemonic)> {
+    let start = code.iter().take_while(|byte| **byte == 0).count();
+    let instructions =
+        Decoder::with_ip(64, &code[start..], start as u64, DecoderOptions::NONE).into_iter();
+    let found: Vec<_> = instructions
+        .filter(is_trapped)
+        .map(|found| (found.ip() as usize, found.mnemonic()))
+        .collect();
+    found.iter().for_each(|(offset, _)| code[*offset] = TRAP);
+    found
+}
+
+/// The time stamp counter is allowed on later CPUs, but a portable enclave cannot count on that.
+fn is_trapped(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let is_far = matches!(
+        instruction.code(),
+        Code::Call_m1616
+            | Code::Call_m1632
+            | Code::Call_m1664
+            | Code::Jmp_m1616
+            | Code::Jmp_m1632
+            | Code::Jmp_m1664
+    );
+    is_far
+        || [
+            Enclu, Cpuid, Getsec, Rdpmc, Rdtsc, Rdtscp, Sgdt, Sidt, Sldt, Str, Vmcall, Vmfunc, In,
+            Insb, Insw, Insd, Out, Outsb, Outsw, Outsd, Retf, Int, Iret, Iretd, Iretq, Lfs, Lgs,
+            Lss, Syscall, Sysenter, Lar, Verr, Verw,
+        ]
+        .contains(&instruction.mnemonic())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn instructions_are_trapped_and_their_bytes_inside_others_are_not() {
+        let mut code = *b"\0\0\0\xb8\x0f\x05\x0f\xa2\x0f\xa2\x0f\x05\xc3";
+        assert_eq!(plant_traps(&mut code), [(8, Mnemonic::Cpuid), (10, Mnemonic::Syscall)]);
+        assert_eq!(code, *b"\0\0\0\xb8\x0f\x05\x0f\xa2\x06\xa2\x06\x05\xc3");
+    }
+}

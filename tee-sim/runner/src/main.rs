@@ -1,0 +1,66 @@
+//! Runs an unmodified `.sgxs` under Fortanix's own usercall handling, with the SGX instructions emulated.
+//!
+//! It models no isolation, paging or signature check, and its timings are not SGX's.
+
+mod cpu;
+mod forbidden;
+mod image;
+mod loader;
+mod quoting;
+mod traps;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use enclave_runner::{Command, EnclaveBuilder};
+
+use crate::image::{Image, Layout, Signing};
+use crate::loader::Loader;
+
+/// Run an SGX enclave without SGX. It protects nothing
+#[derive(Parser)]
+struct Options {
+    /// The name of the emulated CPU, from which its keys follow
+    #[arg(long, default_value = "", env = "SEALSTONE_SIM_CPU")]
+    cpu: String,
+    /// Its patch level
+    #[arg(long, default_value_t = 1)]
+    cpu_version: u8,
+    /// Serve quotes on DIR/aesm.socket, under the test root DIR/root.der, with DIR/collateral.json
+    #[arg(long, value_name = "DIR")]
+    quotes: Option<PathBuf>,
+    /// Print the number of usercalls at the end
+    #[arg(long)]
+    count_usercalls: bool,
+    #[command(flatten)]
+    signing: Signing,
+    #[command(flatten)]
+    layout: Layout,
+    /// An .sgxs image, or an ELF file as cargo passes to a runner, and then the enclave's arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "IMAGE")]
+    command: Vec<String>,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let outcome = run(&options);
+    if options.count_usercalls {
+        eprintln!("usercalls: {}", traps::usercalls());
+    }
+    outcome
+        .inspect_err(|error| eprintln!("sealstone-sgx-runner: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(options: &Options) -> Result<()> {
+    let image = Image::read(options.command[0].as_ref(), &options.layout)?;
+    let cpu = cpu::Cpu::new(&options.cpu, options.cpu_version);
+    options.quotes.iter().try_for_each(|folder| quoting::serve(folder, cpu))?;
+    let mut platform = enclave_runner_sgx::EnclaveBuilder::new_from_memory(&image.bytes);
+    platform.sigstruct(image.signature(&options.signing)?);
+    let mut builder = EnclaveBuilder::<_, Command>::new(platform);
+    builder.args(&options.command[1..]);
+    builder.build(Loader(cpu))?.run()
+}

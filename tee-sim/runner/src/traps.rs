@@ -1,0 +1,189 @@
+//! Entering the enclave, and what happens when it traps.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::io::Write;
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::{Result, ensure};
+use iced_x86::Mnemonic;
+use libc::{REG_EFL, REG_RAX, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP};
+use sgx_isa::{Enclu, Keyrequest, Report, Targetinfo};
+
+use crate::cpu::Cpu;
+
+const ENCLU_BYTES: i64 = 3;
+const ZERO_FLAG: i64 = 1 << 6;
+
+static ENCLAVE: OnceLock<Enclave> = OnceLock::new();
+static USERCALLS: AtomicU64 = AtomicU64::new(0);
+
+pub struct Enclave {
+    pub region: Range<usize>,
+    /// The addresses of the trapped instructions, in order.
+    pub planted: Vec<(usize, Mnemonic)>,
+    pub identity: Report,
+    pub cpu: Cpu,
+}
+
+/// What EENTER takes from a thread control structure, as addresses.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Thread {
+    tcs: usize,
+    entry: usize,
+    gs_base: usize,
+}
+
+impl Thread {
+    pub fn new(base: usize, offset: usize, tcs: &sgx_isa::Tcs) -> Self {
+        Self {
+            tcs: base + offset,
+            entry: base + tcs.oentry as usize,
+            gs_base: base + tcs.ogsbasgx as usize,
+        }
+    }
+}
+
+// Fortanix's runner calls the kernel's entry point through a weak symbol, which this one overrides. Its
+// one argument on the stack is a `struct sgx_enclave_run`, which begins with our `Thread`'s address and
+// then takes the leaf that ended the visit. The enclave restores the stack and the saved registers
+// itself, and leaves to the address in rcx.
+std::arch::global_asm!(
+    ".globl __vdso_sgx_enter_enclave",
+    ".type __vdso_sgx_enter_enclave, @function",
+    "__vdso_sgx_enter_enclave:",
+    "push rbx",
+    "mov rax, [rsp + 16]",
+    "mov dword ptr [rax + 8], {exit}",
+    "mov r11, [rax]",
+    "mov rbx, [r11 + {gs_base}]",
+    "wrgsbase rbx",
+    "mov rbx, [r11 + {tcs}]",
+    "lea rcx, [rip + 2f]",
+    "xor eax, eax",
+    "jmp [r11 + {entry}]",
+    "2:",
+    "pop rbx",
+    "xor eax, eax",
+    "ret",
+    exit = const Enclu::EExit as u32,
+    tcs = const offset_of!(Thread, tcs),
+    entry = const offset_of!(Thread, entry),
+    gs_base = const offset_of!(Thread, gs_base),
+);
+
+pub fn usercalls() -> u64 {
+    USERCALLS.load(Relaxed)
+}
+
+pub fn install(enclave: Enclave) -> Result<()> {
+    const HAS_FSGSBASE: u64 = 1 << 1;
+    // SAFETY: it only reads the process's auxiliary vector.
+    let capabilities = unsafe { libc::getauxval(libc::AT_HWCAP2) };
+    ensure!(
+        capabilities & HAS_FSGSBASE != 0,
+        "this needs a CPU with FSGSBASE, and Linux 5.9 or later"
+    );
+    ensure!(ENCLAVE.set(enclave).is_ok(), "a process runs only one enclave");
+    // After a stack overflow, only the thread's other stack has room for the handler.
+    for (signal, flags) in [(libc::SIGILL, 0), (libc::SIGSEGV, libc::SA_ONSTACK)] {
+        // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature for SA_SIGINFO.
+        let status = unsafe {
+            let action = libc::sigaction {
+                sa_sigaction: on_signal as *const () as usize,
+                sa_flags: libc::SA_SIGINFO | flags,
+                ..std::mem::zeroed()
+            };
+            libc::sigaction(signal, &action, std::ptr::null_mut())
+        };
+        ensure!(status == 0, "cannot catch signal {signal}");
+    }
+    Ok(())
+}
+
+extern "C" fn on_signal(signal: i32, _: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes the interrupted thread's context, which is ours until we return.
+    let registers = unsafe { &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
+    let (enclave, address) = (ENCLAVE.wait(), registers[REG_RIP as usize] as usize);
+    let found = enclave.planted.binary_search_by_key(&address, |(address, _)| *address).ok();
+    let offset = address.wrapping_sub(enclave.region.start);
+    match found.map(|index| enclave.planted[index].1) {
+        Some(Mnemonic::Enclu) => enclave.enclu(registers),
+        Some(name) => {
+            die(format_args!("SGX forbids {name:?}, at offset {offset:#x} of the enclave"))
+        }
+        None if enclave.region.contains(&address) => {
+            die(format_args!("signal {signal} at offset {offset:#x} of the enclave"))
+        }
+        None => die(format_args!("signal {signal} outside the enclave")),
+    }
+}
+
+impl Enclave {
+    fn enclu(&self, registers: &mut [i64; 23]) {
+        let [leaf, rbx, rcx, rdx, rdi] =
+            [REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RDI].map(|name| registers[name as usize]);
+        registers[REG_RIP as usize] += ENCLU_BYTES;
+        match Enclu::try_from(leaf as u32) {
+            Ok(Enclu::EExit) => {
+                // By the EDP's convention, a thread that has only returned leaves with 0.
+                USERCALLS.fetch_add((rdi != 0).into(), Relaxed);
+                registers[REG_RIP as usize] = rbx;
+            }
+            Ok(Enclu::EReport) => {
+                let target =
+                    Targetinfo::try_copy_from(&self.read::<512>(rbx)).expect("it has that size");
+                self.write(rdx, self.cpu.report(&self.identity, &target, &self.read(rcx)).as_ref());
+            }
+            Ok(Enclu::EGetkey) => {
+                let request =
+                    Keyrequest::try_copy_from(&self.read::<512>(rbx)).expect("it has that size");
+                let code = self.cpu.key(&self.identity, &request).map_or_else(
+                    |code| code as i64,
+                    |key| {
+                        self.write(rcx, &key);
+                        0
+                    },
+                );
+                let flags = registers[REG_EFL as usize] & !ZERO_FLAG;
+                registers[REG_EFL as usize] = if code == 0 { flags } else { flags | ZERO_FLAG };
+                registers[REG_RAX as usize] = code;
+            }
+            _ => die(format_args!("leaf {leaf} of ENCLU is not emulated")),
+        }
+    }
+
+    fn read<const N: usize>(&self, address: i64) -> [u8; N] {
+        // SAFETY: the bytes are the enclave's, which handed them over. If they cannot be read, the
+        // process ends, as the enclave would.
+        unsafe { self.operand(address, N).cast::<[u8; N]>().read() }
+    }
+
+    fn write(&self, address: i64, bytes: &[u8]) {
+        // SAFETY: as for `read`. Nothing of the runner's lies inside the enclave.
+        unsafe { self.operand(address, bytes.len()).copy_from(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// The hardware, too, wants each inside the enclave and aligned.
+    fn operand(&self, address: i64, bytes: usize) -> *mut u8 {
+        let address = address as usize;
+        if !self.region.contains(&address) || !address.is_multiple_of(bytes.next_power_of_two()) {
+            die(format_args!("an operand of ENCLU is misaligned or outside the enclave"));
+        }
+        address as _
+    }
+}
+
+fn die(finding: std::fmt::Arguments) -> ! {
+    let mut line = std::io::Cursor::new([0; 200]);
+    let _ = writeln!(line, "sealstone-sgx-runner: {finding}");
+    // SAFETY: both are safe in a signal handler, and the range is the part of the buffer that is filled.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, line.get_ref().as_ptr().cast(), line.position() as usize);
+        libc::_exit(1)
+    }
+}
