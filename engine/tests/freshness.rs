@@ -69,8 +69,8 @@ fn an_emptied_or_replaced_store_is_refused_and_none_is_created() {
     {
         let missing = tempfile::tempdir().unwrap().path().to_owned();
         assert_rollback(builder.open(&missing, &key()), "holds no store");
+        assert!(!missing.exists());
     }
-    assert!(!missing.exists());
 }
 
 #[test]

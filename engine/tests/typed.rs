@@ -36,12 +36,16 @@ fn assert_ordered<K: Ord + Debug + Serialize + DeserializeOwned>(mut keys: Vec<K
     assert_eq!(typed.iter().map(|entry| entry.unwrap().0).collect::<Vec<_>>(), keys);
 }
 
+fn text(letters: &'static [char], most: usize) -> impl Strategy<Value = String> {
+    prop::collection::vec(prop::sample::select(letters), 0..=most).prop_map(String::from_iter)
+}
+
 fn tree() -> impl Strategy<Value = Tree> {
     let tags = prop::collection::btree_map(0..3_u8, Just(()), 0..3);
     let leaf = prop_oneof![
         Just(Tree::Leaf),
         any::<(i8, bool)>().prop_map(|(a, b)| Tree::Pair(a, b)),
-        ("[\0a]{0,2}", tags).prop_map(|(name, tags)| Tree::Named { name, tags }),
+        (text(&['\0', 'a'], 2), tags).prop_map(|(name, tags)| Tree::Named { name, tags }),
     ];
     leaf.prop_recursive(3, 4, 1, |inner| inner.prop_map(|tree| Tree::One(tree.into())))
 }
@@ -57,7 +61,7 @@ proptest! {
     #[test]
     fn keys_keep_their_order(
         numbers in any::<Vec<(Option<bool>, i16, u128, i64)>>(),
-        texts in prop::collection::vec(("[\0\u{1}aé\u{10ffff}]{0,3}", any::<i32>(), any::<char>()), 0..100),
+        texts in prop::collection::vec((text(&['\0', '\u{1}', 'a', 'é', '\u{10ffff}'], 3), any::<i32>(), any::<char>()), 0..100),
         lists in prop::collection::vec((prop::collection::vec(0..3_u8, 0..4), any::<u8>()), 0..100),
         trees in prop::collection::vec(tree(), 0..100),
     ) {

@@ -36,13 +36,18 @@ mod inner {
         }
     }
 
+    /// The copies panic on an empty slice whose dangling address lies outside the enclave.
     impl HostBuffer for Buffer {
         fn write(&mut self, offset: usize, bytes: &[u8]) {
-            self.0[offset..offset + bytes.len()].copy_from_enclave(bytes);
+            if !bytes.is_empty() {
+                self.0[offset..offset + bytes.len()].copy_from_enclave(bytes);
+            }
         }
 
         fn read(&self, offset: usize, buffer: &mut [u8]) {
-            self.0[offset..offset + buffer.len()].copy_to_enclave(buffer);
+            if !buffer.is_empty() {
+                self.0[offset..offset + buffer.len()].copy_to_enclave(buffer);
+            }
         }
     }
 }

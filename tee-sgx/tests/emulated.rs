@@ -143,8 +143,8 @@ fn enclave_of_the_same_signer_inherits_and_none_before_it_does() {
 #[test]
 #[ignore = "needs an SGX image: cargo xtask enclave-test"]
 fn enclave_faults_on_a_forbidden_instruction() {
-    let (is_well, said) = run("probe-0.sgxs cpuid");
-    assert!(!is_well && said.contains("Cpuid") && !said.contains("leaves"), "{said}");
+    let (is_well, said) = run("probe-0.sgxs rdtsc");
+    assert!(!is_well && said.contains("forbids Rdtsc") && !said.contains("cycles"), "{said}");
 }
 
 #[test]

@@ -136,7 +136,8 @@ impl DataKeySource for MemoryKeys {
 /// The store and the data keys that the headers of the tables and WALs in `image` name.
 pub fn data_keys_of(image: &Image) -> (StoreId, Vec<DataKeyId>) {
     let field = |bytes: &Vec<u8>, at: usize| *bytes[at..].first_chunk().unwrap();
-    let files = image.iter().filter(|(name, _)| !name.ends_with(".manifest"));
-    let store = StoreId(field(image.values().next().unwrap(), 12));
+    let files =
+        image.iter().filter(|(name, bytes)| !name.ends_with(".manifest") && !bytes.is_empty());
+    let store = StoreId(field(image.values().find(|bytes| !bytes.is_empty()).unwrap(), 12));
     (store, files.map(|(_, bytes)| DataKeyId(field(bytes, 44))).collect())
 }

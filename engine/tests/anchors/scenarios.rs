@@ -57,8 +57,8 @@ fn an_old_copy_and_an_emptied_directory_are_refused(anchor: &(impl Anchor + Clon
         {
             let missing = tempfile::tempdir().unwrap().path().to_owned();
             assert_refused(builder.open(&missing, &key()), ErrorKind::Rollback, "holds no store");
+            assert!(!missing.exists());
         }
-        assert!(!missing.exists());
     }
     assert_eq!(value(&open_copy(&builder, &latest).unwrap(), "balance").unwrap(), "0");
     assert_refused(open(&builder, &disk), ErrorKind::Rollback, "before the anchor's");

@@ -21,6 +21,7 @@ const VALUE_BYTES: usize = 1008;
 const ENTRIES_PER_GIB: u64 = 1 << 20;
 
 fn main() -> Outcome {
+    std::panic::set_hook(Box::new(|panic| eprintln!("{panic}")));
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let link = HostLink::from_host()?;
     let tee = Sgx::new()?.quoter(link.clone());
@@ -37,11 +38,11 @@ fn main() -> Outcome {
             weigh(|| open(builder.clone().cache_size(0).index_cache_size(0).read_only(true)), gib)
         }),
         #[cfg(target_arch = "x86_64")]
-        ["cpuid", _] => {
-            #[allow(unsafe_code, unused_unsafe, reason = "older compilers count it as unsafe")]
+        ["rdtsc", _] => {
+            #[allow(unsafe_code)]
             // SAFETY: it touches no memory.
-            let leaves = unsafe { std::arch::x86_64::__cpuid(0) }.eax;
-            Err(format!("the CPU has {leaves} leaves").into())
+            let cycles = unsafe { std::arch::x86_64::_rdtsc() };
+            Err(format!("{cycles} cycles have passed").into())
         }
         _ => Err("the arguments are unknown".into()),
     }

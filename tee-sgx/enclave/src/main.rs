@@ -29,6 +29,12 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The runner takes any exit code but 0 for a panic, and hides its message.
 fn main() {
+    // A panic's message could quote data, but its place cannot.
+    std::panic::set_hook(Box::new(|panic| {
+        panic
+            .location()
+            .inspect(|place| eprintln!("sealstone-enclave: a thread panicked at {place}"));
+    }));
     if let Err(error) = run() {
         eprintln!("sealstone-enclave: {error}");
         std::process::exit(1);

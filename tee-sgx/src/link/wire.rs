@@ -97,7 +97,10 @@ pub(super) fn write_parts<const N: usize>(
     stream: &mut impl Write,
     parts: [&[u8]; N],
 ) -> io::Result<()> {
-    let mut rest = &mut parts.map(IoSlice::new)[..];
+    // An enclave panics on an empty slice whose dangling address lies outside it.
+    let mut slices: Vec<_> =
+        parts.into_iter().filter(|part| !part.is_empty()).map(IoSlice::new).collect();
+    let mut rest = &mut slices[..];
     while !rest.is_empty() {
         match stream.write_vectored(rest) {
             Ok(0) => return Err(ErrorKind::WriteZero.into()),

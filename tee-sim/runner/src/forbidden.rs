@@ -21,7 +21,8 @@ pub fn plant_traps(code: &mut [u8]) -> Vec<(usize, Mnemonic)> {
     found
 }
 
-/// The time stamp counter is allowed on later CPUs, but a portable enclave cannot count on that.
+/// The time stamp counter is allowed on later CPUs, but a portable enclave cannot count on that. Older
+/// manuals forbid VERW too, but Intel's own mitigations use it, and so does the standard library.
 fn is_trapped(instruction: &Instruction) -> bool {
     use Mnemonic::*;
     let is_far = matches!(
@@ -37,7 +38,7 @@ fn is_trapped(instruction: &Instruction) -> bool {
         || [
             Enclu, Cpuid, Getsec, Rdpmc, Rdtsc, Rdtscp, Sgdt, Sidt, Sldt, Str, Vmcall, Vmfunc, In,
             Insb, Insw, Insd, Out, Outsb, Outsw, Outsd, Retf, Int, Iret, Iretd, Iretq, Lfs, Lgs,
-            Lss, Syscall, Sysenter, Lar, Verr, Verw,
+            Lss, Syscall, Sysenter,
         ]
         .contains(&instruction.mnemonic())
 }

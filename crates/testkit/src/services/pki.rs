@@ -19,10 +19,13 @@ impl Pki {
             let mut parameters = CertificateParams::new(["127.0.0.1".into()]).unwrap();
             parameters.distinguished_name = DistinguishedName::new();
             parameters.distinguished_name.push(DnType::OrganizationName, organisation);
+            // Python's checks are strict.
+            parameters.use_authority_key_identifier_extension = true;
             parameters
         };
         let mut authority = named("authority");
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
         let authority =
             CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
         fs::write(pki.path("ca.pem"), authority.pem()).unwrap();

@@ -6,7 +6,7 @@ use p256::ecdsa::{Signature, SigningKey};
 use p256::pkcs8::DecodePrivateKey;
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer,
-    CustomExtension, DnType, IsCa, KeyIdMethod, KeyPair, date_time_ymd,
+    CustomExtension, DnType, IsCa, KeyIdMethod, KeyPair, PKCS_ECDSA_P256_SHA256, date_time_ymd,
 };
 use serde_json::json;
 use sgx_isa::Report;
@@ -32,7 +32,7 @@ pub struct Key {
 
 impl Key {
     pub fn generate() -> Result<Self> {
-        let pair = KeyPair::generate()?;
+        let pair = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         Ok(Self { raw: SigningKey::from_pkcs8_der(pair.serialized_der())?, pair })
     }
 
@@ -50,10 +50,13 @@ impl Key {
 impl Authority {
     /// For one platform, which is up to date and has `quoting` as its quoting enclave.
     pub fn new(quoting: &Report) -> Result<Self> {
-        let root = CertifiedIssuer::self_signed(parameters("root", true), KeyPair::generate()?)?;
+        let root = CertifiedIssuer::self_signed(
+            parameters("root", true),
+            KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?,
+        )?;
         let issuer = CertifiedIssuer::signed_by(
             parameters("platform authority", true),
-            KeyPair::generate()?,
+            KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?,
             &root,
         )?;
         let (platform, signer, mut of_platform) =
