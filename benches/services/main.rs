@@ -1,14 +1,15 @@
 //! What real servers on loopback cost a store. Run it with `cargo xtask bench-services`.
-//!
-//! The contenders take turns, in rotating order, and each figure is a median of the rounds.
-
 mod redis;
+#[path = "../rounds.rs"]
+mod rounds;
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use sealstone::{Builder, Db, Durability, FileAnchor, RootKey};
 use sealstone_testkit::services::{EtcdServer, Proxy, VaultServer, start_probe};
+
+use crate::rounds::{medians, quartiles, take_turns};
 
 const KEY_ROUNDS: usize = 15;
 const COMMIT_ROUNDS: usize = 5;
@@ -71,8 +72,7 @@ fn anchors() {
         let commit = |index: usize| {
             commit_for_a_while(builder(&format!("anchors/{}", fastrand::u64(..))), [1, 64][index])
         };
-        let rounds: Vec<[f64; 2]> = take_turns(COMMIT_ROUNDS, commit);
-        let [one, many] = [0, 1].map(|index| quartiles(rounds.iter().map(|round| round[index]))[1]);
+        let [one, many] = medians(COMMIT_ROUNDS, commit);
         println!("{name:12} {one:10.0}/s {many:12.0}/s {:6.1}", many / one);
     }
 }
@@ -119,19 +119,4 @@ fn commit_for_a_while(builder: Builder, committers: usize) -> f64 {
         threads.into_iter().map(|thread| thread.join().unwrap()).sum()
     });
     count as f64 / began.elapsed().as_secs_f64()
-}
-
-fn take_turns<const N: usize>(rounds: usize, measure: impl Fn(usize) -> f64) -> Vec<[f64; N]> {
-    let round = |first| {
-        let mut figures = [0.0; N];
-        (first..first + N).for_each(|turn| figures[turn % N] = measure(turn % N));
-        figures
-    };
-    (0..rounds).map(round).collect()
-}
-
-fn quartiles(figures: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut figures: Vec<_> = figures.collect();
-    figures.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| figures[figures.len() * quarter / 4])
 }

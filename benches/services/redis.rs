@@ -9,7 +9,7 @@ use sealstone_server::{Limits, Server, Setup};
 use sealstone_testkit::key;
 use sealstone_testkit::services::{Process, program};
 
-use crate::{quartiles, take_turns};
+use crate::rounds::medians;
 
 const ROUNDS: usize = 7;
 
@@ -41,10 +41,7 @@ pub fn race() {
     for (pipeline, requests) in [(16, 1_000_000), (1, 200_000)] {
         for test in ["set", "get"] {
             let words = format!("-t {test} -P {pipeline} -n {requests}");
-            let rounds: Vec<[f64; 2]> =
-                take_turns(ROUNDS, |index| rate([&ours, &theirs][index], &words));
-            let [ours, theirs] =
-                [0, 1].map(|index| quartiles(rounds.iter().map(|round| round[index]))[1]);
+            let [ours, theirs] = medians(ROUNDS, |index| rate([&ours, &theirs][index], &words));
             println!(
                 "{:20} {ours:10.0} {theirs:10.0} {:6.2}",
                 format!("{test}, pipeline {pipeline}"),

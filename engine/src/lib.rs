@@ -43,6 +43,7 @@ mod recovery;
 
 mod compaction;
 mod flush;
+mod proving;
 mod read;
 mod write;
 
@@ -87,7 +88,8 @@ pub use crate::base::limits::{
 pub use crate::db::stats;
 pub use crate::db::stats::Stats;
 pub use crate::db::{
-    Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, Snapshot, Transaction,
+    Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, ProofPages, SignedDigest, Snapshot,
+    Transaction,
 };
 #[cfg(unix)]
 pub use crate::freshness::FileAnchor;
@@ -118,6 +120,11 @@ pub mod platform {
     };
 }
 
+/// Checking proofs. A client needs only the crate `sealstone-proof`, which this is.
+pub mod proof {
+    pub use sealstone_proof::{Digest, Entry, Error, Freshness, Page, PublicKey, Verifier, pages};
+}
+
 /// Trusted execution environments. Each backend is a [`KeyProvider`] and an [`Attester`](tee::Attester),
 /// behind a feature: `sgx`, `sev` or `sim`. Nothing ever falls back to the simulator.
 pub mod tee {
@@ -137,4 +144,5 @@ pub mod tee {
 #[doc = include_str!("../../docs/keyspaces.md")]
 #[doc = include_str!("../../docs/keys.md")]
 #[doc = include_str!("../../docs/freshness.md")]
+#[doc = include_str!("../../docs/proofs.md")]
 struct Manual;

@@ -1,8 +1,6 @@
 //! Sizes at and just past each limit.
 
-use sealstone::{
-    Db, ErrorKind, MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, MemoryStorage, Result,
-};
+use sealstone::{Db, ErrorKind, MAX_KEY_BYTES, MAX_VALUE_BYTES, MemoryStorage, Result};
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::{key, refusal, tiny};
 
@@ -58,7 +56,7 @@ fn the_largest_batch_commits_and_one_byte_more_does_not() {
     let folder = tempfile::tempdir().unwrap();
     let db = Db::open(&folder, &key()).unwrap();
     // Each operation counts for 16 bytes beyond its key and value.
-    let value = vec![7; MAX_BATCH_BYTES / 1024 - 16 - 1];
+    let value = vec![7; sealstone::MAX_BATCH_BYTES / 1024 - 16 - 1];
     for (last_key, expected) in [("ab", Err(ErrorKind::InvalidInput)), ("b", Ok(()))] {
         let mut batch = db.batch();
         for _ in 1..1024 {

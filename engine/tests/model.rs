@@ -24,6 +24,11 @@ proptest! {
     fn any_steps_agree_with_the_model(steps in prop::collection::vec(step(), 1..600)) {
         run(&tiny(), MemoryStorage::new(), steps);
     }
+
+    #[test]
+    fn any_proofs_agree_with_the_model(steps in prop::collection::vec(step(), 1..400)) {
+        run(&tiny().default_keyspace(KeyspaceOptions::new().proofs(true)), MemoryStorage::new(), steps);
+    }
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -57,7 +62,9 @@ fn one_sequence_agrees_under_many_options() {
         tiny().default_keyspace(plain.compaction(CompactionStyle::Tiered)).background_threads(4),
         tiny().default_keyspace(plain.compaction(CompactionStyle::Fifo { max_bytes: 1 << 40 })),
         tiny().background_threads(4).compaction_threads(3),
-        tiny().trusted_memory(8 << 20).background_threads(2),
+        tiny().trusted_memory(8 << 20).background_threads(2).default_keyspace(plain.proofs(true)),
+        tiny().default_keyspace(plain.proofs(true).block_size(1024)).write_buffer_size(64 << 10),
+        tiny().default_keyspace(blocks.proofs(true)).background_threads(4).compaction_threads(3),
     ];
     for_each_seed(2, |seed| {
         let expected = run(&option_sets[0], MemoryStorage::new(), steps(seed, 3000));
@@ -96,6 +103,7 @@ fn large_values_mix_with_small_ones() {
             step
         });
         let builder = tiny().write_buffer_size(256 << 10).table_size(512 << 10).block_size(4096);
+        let builder = builder.default_keyspace(KeyspaceOptions::new().proofs(seed % 2 == 1));
         run(&builder.cache_size(4 << 20), MemoryStorage::new(), enlarged);
     });
 }

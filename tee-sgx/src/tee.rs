@@ -21,6 +21,7 @@ pub struct Sgx {
     seal_by: SealBy,
     current: Version,
     signer: [u8; 32],
+    scope: Vec<u8>,
     quoter: Option<Arc<dyn Quoter>>,
 }
 
@@ -70,7 +71,14 @@ impl Sgx {
         })?;
         let own = cpu.report(&Targetinfo::default(), &[0; 64]);
         let current = Version { enclave: own.isvsvn, cpu: own.cpusvn };
-        Ok(Self { cpu, seal_by: SealBy::default(), current, signer: own.mrsigner, quoter: None })
+        Ok(Self {
+            cpu,
+            seal_by: SealBy::default(),
+            current,
+            signer: own.mrsigner,
+            scope: Vec::new(),
+            quoter: None,
+        })
     }
 
     /// Sets how slots are sealed. No other kind is opened.
@@ -83,6 +91,12 @@ impl Sgx {
             return Err(Error::new(ErrorKind::Untrusted, message));
         }
         Ok(Self { seal_by, ..self })
+    }
+
+    /// Keeps the keys from enclaves that give another `scope`, such as those of the same signer that
+    /// serve another owner. Name it in the code.
+    pub fn scope(self, scope: impl AsRef<[u8]>) -> Self {
+        Self { scope: scope.as_ref().into(), ..self }
     }
 
     /// Sets where quotes come from, such as a [`HostLink`](crate::HostLink).
@@ -141,7 +155,11 @@ impl Sgx {
             ..Keyrequest::default()
         };
         let key = Zeroizing::new(self.cpu.key(&request)?);
-        Some(derive("sealstone 1 sgx sealing key", &SecretKey::from_bytes(id), &[&*key]))
+        Some(derive(
+            "sealstone 1 sgx sealing key",
+            &SecretKey::from_bytes(id),
+            &[&*key, &self.scope],
+        ))
     }
 }
 

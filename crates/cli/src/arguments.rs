@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use sealstone::Heartbeat;
 
-use crate::{attest, host, serve};
+use crate::{attest, host, proofs, serve};
 
 const AFTER_HELP: &str = "\
 Example:
@@ -89,6 +89,9 @@ pub enum Command {
         /// A key from keygen that opens the store too, and stays through rotations; keep it offline
         #[arg(long, value_name = "FILE")]
         recovery_key_file: Option<PathBuf>,
+        /// Let the default keyspace give proofs
+        #[arg(long)]
+        proofs: bool,
     },
     /// Set a key's value, creating the store if need be
     #[command(allow_negative_numbers = true)]
@@ -169,6 +172,9 @@ pub enum Command {
         #[arg(long)]
         accept_rollback: bool,
     },
+    /// Make proofs that anyone can check with the store's public key, or check one
+    #[command(subcommand)]
+    Proof(proofs::Command),
     /// Serve the store to Redis clients, creating it if need be
     Serve(serve::Options),
     /// Start an enclave, and give it a directory, quotes and its clients' connections
@@ -267,6 +273,9 @@ pub struct KeyspaceArguments {
     /// The size of data blocks, such as 16KiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub block_size: Option<u64>,
+    /// Whether the keyspace gives proofs; turning them on rewrites its tables
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub proofs: Option<bool>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -306,6 +315,7 @@ impl Command {
                 | Import { .. }
                 | Export { .. }
                 | Stats { .. }
+                | Proof(_)
         )
     }
 }

@@ -86,6 +86,9 @@ struct Owner {
     /// A name for the enclave's certificate, beside the host in ADDRESS; it can be repeated
     #[arg(long, value_name = "HOST", requires = "clients")]
     name: Vec<String>,
+    /// Let the store give proofs; this is one of the settings
+    #[arg(long, requires = "clients")]
+    proofs: bool,
     /// A key from keygen that opens the store natively, on another CPU, or in other code
     #[arg(long, value_name = "FILE")]
     recovery_key_file: Option<PathBuf>,
@@ -108,23 +111,26 @@ pub fn run(
         .map(|path| path.as_deref().map(read_file).transpose());
     let identity = certificate?.zip(key?);
     let identity = identity.as_ref().map(|(certificate, key)| [&certificate[..], key]);
-    let connect = || Attested::connect(address, &*verifier, &policy, identity);
-    match request {
-        Some(_) if identity.is_none() => {
-            return Err(bad_input(
-                "only the owner can provision; pass --owner-cert and --owner-key",
-            ));
-        }
-        Some(request) => connect()?.provision(&request)?,
-        None => {}
+    if request.is_some() && identity.is_none() {
+        return Err(bad_input("only the owner can provision; pass --owner-cert and --owner-key"));
     }
-    let mut server = connect()?;
+    let mut server = Attested::connect(address, &*verifier, &policy, identity)?;
     show(server.claims())?;
-    server.check_serving()?;
-    if let Some(heartbeat) = identity.map(|_| server.heartbeat()).transpose()? {
-        print(|out| writeln!(out, "heartbeat\t{heartbeat}"))?;
+    let (certificate, of_store) = match request {
+        Some(request) => server
+            .provision(&request)
+            .map(|now| (now.certificate, Some((now.proof_key, now.heartbeat))))?,
+        None => {
+            server.check_serving()?;
+            let of_store =
+                identity.map(|_| server.proof_key().and_then(|key| Ok((key, server.heartbeat()?))));
+            (server.certificate().into(), of_store.transpose()?)
+        }
+    };
+    if let Some((proof_key, heartbeat)) = of_store {
+        print(|out| writeln!(out, "proof-key\t{proof_key}\nheartbeat\t{heartbeat}"))?;
     }
-    pin.iter().try_for_each(|path| write_pem(path, server.certificate()))
+    pin.iter().try_for_each(|path| write_pem(path, &certificate))
 }
 
 impl Trust {
@@ -141,6 +147,11 @@ impl Trust {
                 Box::new(root.iter().fold(SgxVerifier::new(collateral)?, |verifier, root| {
                     verifier.test_root(&root[..])
                 }))
+            }
+            (TeeKind::Sev, ..) if self.min_tcb.is_empty() => {
+                return Err(bad_input(
+                    "a report does not say whether its firmware is outdated; pass --min-tcb",
+                ));
             }
             (TeeKind::Sev, certificate, None) => Box::new(
                 certificate
@@ -217,6 +228,7 @@ impl Owner {
             client_authority: authority.map(|pem| String::from_utf8_lossy(&pem).into()),
             password: self.client_password_file.as_deref().map(read_password).transpose()?,
             anchor: access.anchor.as_deref().map(urls::remote_anchor).transpose()?,
+            proofs: self.proofs,
         })
     }
 }

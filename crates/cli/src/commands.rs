@@ -9,7 +9,7 @@ use crate::arguments::{Access, Arguments, Command};
 use crate::escape::{Layout, write_escaped};
 use crate::failure::{Code, Failure};
 use crate::output::{print, print_entries, write_row};
-use crate::{attest, host, import, keys, keyspaces, note, record, serve, stats};
+use crate::{attest, host, import, keys, keyspaces, note, proofs, record, serve, stats};
 
 pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
     if access.keyspace.is_some() && !command.works_in_one_keyspace() {
@@ -19,9 +19,10 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
     let existing = |db: &Db| access.existing_keyspace(db, Code::BadInput);
     match command {
         Command::Keygen { file } => Ok(RootKey::generate()?.save(file)?),
-        Command::Init { dir, recovery_key_file } => {
-            init(&access, &dir, recovery_key_file.as_deref())
+        Command::Init { dir, recovery_key_file, proofs } => {
+            init(&access, &dir, recovery_key_file.as_deref(), proofs)
         }
+        Command::Proof(command) => proofs::run(&access, command),
         Command::Put { dir, key, value } => access.with_store(&dir, Mode::Create, |db| {
             Ok(access.keyspace(db)?.put(key.as_encoded_bytes(), value.as_encoded_bytes())?)
         }),
@@ -110,7 +111,12 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
     }
 }
 
-fn init(access: &Access, dir: &Path, recovery_key_file: Option<&Path>) -> Result<(), Failure> {
+fn init(
+    access: &Access,
+    dir: &Path,
+    recovery_key_file: Option<&Path>,
+    proofs: bool,
+) -> Result<(), Failure> {
     let recovery = recovery_key_file.map(keys::read_key).transpose()?;
     let (builder, key) = (access.builder(Mode::Create)?, access.key()?);
     match builder.clone().read_only(true).open(dir, &*key) {
@@ -121,6 +127,7 @@ fn init(access: &Access, dir: &Path, recovery_key_file: Option<&Path>) -> Result
             return Err(Failure::new(Code::BadInput, message));
         }
     }
+    let builder = builder.default_keyspace(sealstone::KeyspaceOptions::new().proofs(proofs));
     with_open(recovery.iter().fold(builder, Builder::recovery_key).open(dir, &*key)?, |_| Ok(()))
 }
 
@@ -176,7 +183,7 @@ fn print_salvage(access: &Access, report: &SalvageReport) -> Result<(), Failure>
 }
 
 /// The input, and its name for messages.
-fn open_input(path: &Path) -> Result<(Box<dyn Read>, String), Failure> {
+pub fn open_input(path: &Path) -> Result<(Box<dyn Read>, String), Failure> {
     if path == Path::new("-") {
         return Ok((Box::new(io::stdin().lock()), "standard input".into()));
     }

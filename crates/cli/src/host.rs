@@ -21,7 +21,7 @@ use crate::{note, sockets};
 const PIECE_BYTES: usize = 16 << 10;
 /// Replies wait here for a client that sends a whole pipeline before it reads.
 const MAX_WAITING_PIECES: usize = 8 << 10;
-/// For a connection that has sent nothing at all.
+/// For a connection that the enclave has not answered at all.
 const FIRST_WORD_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
@@ -89,7 +89,7 @@ fn relay(client: &TcpStream, port: u16, idle_time: Duration) -> io::Result<()> {
     client.set_read_timeout(Some(FIRST_WORD_TIME.min(idle_time)))?;
     client.peek(&mut [0])?;
     let enclave = &TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
-    client.set_read_timeout(Some(idle_time)).and(client.set_write_timeout(Some(idle_time)))?;
+    client.set_write_timeout(Some(idle_time))?;
     client.set_nodelay(true).and(enclave.set_nodelay(true))?;
     let (sender, replies) = mpsc::sync_channel::<Vec<u8>>(MAX_WAITING_PIECES);
     let has_replied = &AtomicBool::new(false);
@@ -99,7 +99,9 @@ fn relay(client: &TcpStream, port: u16, idle_time: Duration) -> io::Result<()> {
             pump(enclave, || false, |piece| sender.send(piece.into()).map_err(io::Error::other))
         };
         let deliver = move || {
-            let _ = replies.iter().try_for_each(|piece| {
+            let first =
+                replies.recv().ok().inspect(|_| _ = client.set_read_timeout(Some(idle_time)));
+            let _ = first.into_iter().chain(replies).try_for_each(|piece| {
                 { client }.write_all(&piece).map(|()| has_replied.store(true, Relaxed))
             });
             let _ = hang_up();

@@ -20,7 +20,11 @@ pub fn run(access: &Access, command: KeyspaceCommand) -> Result<(), Failure> {
                 let old =
                     db.find_keyspace(&name)?.map(|keyspace| keyspace.options()).transpose()?;
                 db.keyspace_with(&name, options.over(old.unwrap_or_default()))?;
-                Ok(())
+                if old.is_some() && options.proofs == Some(true) {
+                    Ok(db.compact()?)
+                } else {
+                    Ok(())
+                }
             })
         }
         KeyspaceCommand::Drop { dir, name } => access.with_store(&dir, Mode::Write, |db| {
@@ -48,6 +52,6 @@ impl KeyspaceArguments {
         };
         let block_size = self.block_size.map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
         options.block_size = block_size.or(options.block_size);
-        options
+        options.proofs(self.proofs.unwrap_or(options.proofs))
     }
 }

@@ -13,6 +13,7 @@ mod keyspaces;
 mod lines;
 mod output;
 mod prompt;
+mod proofs;
 mod record;
 mod serve;
 mod sockets;

@@ -28,7 +28,11 @@ fn write_keyspace(out: &mut impl Write, keyspace: &KeyspaceStats) -> io::Result<
     };
     write!(out, "\nkeyspace ")?;
     write_escaped(out, keyspace.name.as_bytes(), Layout::OneField)?;
-    writeln!(out, ": sealing {sealing}, compression {compression}, compaction {compaction}")?;
+    let proofs = if options.proofs { ", proofs" } else { "" };
+    writeln!(
+        out,
+        ": sealing {sealing}, compression {compression}, compaction {compaction}{proofs}"
+    )?;
     if keyspace.levels.is_empty() {
         return writeln!(out, "  no tables");
     }

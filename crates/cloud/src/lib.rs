@@ -5,6 +5,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(all(feature = "etcd", feature = "vault"))]
+mod anchor_settings;
 #[cfg(feature = "etcd")]
 mod etcd;
 #[cfg(feature = "http")]
@@ -14,6 +16,8 @@ pub mod tls;
 #[cfg(feature = "vault")]
 mod vault;
 
+#[cfg(all(feature = "etcd", feature = "vault"))]
+pub use anchor_settings::AnchorSettings;
 #[cfg(feature = "etcd")]
 pub use etcd::{Etcd, EtcdAnchor};
 #[cfg(feature = "http")]

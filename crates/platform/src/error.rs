@@ -119,3 +119,13 @@ impl From<sealstone_crypto::Error> for Error {
         Self::new(kind, format!("{cause}; {advice}"))
     }
 }
+
+impl From<sealstone_proof::Error> for Error {
+    fn from(cause: sealstone_proof::Error) -> Self {
+        let is_input = cause == sealstone_proof::Error::NotAKey;
+        Self::new(
+            if is_input { ErrorKind::InvalidInput } else { ErrorKind::Untrusted },
+            cause.to_string(),
+        )
+    }
+}

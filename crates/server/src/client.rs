@@ -29,6 +29,18 @@ pub struct Attested {
     certificate: Vec<u8>,
 }
 
+/// What a server serves.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Served {
+    /// Its certificate in DER, for ordinary clients to trust alone.
+    pub certificate: Vec<u8>,
+    /// How far its store has come.
+    pub heartbeat: sealstone::Heartbeat,
+    /// The key that checks its proofs.
+    pub proof_key: sealstone::proof::PublicKey,
+}
+
 struct Link {
     address: String,
     stream: BufReader<StreamOwned<ClientConnection, TcpStream>>,
@@ -89,8 +101,13 @@ impl Attested {
         String::from_utf8_lossy(&self.link.call(&[b"SEALSTONE.HEARTBEAT"])?.concat()).parse()
     }
 
-    /// Sends the owner's request. The enclave may have another certificate afterwards, so connect again.
-    pub fn provision(mut self, request: &Provision) -> Result<()> {
+    /// Asks for the key that checks the store's proofs. The evidence vouches for the answer.
+    pub fn proof_key(&mut self) -> Result<sealstone::proof::PublicKey> {
+        Ok(String::from_utf8_lossy(&self.link.call(&[b"SEALSTONE.PROOFKEY"])?.concat()).parse()?)
+    }
+
+    /// Sends the owner's request. The enclave may have another certificate afterwards.
+    pub fn provision(mut self, request: &Provision) -> Result<Served> {
         let json =
             Zeroizing::new(serde_json::to_vec(request).expect("its maps have strings for keys"));
         // Recovering or re-encrypting a store takes as long as it does.
@@ -100,7 +117,12 @@ impl Attested {
             .sock
             .set_read_timeout(None)
             .map_err(|cause| broken(&self.link.address, &cause))?;
-        self.link.call(&[b"SEALSTONE.PROVISION", &json]).map(drop)
+        let parts = self.link.call(&[b"SEALSTONE.PROVISION", &json])?;
+        let [certificate, heartbeat, proof_key] =
+            parts.try_into().map_err(|_| Error::untrusted("its reply is malformed"))?;
+        let [heartbeat, proof_key] =
+            [&heartbeat, &proof_key].map(|text| String::from_utf8_lossy(text));
+        Ok(Served { certificate, heartbeat: heartbeat.parse()?, proof_key: proof_key.parse()? })
     }
 }
 

@@ -18,7 +18,10 @@ pub(crate) enum Command {
     Discard,
     Watch(Vec<Bytes>),
     Unwatch,
-    Hello { version: Option<u8>, password: Option<Bytes> },
+    Hello {
+        version: Option<u8>,
+        password: Option<Bytes>,
+    },
     Auth(Bytes),
     Info,
     Quit,
@@ -26,6 +29,11 @@ pub(crate) enum Command {
     Fresh,
     Evidence([u8; 32]),
     Provision(Bytes),
+    Sequence,
+    ProofKey,
+    /// With a challenge, or without.
+    Prove(Range, Option<[u8; 32]>),
+    ProveNext,
 }
 
 /// A command that can be part of a transaction.
@@ -99,7 +107,8 @@ pub(crate) fn parse(mut arguments: Vec<Bytes>) -> Parsed<Command> {
 fn parse_other(upper: &[u8], name: &[u8], arguments: Vec<Bytes>) -> Parsed<Command> {
     const KNOWN: &str = "GET SET DEL EXISTS MGET MSET INCR INCRBY APPEND STRLEN SCAN PING ECHO MULTI EXEC \
         DISCARD WATCH UNWATCH AUTH SEALSTONE.RANGE SEALSTONE.DELRANGE SEALSTONE.HEARTBEAT \
-        SEALSTONE.FRESH SEALSTONE.EVIDENCE SEALSTONE.PROVISION";
+        SEALSTONE.FRESH SEALSTONE.EVIDENCE SEALSTONE.PROVISION SEALSTONE.SEQUENCE SEALSTONE.PROOFKEY \
+                         SEALSTONE.PROVE SEALSTONE.PROVERANGE SEALSTONE.PROVENEXT";
     Ok(match (upper, &arguments[..]) {
         (b"MULTI", []) => Command::Multi,
         (b"EXEC", []) => Command::Exec,
@@ -114,10 +123,14 @@ fn parse_other(upper: &[u8], name: &[u8], arguments: Vec<Bytes>) -> Parsed<Comma
         (b"QUIT", _) => Command::Quit,
         (b"SEALSTONE.HEARTBEAT", []) => Command::Heartbeat,
         (b"SEALSTONE.FRESH", []) => Command::Fresh,
-        (b"SEALSTONE.EVIDENCE", [challenge]) => Command::Evidence(
-            hex::FromHex::from_hex(challenge)
-                .map_err(|_| "ERR the challenge must be 64 hexadecimal digits")?,
-        ),
+        (b"SEALSTONE.EVIDENCE", [text]) => Command::Evidence(challenge(text)?),
+        (b"SEALSTONE.SEQUENCE", []) => Command::Sequence,
+        (b"SEALSTONE.PROOFKEY", []) => Command::ProofKey,
+        (b"SEALSTONE.PROVE", [key, options @ ..]) => {
+            prove((Bound::Included(key.clone()), Bound::Included(key.clone())), options)?
+        }
+        (b"SEALSTONE.PROVERANGE", [min, max, options @ ..]) => prove(bounds(min, max)?, options)?,
+        (b"SEALSTONE.PROVENEXT", []) => Command::ProveNext,
         (b"SEALSTONE.PROVISION", [request]) => Command::Provision(request.clone()),
         _ => {
             let shown = name[..name.len().min(32)].escape_ascii();
@@ -197,6 +210,19 @@ fn range(range: Range, mut options: &[Bytes]) -> Parsed<Data> {
             _ => return Err(SYNTAX.into()),
         }
     }
+}
+
+fn prove(range: Range, options: &[Bytes]) -> Parsed<Command> {
+    match options {
+        [] => Ok(Command::Prove(range, None)),
+        [name, text] if is(name, "CHALLENGE") => Ok(Command::Prove(range, Some(challenge(text)?))),
+        _ => Err(SYNTAX.into()),
+    }
+}
+
+fn challenge(text: &[u8]) -> Parsed<[u8; 32]> {
+    hex::FromHex::from_hex(text)
+        .map_err(|_| "ERR the challenge must be 64 hexadecimal digits".into())
 }
 
 /// As `ZRANGEBYLEX` takes them.

@@ -17,7 +17,7 @@ mod session;
 mod socket;
 mod tls;
 
-pub use client::Attested;
+pub use client::{Attested, Served};
 pub use limits::Limits;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

@@ -1,9 +1,7 @@
 //! What an enclave's owner tells it. It travels as JSON, over a connection whose evidence the owner
 //! has checked.
 
-use std::sync::Arc;
-
-use sealstone::{Anchor, Etcd, Result, Variables, Vault};
+pub use sealstone_cloud::AnchorSettings;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -40,27 +38,6 @@ pub struct Settings {
     pub password: Option<Zeroizing<String>>,
     /// Without one, it needs the owner's heartbeat after each restart.
     pub anchor: Option<AnchorSettings>,
-}
-
-/// An anchor, with all that it takes to reach it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-#[allow(missing_docs, reason = "the fields are the arguments of the two clients")]
-pub enum AnchorSettings {
-    Etcd { endpoints: Vec<String>, key: String, variables: Variables },
-    Vault { mount: String, path: String, variables: Variables },
-}
-
-impl AnchorSettings {
-    /// The anchor. It connects when it is first needed.
-    pub fn anchor(&self) -> Result<Arc<dyn Anchor>> {
-        Ok(match self {
-            Self::Etcd { endpoints, key, variables } => {
-                Arc::new(Etcd::from_variables(endpoints, variables)?.anchor(key)?)
-            }
-            Self::Vault { mount, path, variables } => {
-                Arc::new(Vault::from_variables(variables)?.anchor(mount, path)?)
-            }
-        })
-    }
+    /// Whether the store gives proofs.
+    pub proofs: bool,
 }

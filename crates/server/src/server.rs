@@ -23,7 +23,7 @@ pub struct Server {
     pub(crate) data: data::Shared,
     pub(crate) permits: Permits,
     pub(crate) connections: AtomicUsize,
-    current: Mutex<Option<Arc<Current>>>,
+    pub(crate) current: Mutex<Option<Arc<Current>>>,
 }
 
 /// What is served, and to whom.

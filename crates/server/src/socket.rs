@@ -1,7 +1,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long a write waits before it looks whether the client is writing too.
 const WRITE_SLICE: Duration = Duration::from_millis(5);
@@ -37,11 +37,19 @@ pub(crate) struct Socket {
     taken_in: VecDeque<u8>,
     max_taken_in_bytes: usize,
     idle_time: Duration,
+    /// After this, nothing more is read, however busy the client is.
+    pub deadline: Option<Instant>,
 }
 
 impl Socket {
     pub fn new(stream: Box<dyn Stream>) -> Self {
-        Self { stream, taken_in: VecDeque::new(), max_taken_in_bytes: 0, idle_time: Duration::ZERO }
+        Self {
+            stream,
+            taken_in: VecDeque::new(),
+            max_taken_in_bytes: 0,
+            idle_time: Duration::ZERO,
+            deadline: None,
+        }
     }
 
     pub fn allow(&mut self, idle_time: Duration, max_taken_in_bytes: usize) -> io::Result<()> {
@@ -61,6 +69,9 @@ impl Socket {
 impl Read for Socket {
     #[inline]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            return Err(ErrorKind::TimedOut.into());
+        }
         if !self.taken_in.is_empty() {
             return self.taken_in.read(buffer);
         }

@@ -56,7 +56,8 @@ pub fn random_options(rng: &mut Rng, keyspace: &str) -> KeyspaceOptions {
         .compression(
             [Compression::None, Compression::Lz4, crate::STRONGEST_COMPRESSION][rng.usize(..3)],
         )
-        .compaction(style);
+        .compaction(style)
+        .proofs(keyspace != KEYSPACES[3] && rng.bool());
     if rng.bool() { options } else { options.block_size(64 << rng.u8(..5)) }
 }
 

@@ -42,6 +42,20 @@ impl Client {
         self.send(&request(words.split(' '))).reply()
     }
 
+    /// Sends the words as a request, and returns the bytes of the reply, unless that is null.
+    pub fn call_for_bytes(&mut self, words: &str) -> Option<Vec<u8>> {
+        let mut line = String::new();
+        self.send(&request(words.split(' '))).0.read_line(&mut line).unwrap();
+        assert!(line.starts_with('$'), "{line}");
+        line[1..].trim().parse().ok().map(|length| self.bulk(length))
+    }
+
+    fn bulk(&mut self, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length + 2];
+        self.0.read_exact(&mut bytes).unwrap();
+        bytes.strip_suffix(b"\r\n").unwrap().into()
+    }
+
     /// Checks each line of `dialogue`, which is a request, ` => ` and the start of its reply.
     #[track_caller]
     pub fn expect(&mut self, dialogue: &str) {
@@ -68,11 +82,7 @@ impl Client {
         match (&line[..1], line[1..].parse::<usize>()) {
             ("*", Ok(count)) => format!("[{}]", items(count)),
             ("%", Ok(count)) => format!("{{{}}}", items(2 * count)),
-            ("$", Ok(length)) => {
-                let mut bytes = vec![0; length + 2];
-                self.0.read_exact(&mut bytes).unwrap();
-                bytes.strip_suffix(b"\r\n").unwrap().escape_ascii().to_string()
-            }
+            ("$", Ok(length)) => self.bulk(length).escape_ascii().to_string(),
             _ => line,
         }
     }

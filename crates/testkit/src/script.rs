@@ -42,6 +42,12 @@ pub enum Step {
         prefix: Vec<u8>,
         turns: u64,
     },
+    /// Takes a digest if the keyspace gives proofs, and proves the range under all that are held.
+    Prove {
+        keyspace: &'static str,
+        bounds: Bounds,
+        page_bytes: usize,
+    },
     /// Begins a transaction unless one is open.
     InTransaction(&'static str, Call),
     CommitTransaction,
@@ -82,7 +88,10 @@ impl Step {
                 Self::InTransaction(keyspace, call)
             }
             630..650 => Self::CommitTransaction,
-            650..816 => Self::Get(keyspace, (0..rng.u8(1..4)).map(|_| random_key(rng)).collect()),
+            650..700 => {
+                Self::Prove { keyspace, bounds: random_bounds(rng), page_bytes: 1 << rng.u8(8..16) }
+            }
+            700..816 => Self::Get(keyspace, (0..rng.u8(1..4)).map(|_| random_key(rng)).collect()),
             816..886 => Self::Range { keyspace, bounds: random_bounds(rng), turns },
             886..916 => Self::Prefix { keyspace, prefix: random_key(rng), turns },
             916..920 => Self::Backup { read_only: rng.bool() },
@@ -139,6 +148,7 @@ struct Session {
     snapshots: VecDeque<(Snapshot, Model)>,
     iterators: VecDeque<(Iter, Entries, u64)>,
     transaction: Option<Watched>,
+    digests: VecDeque<crate::proofs::Held>,
 }
 
 impl Session {
@@ -149,12 +159,23 @@ impl Session {
             snapshots: VecDeque::new(),
             iterators: VecDeque::new(),
             transaction: None,
+            digests: VecDeque::new(),
         }
     }
 
     fn step(&mut self, step: Step) {
-        let Self { db, model, snapshots, iterators, transaction } = self;
+        let Self { db, model, snapshots, iterators, transaction, digests } = self;
         match step {
+            Step::Prove { keyspace: name, bounds, page_bytes } => {
+                let keyspace = db.find_keyspace(name).unwrap();
+                digests.drain(..digests.len().saturating_sub(1));
+                digests.extend(
+                    keyspace.and_then(|keyspace| {
+                        crate::proofs::Held::take(db, &keyspace, model.of(name))
+                    }),
+                );
+                digests.iter().for_each(|held| held.check(&bounds, page_bytes));
+            }
             Step::Commit(commit) => {
                 commit.run(db).unwrap();
                 self.note(&commit);

@@ -9,7 +9,7 @@ use clap::Args;
 use sha2::{Digest, Sha256};
 
 use crate::fortanix::{runner, tool};
-use crate::sgx::{TARGET, sgx_cargo};
+use crate::sgx::{TARGET, has_official_target, sgx_cargo};
 use crate::shell::{cargo, repository, run};
 
 /// One for each of 64 connections, and for the store, the listener and the link.
@@ -20,24 +20,46 @@ pub struct Image {
     /// The owner's certificate in PEM, which becomes part of the measurement
     #[arg(long, value_name = "FILE")]
     pub owner: PathBuf,
-    /// Sign with this RSA key: `openssl genrsa -3 3072`
-    #[arg(long, value_name = "FILE")]
-    pub signing_key: PathBuf,
-    /// Sign as this security version; raise it with each fix
-    #[arg(long, default_value_t = 0)]
-    pub security_version: u16,
+    #[command(flatten)]
+    pub signing: Signing,
     /// Seal to this MRSIGNER instead of the measurement, so that upgrades need no recovery key
     #[arg(long, value_name = "HEX")]
     pub signer: Option<String>,
-    /// Sign for debug mode, in which the host can read everything
-    #[arg(long)]
-    pub debug: bool,
+
     /// The heap; three eighths of it are the store's
     #[arg(long, default_value_t = 256, value_parser = clap::value_parser!(u64).range(64..=65536))]
     pub heap_mib: u64,
     /// Where the image goes; its signature and its measurement go beside it
     #[arg(long, value_name = "FILE", default_value = "target/sealstone.sgxs")]
     pub output: PathBuf,
+}
+
+#[derive(Args)]
+pub struct NotaryImage {
+    /// The owner's Ed25519 public key, which becomes part of the measurement
+    #[arg(long, value_name = "HEX")]
+    pub owner: String,
+    #[command(flatten)]
+    pub signing: Signing,
+    /// Where the image goes; its signature and its measurement go beside it
+    #[arg(long, value_name = "FILE", default_value = "target/notary.sgxs")]
+    pub output: PathBuf,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Signing {
+    /// Sign with this RSA key: `openssl genrsa -3 3072`
+    #[arg(long, value_name = "FILE")]
+    pub signing_key: PathBuf,
+    /// Sign as this security version; raise it with each fix
+    #[arg(long, default_value_t = 0)]
+    pub security_version: u16,
+    /// Sign as this product
+    #[arg(long, default_value_t = 0)]
+    pub product: u16,
+    /// Sign for debug mode, in which the host can read everything
+    #[arg(long)]
+    pub debug: bool,
 }
 
 #[derive(Args)]
@@ -55,7 +77,6 @@ pub struct Run {
 }
 
 impl Image {
-    /// Prints the measurement and the signer.
     pub fn build(&self) -> Result<()> {
         let mut build = sgx_cargo("build --release --package sealstone-enclave")?;
         build.env("SEALSTONE_OWNER", certificate_in(&self.owner)?);
@@ -63,17 +84,42 @@ impl Image {
         run(build.envs(self.signer.iter().map(|signer| ("SEALSTONE_SIGNER", signer))))?;
         convert("sealstone-enclave", self.heap_mib, THREADS, &self.output)?;
 
-        let (mut sign, signature) =
-            (Command::new(tool("sgxs-sign")?), self.output.with_extension("sig"));
+        self.signing.sign(&self.output)
+    }
+}
+
+impl NotaryImage {
+    pub fn build(&self) -> Result<()> {
+        hex::decode(self.owner.trim())
+            .ok()
+            .filter(|key| key.len() == 32)
+            .context("--owner is not 64 hexadecimal digits")?;
+        let mut build = sgx_cargo("build --release --package sealstone-notary-enclave")?;
+        run(build.env("SEALSTONE_NOTARY_OWNER", self.owner.trim().to_lowercase()))?;
+        convert("sealstone-notary-enclave", 32, 2, &self.output)?;
+        self.signing.sign(&self.output)
+    }
+}
+
+impl Signing {
+    /// Prints the measurement and the signer.
+    fn sign(&self, image: &Path) -> Result<()> {
+        if !has_official_target()? {
+            eprintln!(
+                "warning: rustup has no {TARGET}, so this image lacks LVI hardening; use it only for tests"
+            );
+        }
+        let (mut sign, signature) = (Command::new(tool("sgxs-sign")?), image.with_extension("sig"));
         // The code uses AVX, whose state the CPU saves only if the signature asks for it.
         sign.args(["--xfrm", "7/0", "--isvsvn", &self.security_version.to_string()]);
+        sign.args(["--isvprodid", &self.product.to_string()]);
         sign.args(self.debug.then_some("--debug")).arg("--key").arg(&self.signing_key);
-        crate::shell::output(sign.arg(&self.output).arg(&signature))?;
+        crate::shell::output(sign.arg(image).arg(&signature))?;
 
-        let measurement = hex::encode(Sha256::digest(fs::read(&self.output)?));
+        let measurement = hex::encode(Sha256::digest(fs::read(image)?));
         let modulus = fs::read(signature)?.drain(128..512).collect::<Vec<_>>();
         println!("measurement\t{measurement}\nsigner\t{}", hex::encode(Sha256::digest(modulus)));
-        Ok(fs::write(self.output.with_extension("measurement"), measurement)?)
+        Ok(fs::write(image.with_extension("measurement"), measurement)?)
     }
 }
 

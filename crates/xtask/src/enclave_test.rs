@@ -7,11 +7,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
-use crate::enclave::{Image, convert};
+use crate::enclave::{Image, NotaryImage, Signing, convert};
 use crate::fortanix::{check_runner, native_libraries, runner, tool};
 use crate::services::with_programs;
 use crate::sgx::sgx_cargo;
 use crate::shell::{cargo, conda, install_once, output, path_with, repository, run};
+
+/// The Ed25519 key whose secret is all zeros.
+const NOTARY_OWNER: &str = "3b6a27bcceb6a42d62a3a8d02a6f0d73653215771de243a63ac048a18b59da29";
 
 #[derive(Args)]
 pub struct Options {
@@ -59,16 +62,10 @@ pub fn with_enclaves(words: &str) -> Result<Command> {
     let folder = install_once("enclave-test", make_keys)?;
     let [owner, signing_key, output] =
         ["owner.pem", "signing.key", "sealstone.sgxs"].map(|name| folder.join(name));
-    Image {
-        owner,
-        signing_key,
-        security_version: 0,
-        signer: None,
-        debug: false,
-        heap_mib: 64,
-        output,
-    }
-    .build()?;
+    let signing = Signing { signing_key, ..Signing::default() };
+    Image { owner, signing: signing.clone(), signer: None, heap_mib: 64, output }.build()?;
+    NotaryImage { owner: NOTARY_OWNER.into(), signing, output: folder.join("notary.sgxs") }
+        .build()?;
     run(&mut sgx_cargo("build --release --package sealstone-enclave --example probe")?)?;
     convert("examples/probe", 8, 2, &folder.join("probe-0.sgxs"))?;
     convert("examples/probe", 64, 8, &folder.join("probe-1.sgxs"))?;

@@ -52,7 +52,9 @@ enum Task {
     CheckFuzz,
     /// Build and sign the enclave's image, and print its measurement and its signer
     Enclave(enclave::Image),
-    /// Do that and run it, on SGX hardware unless told otherwise
+    /// Build and sign the notary's image
+    Notary(enclave::NotaryImage),
+    /// Build the enclave and run it, on SGX hardware unless told otherwise
     EnclaveRun(enclave::Run),
     /// Test the enclave under emulation, the verifiers on recorded evidence, and Redis's clients
     EnclaveTest(enclave_test::Options),
@@ -70,6 +72,7 @@ fn main() -> Result<()> {
         Task::Fuzz { targets, seconds } => fuzz::fuzz(targets, seconds),
         Task::CheckFuzz => fuzz::check(),
         Task::Enclave(image) => image.build(),
+        Task::Notary(image) => image.build(),
         Task::EnclaveRun(options) => options.run(),
         Task::EnclaveTest(options) => options.run(),
         Task::Runner => fortanix::runner().map(|path| println!("{}", path.display())),

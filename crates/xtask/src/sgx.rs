@@ -26,7 +26,7 @@ pub fn sgx_cargo(words: &str) -> Result<Command> {
     Ok(command)
 }
 
-fn has_official_target() -> Result<bool> {
+pub fn has_official_target() -> Result<bool> {
     let folder =
         output(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]))?;
     Ok(Path::new(&folder).exists()

@@ -13,7 +13,7 @@ use crate::base::keyspace::KeyspaceId;
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::base::span::Span;
-use crate::freshness::{Record, Reference};
+use crate::freshness::Record;
 use crate::keyring::{Keyring, StoreId, StoreKey};
 use crate::manifest::{self, Change, KeyspaceMeta, LoadedManifest, Manifest, State};
 use crate::options::{KeyspaceOptions, Options};
@@ -57,19 +57,14 @@ pub(crate) fn salvage(
     let mut tables = salvage.rewrite_tables(&source, &state, workshop)?;
     let (replayed, last_sequence) = salvage.replay(&files, &state, workshop)?;
     tables.extend(replayed);
-    for (reference, heartbeat) in
-        [(Reference::Heartbeat, &terms.expected), (Reference::Anchor, &anchored)]
-    {
-        if let Some(heartbeat) = heartbeat {
-            let (store, location) = (old_key.store, files.location());
-            salvage.check(reference.check(
-                heartbeat,
-                store,
-                &state.lineage,
-                last_sequence,
-                location,
-            ))?;
-        }
+    for (reference, heartbeat) in terms.heartbeats(anchored.as_ref()) {
+        salvage.check(reference.check(
+            heartbeat,
+            old_key.store,
+            &state.lineage,
+            last_sequence,
+            files.location(),
+        ))?;
     }
 
     // A manifest that is out of date may name recovery keys that have been removed since.

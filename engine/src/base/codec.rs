@@ -1,5 +1,7 @@
 //! Integers and byte strings as they are stored: little-endian, or as LEB128 varints.
 
+use sealstone_proof::format::Reader;
+
 /// Bytes that do not follow their format. The text says how, and never quotes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed(pub &'static str);
@@ -127,6 +129,17 @@ impl<'a> Decoder<'a> {
     pub fn string(&mut self, limit: usize) -> Parsed<&'a [u8]> {
         let count = self.size(limit)?;
         self.take(count)
+    }
+
+    /// A field in the encoding of proofs.
+    pub fn of_proof<T>(
+        &mut self,
+        read: fn(&mut Reader) -> Result<T, sealstone_proof::Error>,
+    ) -> Parsed<T> {
+        let mut reader = Reader(self.0);
+        let field = read(&mut reader).map_err(|_| CUT_SHORT)?;
+        self.0 = reader.0;
+        Ok(field)
     }
 
     /// A varint count, then that many items, each of which must consume input.

@@ -5,6 +5,7 @@ pub(crate) mod codec;
 pub(crate) mod cursor;
 pub(crate) mod fences;
 pub(crate) mod keyspace;
+pub(crate) mod leaves;
 pub(crate) mod limits;
 pub(crate) mod lock;
 pub(crate) mod operation;

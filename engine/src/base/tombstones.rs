@@ -2,6 +2,8 @@
 
 use std::collections::BinaryHeap;
 
+use sealstone_proof::format::{Effect, Leaf};
+
 use super::codec::{Decoder, Parsed, Sink, ensure};
 use super::sequence::Sequence;
 use super::span::{Edge, Span};
@@ -17,6 +19,13 @@ pub(crate) struct Tombstone {
 /// are kept in separate layers.
 #[derive(Clone, Default)]
 pub(crate) struct Layer(Box<[Tombstone]>);
+
+impl Tombstone {
+    pub fn leaf(&self) -> Leaf<'_> {
+        let effect = Effect::DeleteRange(self.span.end.key());
+        Leaf { key: &self.span.start, sequence: self.sequence.0, effect }
+    }
+}
 
 impl Layer {
     /// Cuts `tombstones` into fragments, keeping the newest wherever they overlap.

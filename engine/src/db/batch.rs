@@ -126,6 +126,12 @@ impl Batch {
     /// is over its limit, or a keyspace is dropped or of another store; nothing is written then.
     /// Otherwise as for [`Keyspace::put`].
     pub fn commit(&self) -> Result<()> {
+        self.commit_numbered().map(drop)
+    }
+
+    /// Like [`Batch::commit`], and returns the sequence of its last operation. A digest covers the
+    /// batch if its own sequence is at least that.
+    pub fn commit_numbered(&self) -> Result<u64> {
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
         }
@@ -135,7 +141,7 @@ impl Batch {
                 "the batch's store is closed; open it again and make a new batch",
             )
         })?;
-        store.commit(&self.request, self.durability)
+        store.commit(&self.request, self.durability).map(|sequence| sequence.0)
     }
 
     fn add(

@@ -129,9 +129,10 @@ impl Builder {
         self
     }
 
-    /// Refuses, with `Rollback`, a store that lacks any commit made before `heartbeat`.
+    /// Refuses, with `Rollback`, a store that lacks any commit made before `heartbeat`. If several are
+    /// given, it must meet them all.
     pub fn expect_heartbeat(mut self, heartbeat: Heartbeat) -> Self {
-        self.terms.expected = Some(heartbeat);
+        self.terms.expected.push(heartbeat);
         self
     }
 

@@ -47,7 +47,7 @@ impl Builder {
     /// anchor or data key source that is missing.
     pub fn open(self, path: impl AsRef<Path>, key: &dyn KeyProvider) -> Result<Db> {
         self.terms.validate(&self.options)?;
-        let mut demanded_by = self.terms.expected.as_ref().map(|_| Reference::Heartbeat);
+        let mut demanded_by = self.terms.expected.first().map(|_| Reference::Heartbeat);
         if let Some(anchor) = self.terms.anchor.as_ref().filter(|_| !path.as_ref().is_dir()) {
             let anchored = Record::read(&**anchor)?.1.and_then(|record| record.heartbeat);
             demanded_by = demanded_by.or(anchored.map(|_| Reference::Anchor));
@@ -69,7 +69,7 @@ impl Builder {
         path: impl AsRef<Path>,
         key: &dyn KeyProvider,
     ) -> Result<Db> {
-        let demanded_by = self.terms.expected.as_ref().map(|_| Reference::Heartbeat);
+        let demanded_by = self.terms.expected.first().map(|_| Reference::Heartbeat);
         let backup = directory(backup.as_ref(), false, demanded_by)?;
         self.restore_with(Box::new(backup), || directory(path.as_ref(), true, None), key)
     }

@@ -27,6 +27,8 @@ pub(super) struct Store {
     access: Access,
     /// Held from reading the store key until it has been replaced.
     pub key_change: Lock<()>,
+    /// Held while a digest brings the memtables' trees up to date.
+    pub digesting: Lock<()>,
     /// `None` once closed. Held while closing, so that a second call waits for the first.
     storage_lock: Lock<Option<StorageLock>>,
 }
@@ -77,6 +79,7 @@ impl Store {
             report,
             access,
             key_change: Lock::default(),
+            digesting: Lock::default(),
             storage_lock: Lock::new(Some(lock)),
         })
     }
@@ -93,7 +96,7 @@ impl Store {
         matches!(self.access, Access::ReadOnly(_))
     }
 
-    pub fn commit(&self, request: &Request, durability: Option<Durability>) -> Result<()> {
+    pub fn commit(&self, request: &Request, durability: Option<Durability>) -> Result<Sequence> {
         let background = self.writable()?;
         let durability = durability.unwrap_or(background.committer.durability);
         background.committer.commit_request(background, request, durability)

@@ -65,7 +65,7 @@ impl Transaction {
         let (request, _hold) = self.pending.finish()?;
         match request.mutation_count {
             0 => self.default.store.tree.check_open(),
-            _ => self.default.store.commit(&request, self.durability),
+            _ => self.default.store.commit(&request, self.durability).map(drop),
         }
     }
 }

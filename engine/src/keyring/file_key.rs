@@ -1,8 +1,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use sealstone_crypto::{Mac, Opener, Salt, Sealer, SecretKey, Suite, random};
+use sealstone_crypto::{Mac, Opener, Salt, Sealer, SecretKey, Suite, derive, random};
 use sealstone_platform::{DataKeyId, Result};
+use sealstone_prover::Salts;
 
 use super::header::decode_suite;
 use super::{Custodian, Deposit, FileHeader, HEADER_BYTES, StoreId};
@@ -117,10 +118,19 @@ impl FileKey {
 
     /// Only a salvage goes on without a key, and so meets this error.
     pub fn opener(&self, label: &FileLabel) -> Result<Opener> {
-        let (Dek::Held(dek) | Dek::Deposited(_, Some(dek))) = &self.dek else {
-            return Err(label.tampered("its data key is gone"));
-        };
-        Ok(Opener::new(dek, self.header.suite, &self.header.encode(), &self.salt))
+        Ok(Opener::new(self.dek(label)?, self.header.suite, &self.header.encode(), &self.salt))
+    }
+
+    /// For the leaves of a table's Merkle tree.
+    pub fn leaf_salts(&self, label: &FileLabel) -> Result<Salts> {
+        Ok(Salts(derive("sealstone 1 leaf salts", self.dek(label)?, &[&self.salt])))
+    }
+
+    fn dek(&self, label: &FileLabel) -> Result<&SecretKey> {
+        match &self.dek {
+            Dek::Held(dek) | Dek::Deposited(_, Some(dek)) => Ok(dek),
+            Dek::Deposited(_, None) => Err(label.tampered("its data key is gone")),
+        }
     }
 
     /// Checks that `file` begins as the manifest says, and returns its opener. Nothing in the

@@ -1,5 +1,6 @@
 use sealstone_crypto::{Recipient, SecretKey, derive};
 use sealstone_platform::{DataKeyId, Error, ErrorKind, KeyProvider, KeySlot, Result, StoreId};
+use sealstone_prover::Signer;
 
 use super::{FileHeader, KeySlots, recovery_slot};
 
@@ -72,6 +73,11 @@ impl StoreKey {
     pub fn recovery_holders(&self) -> Vec<Recipient> {
         let slots = self.slots.all().iter();
         slots.filter_map(|slot| recovery_slot::holder(slot, &self.secret)).collect()
+    }
+
+    /// It signs digests, and so is replaced when a slot is removed.
+    pub fn signer(&self) -> Signer {
+        Signer::new(&derive("sealstone 1 digest signing key", &self.secret, &[&self.store.0]))
     }
 
     pub fn backup_key(&self) -> BackupKey {

@@ -5,6 +5,7 @@
 
 mod arena;
 mod cursor;
+mod digest;
 mod filter;
 mod outside;
 mod range_deletes;
@@ -21,6 +22,8 @@ use sealstone_platform::Result;
 
 use self::arena::{Arena, Place};
 pub(crate) use self::cursor::MemtableCursor;
+use self::digest::Digested;
+pub(crate) use self::digest::{Backlog, MemtableTrees};
 use self::filter::Filter;
 use self::outside::Outside;
 use self::range_deletes::RangeDeletes;
@@ -49,6 +52,7 @@ pub(crate) struct Memtable {
     /// Spares the readers of an idle keyspace the filter. It is published as the filter's bits are.
     has_entries: AtomicBool,
     range_deletes: RangeDeletes,
+    digested: Digested,
 }
 
 impl Memtable {

@@ -71,6 +71,7 @@ impl MemtableWriter {
                 filter: self.filter.clone(),
                 has_entries: false.into(),
                 range_deletes: RangeDeletes::default(),
+                digested: Default::default(),
             })
         })
     }
@@ -125,6 +126,7 @@ impl MemtableWriter {
             memtable.has_entries.store(true, Relaxed);
         }
         let place = self.arena.push([&header, key, value]);
+        memtable.digested.note(place);
         let tree_bytes = memtable.tree.insert(&memtable.target(key, sequence), place);
         self.trusted_bytes += ENTRY_HEADER_BYTES + key.len() + value.len() + tree_bytes;
     }

@@ -29,6 +29,8 @@ pub struct KeyspaceOptions {
     pub compaction: CompactionStyle,
     /// Overrides [`Builder::block_size`](crate::Builder::block_size).
     pub block_size: Option<usize>,
+    /// Whether its tables have Merkle trees, so that it can give [proofs](crate::SignedDigest).
+    pub proofs: bool,
 }
 
 /// What a table seals as one unit. Both modes protect alike.
@@ -101,8 +103,14 @@ impl KeyspaceOptions {
         Self { block_size: Some(bytes), ..self }
     }
 
+    /// Sets whether the keyspace can give [proofs](crate::SignedDigest). One that holds data already
+    /// needs [`Db::compact`](crate::Db::compact) before its first digest.
+    pub fn proofs(self, proofs: bool) -> Self {
+        Self { proofs, ..self }
+    }
+
     pub(crate) fn layout(&self) -> Layout {
-        Layout { sealing: self.sealing, compression: self.compression }
+        Layout { sealing: self.sealing, compression: self.compression, proofs: self.proofs }
     }
 
     pub(crate) fn is_fifo(&self) -> bool {
@@ -116,6 +124,11 @@ impl KeyspaceOptions {
     fn check_ranges(&self) -> Result<()> {
         if let CompactionStyle::Fifo { max_bytes: max_bytes @ ..1024 } = self.compaction {
             return Err(invalid(&format!("max_bytes is {max_bytes}; set it to at least 1024")));
+        }
+        if self.proofs && self.is_fifo() {
+            return Err(invalid(
+                "proofs cannot go with Fifo, whose deletions are not commits; change one of them",
+            ));
         }
         self.block_size.map_or(Ok(()), |bytes| check("block_size", bytes, BLOCK_BYTES))
     }
@@ -145,7 +158,7 @@ impl KeyspaceOptions {
     }
 
     pub(crate) fn decode(input: &mut Decoder) -> Parsed<Self> {
-        let Layout { sealing, compression } = Layout::decode(input)?;
+        let Layout { sealing, compression, proofs } = Layout::decode(input)?;
         let block_size = Some(input.size(usize::MAX)?).filter(|bytes| *bytes > 0);
         let compaction = match input.byte()? {
             0 => CompactionStyle::Levelled,
@@ -153,7 +166,7 @@ impl KeyspaceOptions {
             2 => CompactionStyle::Fifo { max_bytes: input.varint()? },
             _ => return Err(UNKNOWN),
         };
-        let options = Self { sealing, compression, compaction, block_size };
+        let options = Self { sealing, compression, compaction, block_size, proofs };
         ensure(options.check_ranges().is_ok(), "an option is out of range").map(|()| options)
     }
 }
@@ -174,19 +187,21 @@ impl Compression {
 pub(crate) struct Layout {
     pub sealing: Sealing,
     pub compression: Compression,
+    pub proofs: bool,
 }
 
 impl Layout {
     pub fn encode(self, out: &mut impl Sink) {
-        out.put(&[self.sealing as u8, self.compression as u8]);
+        out.put(&[self.sealing as u8, self.compression as u8, self.proofs.into()]);
     }
 
     pub fn decode(input: &mut Decoder) -> Parsed<Self> {
-        let [sealing, compression] = input.array()?.map(usize::from);
+        let [sealing, compression, proofs] = input.array()?.map(usize::from);
         let compressions = [Compression::None, Compression::Lz4, Compression::Zstd];
         Ok(Self {
             sealing: *[Sealing::PerValue, Sealing::PerBlock].get(sealing).ok_or(UNKNOWN)?,
             compression: *compressions.get(compression).ok_or(UNKNOWN)?,
+            proofs: *[false, true].get(proofs).ok_or(UNKNOWN)?,
         })
     }
 }

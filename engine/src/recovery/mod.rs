@@ -109,7 +109,7 @@ impl Opening<'_> {
         }
         if found.is_none() {
             let is_anchored = record.is_some_and(|record| record.heartbeat.is_some());
-            let expected = terms.expected.as_ref().map(|_| Reference::Heartbeat);
+            let expected = terms.expected.first().map(|_| Reference::Heartbeat);
             let reference = expected.or(is_anchored.then_some(Reference::Anchor));
             check_creation(files, listing, options, reference)?;
         }
@@ -150,13 +150,10 @@ impl Opening<'_> {
 
         let last = backlog.last_sequence;
         let anchored = record.and_then(|record| record.heartbeat.as_ref());
-        for (reference, heartbeat) in [
-            (Reference::Heartbeat, terms.expected.as_ref()),
-            (Reference::Anchor, anchored.filter(|_| !terms.overrules_anchor())),
-        ] {
-            let check =
-                |beat| reference.check(beat, key.store, &state.lineage, last, files.location());
-            heartbeat.map_or(Ok(()), check)?;
+        for (reference, heartbeat) in
+            terms.heartbeats(anchored.filter(|_| !terms.overrules_anchor()))
+        {
+            reference.check(heartbeat, key.store, &state.lineage, last, files.location())?;
         }
         report.epoch = state.lineage.current().map_or(0, |epoch| epoch.number);
         report.sequence = last.0;

@@ -3,13 +3,13 @@ use std::sync::Arc;
 use sealstone_crypto::Recipient;
 use sealstone_platform::{Anchor, DataKeySource, Error, ErrorKind, Result};
 
-use crate::freshness::Heartbeat;
+use crate::freshness::{Heartbeat, Reference};
 use crate::options::{Durability, Options};
 
 /// What an open relies on, beside the storage and the key.
 #[derive(Clone, Default)]
 pub(crate) struct Terms {
-    pub expected: Option<Heartbeat>,
+    pub expected: Vec<Heartbeat>,
     pub anchor: Option<Arc<dyn Anchor>>,
     pub enrolment: Option<Enrolment>,
     /// The store is a backup that is being restored, so it is taken to be older than its anchor.
@@ -41,6 +41,15 @@ impl Terms {
             _ => return Ok(()),
         };
         Err(Error::new(ErrorKind::InvalidInput, finding))
+    }
+
+    /// All that the store must meet.
+    pub fn heartbeats<'a>(
+        &'a self,
+        anchored: Option<&'a Heartbeat>,
+    ) -> impl Iterator<Item = (Reference, &'a Heartbeat)> {
+        let expected = self.expected.iter().map(|heartbeat| (Reference::Heartbeat, heartbeat));
+        expected.chain(anchored.map(|heartbeat| (Reference::Anchor, heartbeat)))
     }
 
     /// Whether the store is accepted whatever its anchor's heartbeat says.

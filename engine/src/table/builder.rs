@@ -6,6 +6,7 @@ use sealstone_platform::Result;
 use super::directory::DirectoryBuilder;
 use super::filter::Filter;
 use super::key_block::{KeyBlockBuilder, Value};
+use super::merkle::TreeBuilder;
 use super::meta::Counts;
 use super::output::Output;
 use super::packing::Packer;
@@ -49,6 +50,7 @@ pub(crate) struct TableBuilder {
     hashes: Vec<u64>,
     partition_start: u64,
     partitions: DirectoryBuilder,
+    trees: Option<Box<TreeBuilder>>,
 }
 
 impl TableBuilder {
@@ -56,6 +58,10 @@ impl TableBuilder {
         let output = Output::create(workshop.context, workshop.keyring, keyspace.layout())?;
         let (start, budget) = (output.offset(), workshop.options.budget);
         Ok(Self {
+            trees: keyspace
+                .proofs
+                .then(|| output.leaf_salts().map(TreeBuilder::new))
+                .transpose()?,
             output,
             packer: Packer::new(keyspace.compression),
             block_bytes: keyspace
@@ -92,6 +98,9 @@ impl TableBuilder {
             self.counts.old_versions += 1;
         } else {
             self.begin_key(key)?;
+            if let Some(trees) = &mut self.trees {
+                trees.add(key, sequence, value);
+            }
         }
         self.counts.entries += 1;
         self.counts.deletes += u64::from(value.is_none());
@@ -143,6 +152,7 @@ impl TableBuilder {
     }
 
     fn end_block(&mut self, fence: &[u8]) -> Result<()> {
+        self.trees.iter_mut().for_each(|trees| trees.end_block(&mut self.keys.encoded));
         let extent =
             self.output.end_child(self.block_start, KEY_BLOCK, |out| match self.keys.sealing {
                 Sealing::PerValue => out.put(&self.keys.encoded),
@@ -158,6 +168,7 @@ impl TableBuilder {
         let extent = self.output.end_child(self.partition_start, PARTITION, |out| {
             self.blocks.finish(out);
             Filter::encode(&self.hashes, out);
+            self.trees.iter_mut().for_each(|trees| trees.end_partition(out));
         })?;
         self.hashes.clear();
         self.partitions.push(&extent, fence);
@@ -175,11 +186,12 @@ impl TableBuilder {
             self.end_partition(&end)?;
             key_span = Some(Span { start, end: Edge::Before(end) });
         }
-        let root_offset = self.file_bytes();
+        let (root_offset, mut roots) = (self.file_bytes(), None);
         self.output.seal(ROOT, |out| {
             self.partitions.finish(out);
             out.put_varint(layers.len() as u64);
             layers.iter().for_each(|layer| layer.encode(out));
+            roots = self.trees.as_mut().map(|trees| trees.end_table(layers, out));
         })?;
 
         let tombstones = layers.iter().flat_map(Layer::fragments);
@@ -189,6 +201,6 @@ impl TableBuilder {
             tombstones.clone().fold(self.counts.newest, |all, t| all.max(t.sequence));
         let span = Span::hull(tombstones.map(|t| &t.span).chain(&key_span));
         let span = span.expect("a table is never empty");
-        self.output.finish(root_offset, span, self.counts)
+        self.output.finish(root_offset, span, self.counts, roots)
     }
 }

@@ -7,6 +7,7 @@ use super::Table;
 use super::directory::{Directory, length};
 use super::index::Partition;
 use super::key_block::Value;
+use super::proving::Block;
 use super::reader::{Index, WHOLE_BLOCK_BYTES};
 use super::scratch::{Buffers, Scratch, sized};
 use crate::base::cursor::{Cursor, Entry, Walk};
@@ -119,6 +120,10 @@ impl TableCursor {
             .inspect_err(|_| self.table.forget_cached(self.window.range.start))?;
         if let Walk::Forward(visible) | Walk::Backward(visible) = self.walk {
             keys.keep_visible(visible);
+        } else if let Some(root) = block.partition.tree.children().get(block.number) {
+            // So a merge passes on nothing that does not hash to the roots of its inputs.
+            let (table, index, held) = (&*self.table, &*self.index, self.window.range.clone());
+            Block { table, index, keys, bytes, held }.audit(root)?;
         }
         self.block = Some(block);
         Ok(())

@@ -31,10 +31,7 @@ pub(super) fn forge(
     first_fence: &[u8],
     blocks: &[Block],
 ) -> Result<Arc<Table>> {
-    let options = Options { cache_bytes: 64 << 10, ..Options::default() };
-    let context = TableContext::new(Files::new(Box::new(storage.clone())), &options)?;
-    let keyring = Keyring::new(StoreId([1; 16]), Suite::default(), FileId::default());
-    let mut output = Output::create(&context, &keyring, layout)?;
+    let mut output = output(storage, layout)?;
     let (mut partition, mut root) = (DirectoryBuilder::default(), DirectoryBuilder::default());
     partition.begin(first_fence);
     root.begin(first_fence);
@@ -56,5 +53,15 @@ pub(super) fn forge(
         root.finish(out);
         out.put_varint(0);
     })?;
-    output.finish(extent.unit.end, Span::ALL, Counts::default())
+    output.finish(extent.unit.end, Span::ALL, Counts::default(), None)
+}
+
+pub(super) fn output(storage: &MemoryStorage, layout: Layout) -> Result<Output> {
+    let options = Options { cache_bytes: 64 << 10, ..Options::default() };
+    let context = TableContext::new(Files::new(Box::new(storage.clone())), &options)?;
+    Output::create(
+        &context,
+        &Keyring::new(StoreId([1; 16]), Suite::default(), FileId::default()),
+        layout,
+    )
 }

@@ -25,7 +25,7 @@ pub(crate) fn parse(input: &[u8]) {
         blocks.push(Block { values: Vec::new(), key_block: input.into(), end_fence: b"\xff" });
     }
     let forge = |sealing, compression| {
-        let layout = Layout { sealing, compression };
+        let layout = Layout { sealing, compression, proofs: false };
         forge(&MemoryStorage::new(), layout, b"", &blocks).expect("memory does not fail")
     };
     let table = forge(Sealing::PerValue, Compression::None);
@@ -41,7 +41,10 @@ pub(crate) fn parse(input: &[u8]) {
         root.covering(b"a", Sequence::LATEST);
         root.partitions.fences.interval(b"a").map(|child| root.partitions.extent(child));
     }
-    if let Ok(partition) = Partition::decode(plain, 0..64, &b""[..]..&b"z"[..]) {
+    for root in [None, Some(Default::default())] {
+        let Ok(partition) = Partition::decode(plain, 0..64, &b""[..]..&b"z"[..], root) else {
+            continue;
+        };
         partition.filter.may_contain(input.len() as u64);
         partition.blocks.fences.interval(b"a").expect("the partition covers its bounds");
     }

@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use sealstone_crypto::Verified;
+use sealstone_proof::format::Subtree;
+use sealstone_prover::Ladder;
 
 use super::TableMeta;
 use super::directory::Directory;
 use super::filter::Filter;
+use super::merkle::{Crown, decode_ladder};
 use crate::base::codec::{Decoder, Parsed, ensure};
 use crate::base::sequence::Sequence;
 use crate::base::span::Span;
@@ -18,6 +21,7 @@ pub(super) struct Root {
     pub partitions: Directory,
     /// Newest first.
     pub layers: Box<[Layer]>,
+    pub crown: Option<Box<Crown>>,
 }
 
 impl Root {
@@ -25,6 +29,10 @@ impl Root {
         let mut input = Decoder::new(&plain);
         let partitions = Directory::decode(&mut input, HEADER_BYTES as u64..meta.root_offset)?;
         let layers = input.list(Layer::decode)?;
+        let crown = |roots| {
+            Crown::decode(&mut input, partitions.child_count(), &layers, roots).map(Box::new)
+        };
+        let crown = meta.roots.as_deref().map(crown).transpose()?;
         input.finish()?;
 
         let Span { start, end } = &meta.span;
@@ -34,7 +42,7 @@ impl Root {
         let mut spans = layers.iter().flat_map(Layer::fragments).map(|t| &t.span);
         let tombstones_fit = spans.all(|span| *start <= span.start && span.end <= *end);
         ensure(keys_fit && tombstones_fit, "its keys are outside the manifest's bounds")?;
-        Ok(Self { partitions, layers: layers.into() })
+        Ok(Self { partitions, layers: layers.into(), crown })
     }
 
     /// The newest range tombstone over `key` that a reader at `sequence` sees.
@@ -44,7 +52,9 @@ impl Root {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.partitions.memory_bytes() + self.layers.iter().map(Layer::memory_bytes).sum::<usize>()
+        self.partitions.memory_bytes()
+            + self.crown.as_deref().map_or(0, Crown::memory_bytes)
+            + self.layers.iter().map(Layer::memory_bytes).sum::<usize>()
     }
 }
 
@@ -52,19 +62,31 @@ impl Root {
 pub(super) struct Partition {
     pub blocks: Directory,
     pub filter: Filter,
+    /// Over the blocks. It is empty in a table without Merkle trees.
+    pub tree: Ladder,
 }
 
 impl Partition {
-    pub fn decode(plain: Verified, content: Range<u64>, bounds: Range<&[u8]>) -> Parsed<Self> {
+    pub fn decode(
+        plain: Verified,
+        content: Range<u64>,
+        bounds: Range<&[u8]>,
+        root: Option<Subtree>,
+    ) -> Parsed<Self> {
         let mut input = Decoder::new(&plain);
         let blocks = Directory::decode(&mut input, content)?;
         let filter = Filter::decode(&mut input)?;
+        let tree =
+            root.map(|root| decode_ladder(&mut input, blocks.child_count(), &root)).transpose()?;
         input.finish()?;
         ensure(blocks.outer_bounds() == Some(bounds), "a partition's keys differ from the root's")?;
-        Ok(Self { blocks, filter })
+        Ok(Self { blocks, filter, tree: tree.unwrap_or_default() })
     }
 
     pub fn memory_bytes(&self) -> usize {
-        size_of::<Self>() + self.blocks.memory_bytes() + self.filter.memory_bytes()
+        size_of::<Self>()
+            + self.blocks.memory_bytes()
+            + self.filter.memory_bytes()
+            + self.tree.memory_bytes()
     }
 }

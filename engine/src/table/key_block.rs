@@ -71,6 +71,8 @@ pub(super) struct KeyBlock {
     all_visible_from: Sequence,
     /// With per-block sealing, it begins with the block's plaintext, which holds the inline values.
     plain: Vec<u8>,
+    /// In a table with Merkle trees, the roots of the groups of leaves.
+    pub group_hashes: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -118,6 +120,9 @@ impl KeyBlock {
         entries.clear();
         *all_visible_from = Sequence::ZERO;
         let mut input = Decoder::new(plain);
+        if table.layout.proofs {
+            input.string(plain.len())?.clone_into(&mut self.group_hashes);
+        }
         let mut value_offset = values.start;
         let (mut key_start, mut key_end, mut previous_sequence) = (0, 0, Sequence::LATEST);
         while !input.is_empty() {
@@ -193,6 +198,12 @@ impl KeyBlock {
     #[inline]
     pub fn count(&self) -> usize {
         self.entries.len()
+    }
+
+    /// The index of each key's newest version.
+    pub fn newest(&self) -> impl Iterator<Item = usize> {
+        let place = |index: usize| (self.entries[index].key_start, self.entries[index].key_bytes);
+        (0..self.count()).filter(move |index| *index == 0 || place(index - 1) != place(*index))
     }
 
     /// How many entries have a key before `key`.

@@ -1,4 +1,5 @@
 use sealstone_crypto::MAX_SEALED_BYTES;
+use sealstone_proof::format::Roots;
 
 use crate::base::codec::{Decoder, Parsed, Sink, ensure};
 use crate::base::sequence::Sequence;
@@ -20,6 +21,8 @@ pub(crate) struct TableMeta {
     /// Covers every key and range tombstone.
     pub span: Span,
     pub counts: Counts,
+    /// Of its Merkle trees, if its layout has them.
+    pub roots: Option<Box<Roots>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,6 +61,9 @@ impl TableMeta {
         {
             out.put_varint(number);
         }
+        let mut roots = Vec::new();
+        self.roots.iter().for_each(|own| own.encode(&mut roots));
+        out.put(&roots);
     }
 
     pub fn decode(input: &mut Decoder, store: StoreId) -> Parsed<Self> {
@@ -75,6 +81,8 @@ impl TableMeta {
             covered_bytes: input.varint()?,
             newest: Sequence::decode(input)?,
         };
-        Ok(Self { key, layout, loaded_at, file_bytes, root_offset, span, counts })
+        let roots =
+            layout.proofs.then(|| input.of_proof(Roots::decode).map(Box::new)).transpose()?;
+        Ok(Self { key, layout, loaded_at, file_bytes, root_offset, span, counts, roots })
     }
 }

@@ -15,9 +15,11 @@ mod forge;
 pub(crate) mod fuzzing;
 mod index;
 mod key_block;
+mod merkle;
 mod meta;
 mod output;
 mod packing;
+mod proving;
 mod reader;
 mod salvage;
 mod scratch;
@@ -29,6 +31,7 @@ pub(crate) use context::TableContext;
 pub(crate) use cursor::TableCursor;
 pub(crate) use meta::TableMeta;
 pub(crate) use output::WRITE_BYTES;
+pub(crate) use proving::TableProver;
 pub(crate) use reader::Table;
 
 // The associated data of each kind of unit. That of a value is its key.

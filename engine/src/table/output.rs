@@ -2,6 +2,8 @@ use std::sync::Arc;
 
 use sealstone_crypto::Sealer;
 use sealstone_platform::{Result, TableFile};
+use sealstone_proof::format::Roots;
+use sealstone_prover::Salts;
 
 use super::directory::Extent;
 use super::meta::Counts;
@@ -39,6 +41,10 @@ impl Output {
         Ok(Self { file, live, label, key, layout, sealer, buffer, context: context.clone() })
     }
 
+    pub fn leaf_salts(&self) -> Result<Salts> {
+        self.key.leaf_salts(&self.label)
+    }
+
     /// Where the next unit begins.
     #[inline]
     pub fn offset(&self) -> u64 {
@@ -69,12 +75,27 @@ impl Output {
     }
 
     /// Makes the file durable. The last unit must have been its root.
-    pub fn finish(mut self, root_offset: u64, span: Span, counts: Counts) -> Result<Arc<Table>> {
+    pub fn finish(
+        mut self,
+        root_offset: u64,
+        span: Span,
+        counts: Counts,
+        roots: Option<Roots>,
+    ) -> Result<Arc<Table>> {
         self.write(self.buffer.len())?;
         let file_bytes = self.offset();
         self.file.finish().map_err(|cause| self.label.io("sync", &cause))?;
         let (key, layout, loaded_at) = (self.key, self.layout, Sequence::ZERO);
-        let meta = TableMeta { key, layout, loaded_at, file_bytes, root_offset, span, counts };
+        let meta = TableMeta {
+            key,
+            layout,
+            loaded_at,
+            file_bytes,
+            root_offset,
+            span,
+            counts,
+            roots: roots.map(Box::new),
+        };
         Ok(Table::with_file(Arc::new(meta), &self.context, self.live))
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sealstone_crypto::{Opener, Verified};
 use sealstone_platform::Result;
+use sealstone_prover::Salts;
 
 use super::directory::length;
 use super::index::{Partition, Root};
@@ -36,6 +37,7 @@ pub(crate) struct Table {
 /// A table's cipher and root.
 pub(super) struct Index {
     opener: Opener,
+    pub salts: Option<Salts>,
     pub root: Root,
     partitions: Slots<Partition>,
 }
@@ -220,7 +222,9 @@ impl Table {
         let plain = opener.open(offset, ROOT, &mut unit).map_err(|_| self.forged(offset))?;
         let root = Root::decode(plain, &self.meta).map_err(|e| self.label.malformed(e))?;
         let partitions = Slots::new(root.partitions.child_count(), &self.context.index_cache);
-        Ok(Index { opener, root, partitions })
+        let salts =
+            self.meta.layout.proofs.then(|| self.meta.key.leaf_salts(&self.label)).transpose()?;
+        Ok(Index { opener, salts, root, partitions })
     }
 
     #[inline]
@@ -237,7 +241,8 @@ impl Table {
         let extent = partitions.extent(number);
         let mut unit = self.read_new(&extent.unit)?;
         let plain = self.open(index, extent.unit.start, PARTITION, &mut unit)?;
-        Partition::decode(plain, extent.content, partitions.bounds(number))
+        let root = index.root.crown.as_ref().map(|crown| crown.partitions.children()[number]);
+        Partition::decode(plain, extent.content, partitions.bounds(number), root)
             .map_err(|fault| self.label.malformed(fault))
     }
 

@@ -116,3 +116,65 @@ fn a_value_sealed_for_another_key_is_refused() {
         Block { values: vec![(b"d", VALUE), (b"c", VALUE)], ..block(&[("c", 1), ("d", 2)]) };
     assert_refused(&table(swapped), "c", "unit at byte 64 is not genuine");
 }
+
+/// As if whoever has a table's key had sealed other entries under the index of the genuine ones.
+#[test]
+fn a_merge_refuses_an_input_that_does_not_hash_to_its_root() {
+    use super::merkle::TreeBuilder;
+    use super::{KEY_BLOCK, PARTITION, ROOT};
+    use crate::base::codec::Sink;
+    use crate::base::span::Span;
+
+    let genuine = [("c", VALUE), ("d", VALUE), ("e", VALUE)];
+    let table = |stored: &[(&str, &[u8])], is_root_right: bool| {
+        let mut output = super::forge::output(
+            &MemoryStorage::new(),
+            Layout { proofs: true, ..Layout::default() },
+        )
+        .unwrap();
+        let (mut trees, mut keys) =
+            (TreeBuilder::new(output.leaf_salts().unwrap()), KeyBlockBuilder::default());
+        genuine.iter().for_each(|(key, value)| trees.add(key.as_bytes(), Sequence(1), Some(value)));
+        let start = output.offset();
+        for (key, value) in stored {
+            output.seal(key.as_bytes(), |out| out.put(value)).unwrap();
+            keys.add(key.as_bytes(), Sequence(1), Some(Value::Apart(value.len())));
+        }
+        trees.end_block(&mut keys.encoded);
+        let block = output.end_child(start, KEY_BLOCK, |out| out.put(&keys.encoded)).unwrap();
+        let list = |extent, out: &mut Vec<u8>| {
+            let mut directory = super::directory::DirectoryBuilder::default();
+            directory.begin(b"b");
+            directory.push(extent, b"x");
+            directory.finish(out);
+        };
+        let partition = output.end_child(start, PARTITION, |out| {
+            list(&block, out);
+            super::filter::Filter::encode(&[0], out);
+            trees.end_partition(out);
+        });
+        let (partition, mut roots) = (partition.unwrap(), None);
+        let root = |out: &mut Vec<u8>| {
+            list(&partition, out);
+            out.put_varint(0);
+            roots = Some(trees.end_table(&[], out));
+        };
+        output.seal(ROOT, root).unwrap();
+        roots.iter_mut().for_each(|roots| roots.entries.hash[0] ^= u8::from(!is_root_right));
+        output.finish(partition.unit.end, Span::ALL, Default::default(), roots).unwrap()
+    };
+    // `verify` walks a table exactly as a merge does.
+    table(&genuine, true).verify().unwrap();
+    for forged in [
+        table(&genuine, false),
+        table(&genuine[..2], true),
+        table(&[genuine[0], ("d", b"other"), genuine[2]], true),
+        table(&[genuine[0], ("dd", VALUE), genuine[2]], true),
+    ] {
+        let error = forged.verify().unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Tampered && error.to_string().contains("Merkle root"),
+            "{error}"
+        );
+    }
+}

@@ -12,7 +12,7 @@ mod view;
 
 pub(crate) use catalog::{Catalog, Edit, Restructuring, adopt};
 pub(crate) use levels::{Levels, Placed};
-pub(crate) use run::Run;
+pub(crate) use run::{Run, RunTree};
 pub(crate) use source::Source;
 pub(crate) use space::Space;
 pub(crate) use tree::Tree;

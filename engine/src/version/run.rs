@@ -1,7 +1,9 @@
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use sealstone_platform::Result;
+use sealstone_proof::format::{Roots, Subtree};
+use sealstone_prover::Ladder;
 
 use crate::base::cursor::{Cursor, Entry, Walk};
 use crate::base::fences::Fences;
@@ -17,6 +19,13 @@ pub(crate) struct Run {
     pub file_bytes: u64,
     pub newest: Sequence,
     pub has_range_tombstones: bool,
+    trees: OnceLock<Option<Arc<[RunTree; 2]>>>,
+}
+
+/// A Merkle tree over those of the tables' trees that are not empty.
+pub(crate) struct RunTree {
+    pub ladder: Ladder,
+    pub tables: Vec<Arc<Table>>,
 }
 
 impl Run {
@@ -29,7 +38,27 @@ impl Run {
             newest: tables.iter().map(|table| table.meta.counts.newest).max().unwrap_or_default(),
             has_range_tombstones: tables.iter().any(|table| table.meta.counts.range_tombstones > 0),
             tables: tables.into(),
+            trees: OnceLock::new(),
         })
+    }
+
+    /// Those of the range tombstones and of the entries, if every table has them.
+    pub fn trees(&self) -> Option<&Arc<[RunTree; 2]>> {
+        let build = |part: fn(&Roots) -> Subtree| {
+            let rooted = self
+                .tables
+                .iter()
+                .filter_map(|table| Some((part(table.meta.roots.as_ref()?), table.clone())));
+            let (roots, tables) = rooted.filter(|(root, _)| root.count > 0).unzip();
+            RunTree { ladder: Ladder::new(roots), tables }
+        };
+        let trees = self.trees.get_or_init(|| {
+            let has_trees = self.tables.iter().all(|table| table.meta.roots.is_some());
+            has_trees.then(|| {
+                Arc::new([build(|roots| roots.range_tombstones), build(|roots| roots.entries)])
+            })
+        });
+        trees.as_ref()
     }
 
     pub fn is_disjoint(&self) -> bool {

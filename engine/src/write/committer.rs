@@ -48,7 +48,7 @@ struct Queued {
 /// What is left of a commit once the writer's lock is released.
 #[derive(Clone)]
 struct Receipt {
-    outcome: Result<()>,
+    outcome: Result<Sequence>,
     /// The commits to anchor up to and to sync up to, and then the one to make visible.
     publish: Option<[Sequence; 3]>,
 }
@@ -76,7 +76,7 @@ impl Committer {
     #[inline]
     pub fn commit_one(&self, scheduler: &dyn Scheduler, mutation: Mutation) -> Result<()> {
         let bytes = mutation.operation.data_bytes();
-        self.commit(scheduler, std::iter::once(mutation), &[], bytes, self.durability)
+        self.commit(scheduler, std::iter::once(mutation), &[], bytes, self.durability).map(drop)
     }
 
     pub fn commit_request(
@@ -84,7 +84,7 @@ impl Committer {
         scheduler: &dyn Scheduler,
         request: &Request,
         durability: Durability,
-    ) -> Result<()> {
+    ) -> Result<Sequence> {
         if durability == Durability::Anchored {
             self.tether()?;
         }
@@ -120,7 +120,7 @@ impl Committer {
         conditions: &[Condition],
         bytes: usize,
         durability: Durability,
-    ) -> Result<()> {
+    ) -> Result<Sequence> {
         let around = self.surroundings(scheduler);
         if let Some(tether) = around.tether.filter(|tether| tether.has_failed()) {
             self.catch_up(tether, durability)?;
@@ -165,7 +165,7 @@ impl Committer {
     }
 
     #[inline]
-    fn redeem(&self, around: Surroundings, receipt: Receipt) -> Result<()> {
+    fn redeem(&self, around: Surroundings, receipt: Receipt) -> Result<Sequence> {
         if let Some([must_anchor, must_sync, sequence]) = receipt.publish {
             if let Err(error) = around.anchor_to(must_anchor).and_then(|()| self.sync_to(must_sync))
             {
@@ -178,11 +178,31 @@ impl Committer {
 
     /// Makes every commit so far durable and anchored, and returns the last one's sequence.
     pub fn sync(&self, scheduler: &dyn Scheduler) -> Result<Sequence> {
-        let around = self.surroundings(scheduler);
-        let last = self.with_writer(|writer| writer.write(around))?;
-        around.anchor_to(last).and_then(|()| self.sync_to(last))?;
+        let (last, ()) = self.hold_still(scheduler, false, |_| Ok(()))?;
+        self.secure(scheduler, last).map(|()| last)
+    }
+
+    /// Writes every commit so far, or if it `drains` flushes them, and calls `look` with the last one's
+    /// sequence before another can follow.
+    pub fn hold_still<T>(
+        &self,
+        scheduler: &dyn Scheduler,
+        drains: bool,
+        look: impl FnOnce(Sequence) -> Result<T>,
+    ) -> Result<(Sequence, T)> {
+        let (around, mut seen) = (self.surroundings(scheduler), None);
+        let last = self.with_writer(|writer| {
+            if drains { writer.drain(around) } else { writer.write(around) }?;
+            look(writer.last_sequence).map(|value| seen = Some(value))
+        })?;
+        Ok((last, seen.expect("it has looked")))
+    }
+
+    /// Makes the commits up to `last`, which have been written, durable, anchored and visible.
+    pub fn secure(&self, scheduler: &dyn Scheduler, last: Sequence) -> Result<()> {
+        self.surroundings(scheduler).anchor_to(last).and_then(|()| self.sync_to(last))?;
         self.catalog.tree.visible.raise(last);
-        Ok(last)
+        Ok(())
     }
 
     /// Freezes every commit so far.
@@ -266,7 +286,7 @@ impl Receipt {
     /// A refused commit waits for the earlier ones too: a `Conflict` may stem from one of them,
     /// which a retry must then be able to read.
     #[inline]
-    fn new(writer: &Writer, staged: Result<()>, written: &Result<()>) -> Self {
+    fn new(writer: &Writer, staged: Result<Sequence>, written: &Result<()>) -> Self {
         match written {
             Ok(()) => Self {
                 outcome: staged,

@@ -88,7 +88,7 @@ impl Writer {
         mutations: impl Iterator<Item = Mutation<'a>> + Clone,
         conditions: &[Condition],
         durability: Durability,
-    ) -> Result<()> {
+    ) -> Result<Sequence> {
         let tree = &*around.catalog.tree;
         self.make_room(around)?;
         // Recovery holds a record whole, so a group of many commits must not grow without end.
@@ -117,7 +117,7 @@ impl Writer {
                 self.must_anchor = self.last_sequence;
             }
         }
-        Ok(())
+        Ok(self.last_sequence)
     }
 
     /// Writes the staged commits as one record, unless all of them may wait in the buffer.

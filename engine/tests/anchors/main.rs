@@ -6,9 +6,9 @@ mod scenarios;
 #[cfg(unix)]
 mod services;
 
-use sealstone::{Anchor, Builder, Db, ErrorKind, Result};
+use sealstone::{Anchor, Builder, Db, Result};
 use sealstone_testkit::disk::{Disk, Image};
-use sealstone_testkit::{assert_refused, key, tiny};
+use sealstone_testkit::{key, tiny};
 
 fn anchored(anchor: &(impl Anchor + Clone)) -> Builder {
     tiny().anchor(anchor.clone())
@@ -27,6 +27,11 @@ fn value(db: &Db, key: &str) -> Option<String> {
 }
 
 #[test]
+fn memory_is_an_anchor() {
+    scenarios::all(&|_| sealstone_testkit::keepers::MemoryAnchor::default());
+}
+
+#[test]
 #[cfg(unix)]
 fn a_file_is_an_anchor() {
     let folder = tempfile::tempdir().unwrap();
@@ -38,6 +43,8 @@ fn a_file_is_an_anchor() {
 #[test]
 #[cfg(unix)]
 fn a_file_anchor_follows_its_link_and_overwrites_nothing_else() {
+    use sealstone::ErrorKind;
+    use sealstone_testkit::assert_refused;
     let folder = tempfile::tempdir().unwrap();
     let [link, target, notes] = ["link", "target", "notes"].map(|name| folder.path().join(name));
     std::os::unix::fs::symlink("target", &link).unwrap();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sealstone::{Anchor, Db, Durability, ErrorKind, Result};
 use sealstone_testkit::disk::Disk;
-use sealstone_testkit::{assert_refused, eventually, key, refusal};
+use sealstone_testkit::{assert_refused, eventually, refusal};
 
 use crate::{anchored, open, open_copy, value};
 
@@ -56,7 +56,11 @@ fn an_old_copy_and_an_emptied_directory_are_refused(anchor: &(impl Anchor + Clon
         #[cfg(unix)]
         {
             let missing = tempfile::tempdir().unwrap().path().to_owned();
-            assert_refused(builder.open(&missing, &key()), ErrorKind::Rollback, "holds no store");
+            assert_refused(
+                builder.open(&missing, &sealstone_testkit::key()),
+                ErrorKind::Rollback,
+                "holds no store",
+            );
             assert!(!missing.exists());
         }
     }

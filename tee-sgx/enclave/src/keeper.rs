@@ -4,7 +4,7 @@ use sealstone::tee::Tee;
 use sealstone::tee::sgx::{HostLink, Sgx};
 use sealstone::{Db, Enrolment, Error, ErrorKind, Heartbeat, Result, RootKey};
 use sealstone_crypto::{SecretKey, random};
-use sealstone_server::provision::{Provision, Settings};
+use sealstone_server::provision::{AnchorSettings, Provision, Settings};
 use sealstone_server::{Server, Setup};
 
 use crate::certificate;
@@ -19,11 +19,21 @@ pub struct Keeper {
     /// How far that had come when the owner last had it closed.
     heartbeat: Option<Heartbeat>,
     last_reason: String,
+    /// Why the anchor from before the last provisioning could not be retired.
+    leftover: Option<Error>,
 }
 
 impl Keeper {
     pub fn new(tee: Sgx, link: HostLink, trusted_bytes: usize) -> Self {
-        Self { tee, link, trusted_bytes, db: None, heartbeat: None, last_reason: String::new() }
+        Self {
+            tee,
+            link,
+            trusted_bytes,
+            db: None,
+            heartbeat: None,
+            last_reason: String::new(),
+            leftover: None,
+        }
     }
 
     /// Opens the store without the owner, if it has an anchor. Returns whether to try that again.
@@ -47,7 +57,14 @@ impl Keeper {
             }
             return Err(error);
         }
-        self.db.iter().filter(|_| request.reencrypt).try_for_each(Db::reencrypt)
+        self.db.iter().filter(|_| request.reencrypt).try_for_each(Db::reencrypt)?;
+        self.leftover.take().map_or(Ok(()), |cause| {
+            let message = format!(
+                "it serves with the new anchor, but the old one still vouches for the store as it was; \
+                 overwrite that, or revoke its credentials. The cause: {cause}"
+            );
+            Err(cause.leading_to(ErrorKind::Unavailable, message))
+        })
     }
 
     fn open(&mut self, server: &Server, request: &Provision) -> Result<()> {
@@ -66,13 +83,29 @@ impl Keeper {
                 stored.ok_or_else(|| invalid("the store holds no settings; provision it"))?
             }
         };
+        if let Some((old, new)) = stored
+            .as_ref()
+            .and_then(|old| old.settings.anchor.as_ref())
+            .zip(record.settings.anchor.as_ref())
+        {
+            self.leftover = retire(old, new).err();
+        }
         if stored.as_ref() != Some(&record) {
             record.write(&db)?;
         }
         if annex.as_ref() != Some(&record) {
             record.write_annex(&self.tee, &self.link)?;
         }
-        let Settings { names, client_authority, password, .. } = &record.settings;
+        if record.settings.anchor != settings.anchor {
+            let message = "its annex was out of date; it tries again with the store's own settings";
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        let Settings { names, client_authority, password, proofs, .. } = &record.settings;
+        let options = db.default_keyspace().options()?.proofs(*proofs);
+        db.keyspace_with(sealstone::DEFAULT_KEYSPACE, options)?;
+        if *proofs && db.digest().is_err() {
+            db.compact()?;
+        }
         let tls = certificate::make(&self.tee.stable_key(&record.id)?, names)?;
         let tls = client_authority
             .iter()
@@ -89,14 +122,23 @@ impl Keeper {
     }
 
     fn open_store(&self, settings: &Settings, request: &Provision) -> Result<Db> {
-        let heartbeat = request.heartbeat.as_deref().map(str::parse).transpose()?;
-        // The owner's may be older than our own, but never newer.
-        let heartbeat = self.heartbeat.clone().filter(|_| !request.accept_rollback).or(heartbeat);
+        // Both must hold: the host may have kept this instance while another went further.
+        let mut heartbeats =
+            Vec::from_iter(request.heartbeat.as_deref().map(str::parse).transpose()?);
+        heartbeats.extend(self.heartbeat.clone().filter(|_| !request.accept_rollback));
+        let heartbeat = heartbeats.first();
         let anchor = settings.anchor.as_ref().map(|anchor| anchor.anchor()).transpose()?;
         let is_vouched_for = anchor.is_some() || heartbeat.is_some() || request.accept_rollback;
         let unproven =
             || invalid("the store has no anchor, so it needs its latest heartbeat from its owner");
-        if !is_vouched_for && !request.create {
+        let is_empty = || {
+            let found = Db::builder()
+                .trusted_memory(self.trusted_bytes)
+                .read_only(true)
+                .open_storage(self.link.clone(), &self.tee);
+            found.is_err_and(|error| error.kind() == ErrorKind::NotAStore)
+        };
+        if !(is_vouched_for || (request.create && is_empty())) {
             return Err(unproven());
         }
 
@@ -110,7 +152,7 @@ impl Keeper {
         let mut builder =
             Db::builder().trusted_memory(self.trusted_bytes).host_memory(self.tee.host_memory());
         builder = builder.cache_size(3 * self.trusted_bytes).create_if_missing(request.create);
-        builder = heartbeat.into_iter().fold(builder, sealstone::Builder::expect_heartbeat);
+        builder = heartbeats.into_iter().fold(builder, sealstone::Builder::expect_heartbeat);
         if let Some(anchor) = anchor {
             builder = enrolment.into_iter().fold(builder.anchor(anchor), sealstone::Builder::enrol);
         }
@@ -154,7 +196,22 @@ impl Keeper {
     }
 }
 
-fn check(Settings { names, client_authority, password, anchor }: &Settings) -> Result<()> {
+/// Otherwise the host could restart the store as it was under `old`, with the settings of that time.
+fn retire(old: &AnchorSettings, new: &AnchorSettings) -> Result<()> {
+    let (old, new) = (old.anchor()?, new.anchor()?);
+    if old.location() == new.location() {
+        return Ok(());
+    }
+    // One register can have two addresses. Nothing is committed meanwhile, so it then reads the same.
+    let entry = old.read()?;
+    if entry.as_ref().map(|entry| &entry.value) == new.read()?.as_ref().map(|entry| &entry.value) {
+        return Ok(());
+    }
+    let swapped = old.swap(entry.map(|entry| entry.version), "sealstone1-retired")?;
+    swapped.map(drop).ok_or_else(|| Error::new(ErrorKind::Fenced, "another instance is using it"))
+}
+
+fn check(Settings { names, client_authority, password, anchor, .. }: &Settings) -> Result<()> {
     let tls = certificate::make(&SecretKey::generate()?, names)?;
     client_authority.iter().try_fold(tls, |tls, pem| tls.client_authority(pem.as_bytes()))?;
     if password.as_ref().map_or(client_authority.is_none(), |password| password.is_empty()) {

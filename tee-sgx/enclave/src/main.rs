@@ -45,9 +45,10 @@ fn run() -> Result<(), Box<dyn Error>> {
     let seal_by =
         SIGNER.map(hex::FromHex::from_hex).transpose()?.map_or(SealBy::Measurement, SealBy::Signer);
     let (tee, link) = (Sgx::new()?.seal_by(seal_by)?, HostLink::from_host()?);
-    let tee = tee.quoter(link.clone());
+
     let (owner, heap_mib) =
         OWNER.zip(HEAP_MIB).ok_or("it has no owner; build it with `cargo xtask enclave`")?;
+    let tee = tee.quoter(link.clone()).scope(owner);
     // The rest of the heap is for the connections.
     let store_bytes = (heap_mib.parse::<usize>()? << 20) / 8 * 3;
 

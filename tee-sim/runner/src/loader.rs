@@ -32,16 +32,19 @@ impl MappingInfo for Region {
     }
 }
 
-/// The runner only passes this address on to EENTER, so it can be that of our own record.
-impl Tcs for &'static Thread {
+/// The address of a thread control structure. Its page holds a [`Thread`] instead.
+#[derive(Debug)]
+pub struct Entrance(usize);
+
+impl Tcs for Entrance {
     fn address(&self) -> *mut c_void {
-        std::ptr::from_ref(*self).cast_mut().cast()
+        self.0 as _
     }
 }
 
 impl Load for Loader {
     type MappingInfo = Region;
-    type Tcs = &'static Thread;
+    type Tcs = Entrance;
 
     fn load<R: SgxsRead>(
         &mut self,
@@ -61,7 +64,10 @@ impl Load for Loader {
             ensure!(page.end <= memory.len(), "a page lies outside the enclave");
             if flags.page_type() == PageType::Tcs as u8 {
                 let tcs = sgx_isa::Tcs::try_copy_from(&contents).expect("it is a page long");
-                threads.push(&*Box::leak(Box::new(Thread::new(base, page.start, &tcs))));
+                let record = Thread::new(base, page.start, &tcs).to_bytes();
+                memory[page.start..][..record.len()].copy_from_slice(&record);
+                threads.push(Entrance(base + page.start));
+                runs.push((page, libc::PROT_READ));
                 continue;
             }
             if contents != [0; PAGE_BYTES] {

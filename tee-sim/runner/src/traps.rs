@@ -46,6 +46,10 @@ impl Thread {
             gs_base: base + tcs.ogsbasgx as usize,
         }
     }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [self.tcs, self.entry, self.gs_base].map(usize::to_ne_bytes).concat()
+    }
 }
 
 // Fortanix's runner calls the kernel's entry point through a weak symbol, which this one overrides. Its

@@ -12,17 +12,24 @@ use crate::redis::IDENTITY;
 const OWNER: &str = "--owner-cert owner.pem --owner-key owner.key";
 const CREATE: &str = "--create --client-ca ca.pem --recovery-key-file key";
 
-struct Enclave<'a> {
+pub struct Enclave<'a> {
     scratch: &'a Scratch,
     host: Option<Process>,
-    address: String,
+    pub address: String,
 }
 
-fn scratch() -> Scratch {
+pub fn scratch() -> Scratch {
     let scratch = Scratch::with_pki();
     let runner = program("sealstone-sgx-runner").get_program().into();
-    let files = ["owner.pem", "owner.key", "sealstone.sgxs", "sealstone.measurement"]
-        .map(|name| (enclave_file(name), name));
+    let files = [
+        "owner.pem",
+        "owner.key",
+        "sealstone.sgxs",
+        "sealstone.measurement",
+        "notary.sgxs",
+        "notary.sig",
+    ]
+    .map(|name| (enclave_file(name), name));
     for (path, name) in files.into_iter().chain([(runner, "runner")]) {
         std::os::unix::fs::symlink(path, scratch.path(name)).unwrap();
     }
@@ -32,8 +39,12 @@ fn scratch() -> Scratch {
 impl<'a> Enclave<'a> {
     /// `options` are the runner's.
     fn start(scratch: &'a Scratch, folder: &str, options: &str) -> Self {
+        Self::start_image(scratch, folder, &format!("{options} sealstone.sgxs"))
+    }
+
+    pub fn start_image(scratch: &'a Scratch, folder: &str, image: &str) -> Self {
         let words = format!(
-            "host {folder} --listen 127.0.0.1:0 --aesm-socket aesm.socket -- ./runner --quotes . {options} sealstone.sgxs"
+            "host {folder} --listen 127.0.0.1:0 --aesm-socket aesm.socket -- ./runner --quotes . {image}"
         );
         let (host, address) = scratch.serve(&words);
         Self { scratch, host: Some(host), address }
@@ -119,8 +130,9 @@ fn only_the_right_enclave_is_provisioned_only_by_its_owner_and_serves_only_its_c
     scratch.fails(&enclave.attest("--pin pin.pem"), 6, "waiting for its owner");
     assert!(scratch.files("db").is_empty() && !scratch.path("pin.pem").exists());
 
-    enclave.provision(CREATE);
+    enclave.provision(&format!("{CREATE} --proofs"));
     scratch.check_redis_clients(&enclave.address, "pin.pem");
+    assert!(enclave.cli("--no-raw sealstone.prove fruit").starts_with("\"SEALPRF"));
     scratch.fails(
         &enclave.attest("--owner-cert client.pem --owner-key client.key --reencrypt"),
         2,
@@ -155,6 +167,12 @@ fn without_an_anchor_it_needs_the_heartbeat_and_its_recovery_key_moves_it() {
     let expect = format!("--expect {}", enclave.provision(&expect));
     assert!(enclave.cli("get a") == "2" && fs::read(scratch.path("pin.pem")).unwrap() == pin);
     drop(enclave);
+
+    // A fork that is serving is held to the owner's heartbeat too, and not only to its own.
+    let fork = Enclave::start(&scratch, "old", "");
+    fork.provision("--accept-rollback");
+    scratch.fails(&fork.attest(&format!("{OWNER} {expect}")), 5, "ROLLBACK");
+    drop(fork);
 
     scratch.copy("db", "damaged");
     scratch.flip_table_bit("damaged", 150);
@@ -225,6 +243,12 @@ fn with_vault_it_restarts_by_itself() {
     let (vault, mut scratch) = (VaultServer::start(), scratch());
     scratch.1 = vault.variables();
     an_anchor_lets_it_restart_by_itself(&scratch, "vault://secret/db/anchor");
+
+    scratch.copy("db", "before");
+    Enclave::start(&scratch, "db", "")
+        .provision("--client-ca ca.pem --anchor vault://secret/db/other");
+    Enclave::start(&scratch, "before", "").refuses("", 2, "not an anchor's record");
+    assert_eq!(Enclave::start(&scratch, "db", "").cli("get a"), "2");
 }
 
 #[test]

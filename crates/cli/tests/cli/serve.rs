@@ -48,7 +48,12 @@ fn a_simulated_tee_seals_and_attests_but_passes_for_no_other() {
         fs::read(scratch.path("pin.pem")).unwrap(),
         fs::read(scratch.path("server.pem")).unwrap()
     );
-    scratch.fails(&format!("{attest} --tee sev"), 4, "of the kind \"simulated\"");
+    scratch.fails(&format!("{attest} --tee sev"), 2, "--min-tcb");
+    scratch.fails(
+        &format!("{attest} --tee sev --min-tcb 3,0,8,115"),
+        4,
+        "of the kind \"simulated\"",
+    );
     drop(server);
     scratch.fails("get db a", 3, "key");
     assert_eq!(scratch.ok("key list db --tee sim"), "simulated\n");

@@ -1,5 +1,7 @@
 use bytes::{Buf, Bytes, BytesMut};
 
+/// More would be leading zeros, which take memory that no limit counts.
+const MAX_DIGITS: usize = 20;
 /// What an argument takes in memory beside its bytes, in round figures.
 const ARGUMENT_BYTES: usize = 48;
 const MAX_LINE_BYTES: usize = 16 << 10;
@@ -127,5 +129,5 @@ fn length(digits: &[u8]) -> Option<usize> {
     let add = |sum: usize, digit: &u8| {
         Some(sum.saturating_mul(10).saturating_add(char::from(*digit).to_digit(10)? as usize))
     };
-    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
+    digits.iter().try_fold(0, add).filter(|_| (1..=MAX_DIGITS).contains(&digits.len()))
 }

@@ -62,6 +62,10 @@ impl Session<'_> {
             _ if self.needs_password => self.replies.error("NOAUTH Authentication required."),
             Command::Hello { version, .. } => self.hello(version),
             Command::Info => self.info()?,
+            Command::Sequence => self.replies.integer(self.db()?.sequence()),
+            Command::ProofKey => self.replies.bulk(self.db()?.public_key()?.to_string().as_bytes()),
+            Command::Prove(range, challenge) => self.prove(range, challenge)?,
+            Command::ProveNext => self.prove_next()?,
             Command::Heartbeat => self.replies.bulk(self.db()?.heartbeat()?.to_string().as_bytes()),
             Command::Fresh => self.db()?.confirm_fresh().map(|()| self.replies.status("OK"))?,
             Command::Provision(request) => {
@@ -70,11 +74,24 @@ impl Session<'_> {
                     Some(owner) => {
                         let request = serde_json::from_slice(&request).map_err(|_| invalid("the request is malformed; send it with the `sealstone attest` of the same version"))?;
                         (owner.provision)(self.server, request)
-                            .map(|()| self.replies.status("OK"))?;
+                            .and_then(|()| self.describe_setup())?;
                     }
                 }
             }
             _ => unreachable!("data and transaction commands are handled before"),
+        }
+        Ok(())
+    }
+
+    /// It comes over this connection, since the host could lead a second one to another instance.
+    fn describe_setup(&mut self) -> Result<()> {
+        let current = locked(&self.server.current).clone().expect("this session has one");
+        let (db, certificate) =
+            (current.store.clone()?, current.tls.as_ref().map(|(tls, _)| tls.certificate()));
+        let [heartbeat, proof_key] = [db.heartbeat()?.to_string(), db.public_key()?.to_string()];
+        self.replies.array(3);
+        for part in [certificate.unwrap_or_default(), heartbeat.as_bytes(), proof_key.as_bytes()] {
+            self.replies.bulk(part);
         }
         Ok(())
     }
@@ -147,7 +164,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn db(&self) -> Result<Db> {
+    pub(super) fn db(&self) -> Result<Db> {
         self.current.store.clone()
     }
 }

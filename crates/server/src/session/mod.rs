@@ -2,6 +2,7 @@
 
 mod control;
 mod multi;
+mod proofs;
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
@@ -43,6 +44,8 @@ struct Session<'a> {
     gathered: Vec<Data>,
     gathered_bytes: usize,
     multi: Multi,
+    /// The rest of the range that was last proven.
+    pages: Option<sealstone::ProofPages>,
     permit: Option<Permit<'a>>,
     is_ending: bool,
 }
@@ -54,7 +57,9 @@ pub(crate) fn run(
     is_remote: bool,
 ) -> io::Result<()> {
     let mut socket = Socket::new(stream);
-    socket.allow(STRANGER_TIME.min(server.limits.idle_time), 0)?;
+    let patience = STRANGER_TIME.min(server.limits.idle_time);
+    socket.allow(patience, 0)?;
+    socket.deadline = Some(std::time::Instant::now() + patience);
     let has_password = current.password_hash.is_some();
     let (wire, is_owner, is_admitted) = if is_remote {
         let (settings, config) = current.tls.as_ref().ok_or(io::ErrorKind::Unsupported)?;
@@ -85,6 +90,7 @@ pub(crate) fn run(
         gathered: Vec::new(),
         gathered_bytes: 0,
         multi: Multi::default(),
+        pages: None,
         permit: None,
         is_ending: false,
     };
@@ -101,6 +107,7 @@ impl Session<'_> {
     fn welcome(&mut self) -> io::Result<()> {
         let limits = self.server.limits;
         if self.is_known() {
+            self.wire.socket().deadline = None;
             self.wire.socket().allow(limits.idle_time, limits.message_bytes)
         } else {
             Ok(())

@@ -3,6 +3,7 @@
 mod access;
 mod commands;
 mod limits;
+mod proofs;
 mod transactions;
 
 use std::os::unix::net::UnixListener;

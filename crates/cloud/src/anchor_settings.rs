@@ -1,0 +1,43 @@
+use std::sync::Arc;
+
+use sealstone_platform::{Anchor, Result};
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::http::invalid;
+use crate::{Etcd, Variables, Vault};
+
+/// An anchor with all that it takes to reach it, as an owner gives it to an enclave.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[allow(missing_docs, reason = "the fields are the arguments of the two clients")]
+#[non_exhaustive]
+pub enum AnchorSettings {
+    Etcd { endpoints: Vec<String>, key: String, variables: Variables },
+    Vault { mount: String, path: String, variables: Variables },
+}
+
+impl AnchorSettings {
+    /// The anchor. It connects when it is first needed.
+    pub fn anchor(&self) -> Result<Arc<dyn Anchor>> {
+        Ok(match self {
+            Self::Etcd { endpoints, key, variables } => {
+                Arc::new(Etcd::from_variables(endpoints, variables)?.anchor(key)?)
+            }
+            Self::Vault { mount, path, variables } => {
+                Arc::new(Vault::from_variables(variables)?.anchor(mount, path)?)
+            }
+        })
+    }
+
+    /// It holds the credentials.
+    pub fn to_json(&self) -> Zeroizing<Vec<u8>> {
+        serde_json::to_vec(self).expect("its maps have strings for keys").into()
+    }
+
+    /// Undoes [`AnchorSettings::to_json`].
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        serde_json::from_slice(json)
+            .map_err(|_| invalid("the anchor's settings are malformed; make them with `to_json`"))
+    }
+}

@@ -1,0 +1,128 @@
+//! Leaves, nodes and their hashes. Each hash begins with the tag of its kind.
+
+use super::{Reader, Sink};
+use crate::Error;
+
+pub type Hash = [u8; 32];
+pub type Salt = [u8; 16];
+
+pub const NODE: u8 = 0;
+/// In a proof, a subtree of which only the root is shown.
+pub const PRUNED: u8 = 1;
+const PUT: u8 = 2;
+const DELETE: u8 = 3;
+const DELETE_RANGE: u8 = 4;
+/// In a proof, this and a salt and a value come before a put whose value is shown.
+pub const OPENED: u8 = 5;
+
+/// The root of a binary tree of any shape. The default is the empty one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Subtree {
+    pub count: u64,
+    pub hash: Hash,
+}
+
+#[derive(Clone, Copy)]
+pub struct Leaf<'a> {
+    pub key: &'a [u8],
+    pub sequence: u64,
+    pub effect: Effect<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Effect<'a> {
+    /// With the value's [`commitment`].
+    Put(Hash),
+    Delete,
+    /// Up to this key, if any. It spares the entries of its own run that are not older.
+    DeleteRange(Option<&'a [u8]>),
+}
+
+/// The salt keeps those who are shown only this from guessing the value.
+#[inline]
+pub fn commitment(salt: &Salt, value: &[u8]) -> Hash {
+    hash_of(|out| {
+        out.put(&[OPENED]);
+        out.put(salt);
+        out.put_string(value);
+    })
+}
+
+#[inline]
+fn hash_of(write: impl FnOnce(&mut blake3::Hasher)) -> Hash {
+    let mut hasher = blake3::Hasher::new();
+    write(&mut hasher);
+    hasher.finalize().into()
+}
+
+impl Subtree {
+    /// Neither may be empty.
+    #[inline]
+    pub fn join(&self, right: &Self) -> Self {
+        let hash = hash_of(|out| {
+            out.put(&[NODE]);
+            self.encode(out);
+            right.encode(out);
+        });
+        Self { count: self.count.saturating_add(right.count), hash }
+    }
+
+    #[inline]
+    pub fn encode(&self, out: &mut impl Sink) {
+        out.put_varint(self.count);
+        if self.count > 0 {
+            out.put(&self.hash);
+        }
+    }
+
+    pub fn decode(input: &mut Reader) -> Result<Self, Error> {
+        Ok(match input.varint()? {
+            0 => Self::default(),
+            count => Self { count, hash: input.array()? },
+        })
+    }
+}
+
+impl<'a> Leaf<'a> {
+    #[inline]
+    pub fn subtree(&self) -> Subtree {
+        Subtree { count: 1, hash: hash_of(|out| self.encode(out)) }
+    }
+
+    /// Whether no later leaf of its tree can begin before `end`.
+    pub fn reaches(&self, end: Option<&[u8]>) -> bool {
+        match (self.effect, end) {
+            (Effect::DeleteRange(None), _) => true,
+            (_, None) => false,
+            (Effect::DeleteRange(Some(own)), Some(end)) => own >= end,
+            (_, Some(end)) => self.key >= end.strip_suffix(&[0]).unwrap_or(end),
+        }
+    }
+
+    #[inline]
+    pub fn encode(&self, out: &mut impl Sink) {
+        out.put(&[match self.effect {
+            Effect::Put(_) => PUT,
+            Effect::Delete => DELETE,
+            Effect::DeleteRange(_) => DELETE_RANGE,
+        }]);
+        out.put_string(self.key);
+        out.put_varint(self.sequence);
+        match self.effect {
+            Effect::Put(commitment) => out.put(&commitment),
+            Effect::Delete => {}
+            Effect::DeleteRange(end) => out.put_option(end),
+        }
+    }
+
+    pub fn decode(input: &mut Reader<'a>) -> Result<Self, Error> {
+        let ([tag], key, sequence) = (input.array()?, input.string()?, input.varint()?);
+        let effect = match tag {
+            PUT => Effect::Put(input.array()?),
+            DELETE => Effect::Delete,
+            DELETE_RANGE => Effect::DeleteRange(input.option()?),
+            _ => return Err(Error::Malformed),
+        };
+        Ok(Self { key, sequence, effect })
+    }
+}

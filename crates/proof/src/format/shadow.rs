@@ -1,0 +1,50 @@
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+
+use super::{Effect, Leaf};
+
+/// What the leaves so far hide of those to come. Runs come newest first, and a run's range
+/// tombstones before its entries.
+#[derive(Default)]
+pub struct Shadow {
+    keys: BTreeSet<Vec<u8>>,
+    of_newer_runs: Vec<Vec<Fragment>>,
+    of_this_run: Vec<Fragment>,
+}
+
+struct Fragment {
+    start: Vec<u8>,
+    end: Option<Vec<u8>>,
+    sequence: u64,
+}
+
+impl Shadow {
+    /// Returns whether `leaf` is a put that gives its key's value.
+    pub fn add(&mut self, Leaf { key, sequence, effect }: &Leaf) -> bool {
+        if let Effect::DeleteRange(end) = effect {
+            let (start, end) = (key.to_vec(), end.map(Vec::from));
+            self.of_this_run.push(Fragment { start, end, sequence: *sequence });
+            return false;
+        }
+        let is_deleted = covering(&self.of_this_run, key).is_some_and(|f| f.sequence > *sequence);
+        let is_hidden = is_deleted || self.decides(key);
+        self.keys.insert(key.to_vec());
+        !is_hidden && matches!(effect, Effect::Put(_))
+    }
+
+    pub fn end_run(&mut self) {
+        if !self.of_this_run.is_empty() {
+            self.of_newer_runs.push(core::mem::take(&mut self.of_this_run));
+        }
+    }
+
+    /// Whether nothing still to come can matter for `key`.
+    pub fn decides(&self, key: &[u8]) -> bool {
+        self.keys.contains(key) || self.of_newer_runs.iter().any(|run| covering(run, key).is_some())
+    }
+}
+
+fn covering<'a>(fragments: &'a [Fragment], key: &[u8]) -> Option<&'a Fragment> {
+    let index = fragments.partition_point(|fragment| *fragment.start <= *key).checked_sub(1)?;
+    Some(&fragments[index]).filter(|fragment| fragment.end.as_deref().is_none_or(|end| key < end))
+}

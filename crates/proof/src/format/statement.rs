@@ -1,0 +1,72 @@
+use alloc::vec::Vec;
+
+use super::{Reader, Sink, Subtree, VERSION};
+use crate::Error;
+
+const MAGIC: &[u8; 7] = b"SEALDIG";
+
+/// What a digest signs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Statement {
+    pub store: [u8; 16],
+    pub keyspace: Vec<u8>,
+    pub epoch: u64,
+    pub sequence: u64,
+    pub challenge: Option<[u8; 32]>,
+    /// Newest first.
+    pub runs: Vec<Roots>,
+}
+
+/// The two trees of a sorted run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Roots {
+    /// Disjoint fragments, in key order.
+    pub range_tombstones: Subtree,
+    /// Each key's newest put or delete, in key order.
+    pub entries: Subtree,
+}
+
+impl Statement {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = [&MAGIC[..], &[VERSION], &self.store].concat();
+        out.put_string(&self.keyspace);
+        out.put_varint(self.epoch);
+        out.put_varint(self.sequence);
+        out.put_option(self.challenge.as_ref().map(|challenge| &challenge[..]));
+        out.put_varint(self.runs.len() as u64);
+        self.runs.iter().for_each(|roots| roots.encode(&mut out));
+        out
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        let mut input = Reader(bytes);
+        input.magic(MAGIC)?;
+        let challenge = |bytes: &[u8]| bytes.try_into().map_err(|_| Error::Malformed);
+        let statement = Self {
+            store: input.array()?,
+            keyspace: input.string()?.into(),
+            epoch: input.varint()?,
+            sequence: input.varint()?,
+            challenge: input.option()?.map(challenge).transpose()?,
+            runs: (0..input.varint()?)
+                .map(|_| Roots::decode(&mut input))
+                .collect::<Result<_, _>>()?,
+        };
+        input.finish().map(|()| statement)
+    }
+
+    pub(crate) fn is_in(bytes: &[u8]) -> bool {
+        bytes.starts_with(MAGIC)
+    }
+}
+
+impl Roots {
+    pub fn encode(&self, out: &mut impl Sink) {
+        self.range_tombstones.encode(out);
+        self.entries.encode(out);
+    }
+
+    pub fn decode(input: &mut Reader) -> Result<Self, Error> {
+        Ok(Self { range_tombstones: Subtree::decode(input)?, entries: Subtree::decode(input)? })
+    }
+}

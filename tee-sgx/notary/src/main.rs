@@ -1,0 +1,35 @@
+//! Sealstone's notary in an SGX enclave. `sealstone host` starts it, and passes its connections on.
+
+use std::error::Error;
+use std::net::TcpListener;
+use std::thread;
+
+use sealstone_cloud::AnchorSettings;
+use sealstone_notary::Notary;
+use sealstone_sgx::{HostLink, Sgx};
+
+/// The owner's public key in hexadecimal. It is part of the measurement.
+const OWNER: Option<&str> = option_env!("SEALSTONE_NOTARY_OWNER");
+
+fn main() {
+    if let Err(error) = run() {
+        eprintln!("sealstone-notary: {error}");
+        std::process::exit(1);
+    }
+}
+
+fn run() -> Result<(), Box<dyn Error>> {
+    let owner = OWNER.ok_or("it has no owner; build it with `cargo xtask notary`")?.parse()?;
+    let link = HostLink::from_host()?;
+    let tee = Sgx::new()?.quoter(link.clone());
+    let reach = |settings: &[u8]| AnchorSettings::from_json(settings)?.anchor();
+    let mut notary = Notary::new(tee, link.clone(), owner, reach)?;
+
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let port = listener.local_addr()?.port();
+    // It has one store to serve, so one connection at a time will do.
+    let serve = move || listener.incoming().flatten().for_each(|stream| _ = notary.serve(stream));
+    thread::Builder::new().spawn(serve)?;
+    let _ = link.announce(port);
+    Err("its host has gone".into())
+}
