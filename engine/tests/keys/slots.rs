@@ -1,8 +1,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::{fs, thread};
+use std::thread;
 
 use sealstone::platform::SecretKey;
-use sealstone::{Db, ErrorKind, KeyProvider, KeySlot, Passphrase, Result};
+use sealstone::{Db, ErrorKind, KeyProvider, KeySlot, Result};
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::{assert_refused, refusal, tiny};
 
@@ -170,13 +170,13 @@ fn a_backup_is_updated_across_rotations_and_then_has_the_new_keys() {
 fn a_passphrase_is_the_same_however_it_was_typed_or_saved() {
     let (disk, folder) = (Disk::new(0), tempfile::tempdir().unwrap());
     drop(open(&tiny(), &disk, &cheap("crème brûlée")).unwrap());
-    assert!(opens(&disk, &Passphrase::new("cre\u{300}me bru\u{302}le\u{301}e")));
-    assert!(!opens(&disk, &Passphrase::new("crème brûlée ")) && !opens(&disk, &root(1)));
+    assert!(opens(&disk, &sealstone::Passphrase::new("cre\u{300}me bru\u{302}le\u{301}e")));
+    assert!(!opens(&disk, &sealstone::Passphrase::new("crème brûlée ")) && !opens(&disk, &root(1)));
     assert!(!format!("{:?}", cheap("crème")).contains("cr"));
 
     let load = |contents: &[u8]| {
-        fs::write(folder.path().join("file"), contents).unwrap();
-        Passphrase::from_file(folder.path().join("file"))
+        std::fs::write(folder.path().join("file"), contents).unwrap();
+        sealstone::Passphrase::from_file(folder.path().join("file"))
     };
     for text in
         ["crème brûlée", "crème brûlée\n", "\u{feff}crème brûlée\r\n\r\n", "\ncrème brûlée\r"]

@@ -72,7 +72,10 @@ impl<'a> Enclave<'a> {
     #[track_caller]
     fn refuses(&self, words: &str, code: i32, finding: &str) {
         self.scratch.fails(&self.attest(&format!("{OWNER} {words}")), code, finding);
-        assert!(self.cli("ping").contains("SSL"), "a client got as far as a request");
+        // Even a client that pins nothing gets no further than its handshake.
+        let said =
+            self.scratch.redis_cli(&self.address, "ca.pem", &format!("{IDENTITY} --insecure ping"));
+        assert!(said.starts_with("Error: ") || said.contains("SSL"), "{said}");
     }
 
     fn cli(&self, words: &str) -> String {

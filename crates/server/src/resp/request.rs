@@ -1,7 +1,7 @@
 use bytes::{Buf, Bytes, BytesMut};
 
-/// More would be leading zeros, which take memory that no limit counts.
-const MAX_DIGITS: usize = 20;
+/// Leading zeros would otherwise take memory that no limit counts.
+const MAX_DIGITS: usize = 32;
 /// What an argument takes in memory beside its bytes, in round figures.
 const ARGUMENT_BYTES: usize = 48;
 const MAX_LINE_BYTES: usize = 16 << 10;
