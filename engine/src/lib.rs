@@ -47,7 +47,7 @@ mod proving;
 mod read;
 mod write;
 
-mod freshness;
+use sealstone_trust::freshness;
 mod merge;
 
 mod version;
@@ -120,6 +120,10 @@ pub mod platform {
     };
 }
 
+/// An encrypted block volume that catches replayed blocks.
+#[cfg(feature = "volume")]
+pub use sealstone_volume as volume;
+
 /// Checking proofs. A client needs only the crate `sealstone-proof`, which this is.
 pub mod proof {
     pub use sealstone_proof::{Digest, Entry, Error, Freshness, Page, PublicKey, Verifier, pages};
@@ -145,4 +149,5 @@ pub mod tee {
 #[doc = include_str!("../../docs/keys.md")]
 #[doc = include_str!("../../docs/freshness.md")]
 #[doc = include_str!("../../docs/proofs.md")]
+#[doc = include_str!("../../docs/volumes.md")]
 struct Manual;

@@ -2,10 +2,8 @@
 
 use std::ops::Bound;
 
-use sealstone::{
-    Batch, Db, Durability, Error, ErrorKind, Heartbeat, Iter, MemoryStorage, RootKey, Snapshot,
-};
-use sealstone_testkit::{folder, key, refusal, tiny};
+use sealstone::{Batch, Db, Error, ErrorKind, Heartbeat, Iter, MemoryStorage, RootKey, Snapshot};
+use sealstone_testkit::{key, refusal, tiny};
 
 fn keys(
     entries: impl Iterator<Item = sealstone::Result<(sealstone::Bytes, sealstone::Bytes)>>,
@@ -30,7 +28,12 @@ fn a_program_uses_every_fixed_name() -> Result<(), Error> {
     db.put(vec![b'e'], [5])?;
     db.delete_range("a".."f")?;
     let mut batch = db.batch();
-    batch.put("b", "2").put("g", "3").delete("c").require_absent("d").durability(Durability::Disk);
+    batch
+        .put("b", "2")
+        .put("g", "3")
+        .delete("c")
+        .require_absent("d")
+        .durability(sealstone::Durability::Disk);
     batch.commit()?;
     let snapshot = db.snapshot();
     db.batch().require_value("b", "2").delete("b").commit()?;
@@ -50,7 +53,7 @@ fn a_program_uses_every_fixed_name() -> Result<(), Error> {
     let db = Db::builder()
         .cache_size(64 << 20)
         .write_buffer_size(64 << 20)
-        .durability(Durability::Os)
+        .durability(sealstone::Durability::Os)
         .expect_heartbeat(beat)
         .read_only(false)
         .open(&folder, &key)?;
@@ -139,7 +142,7 @@ fn no_key_or_value_reaches_a_file_an_error_or_debug_output() {
     let handles = (&db, &key, &batch, db.snapshot(), db.prefix(SECRET));
     let shown = format!("{handles:?} {:?} {:?}", conflict.unwrap_err(), oversized.unwrap_err());
 
-    let files = folder::image(folder.path());
+    let files = sealstone_testkit::folder::image(folder.path());
     assert!(files.len() > 3);
     for bytes in files.values().map(Vec::as_slice).chain([shown.as_bytes()]) {
         for secret in ["attack", "kkkkkk", "6b6b6b", "107, 107", "97, 116, 116"] {

@@ -1,5 +1,6 @@
 //! Opening the store and the keyspace that the options name.
 
+use std::io::Write;
 use std::path::Path;
 
 use sealstone::{Builder, DEFAULT_KEYSPACE, DataKeyCache, Db, Keyspace};
@@ -40,6 +41,7 @@ impl Access {
     pub fn builder(&self, mode: Mode) -> Result<Builder, Failure> {
         let builder =
             Db::builder().read_only(mode == Mode::Read).create_if_missing(mode == Mode::Create);
+        let builder = if self.is_volume { builder.volume(Default::default()) } else { builder };
         let builder = self.expect.iter().cloned().fold(builder, Builder::expect_heartbeat);
         let anchor = self.anchor.as_deref().map(urls::anchor).transpose()?;
         let builder = anchor.into_iter().fold(builder, Builder::anchor);
@@ -54,6 +56,15 @@ impl Access {
                 "--data-key-cache needs --data-keys and --cache-passphrase-file; pass those too",
             )),
         }
+    }
+
+    /// Says that `what` has been verified.
+    pub fn report_verified(&self, what: &str) -> Result<(), Failure> {
+        let freshness = match self.reference() {
+            Some(reference) => format!("and the {what} is at least as new as the {reference}"),
+            None => "but only --expect or --anchor can tell whether this is the latest copy".into(),
+        };
+        crate::output::print(|out| writeln!(out, "ok: every live byte is genuine, {freshness}"))
     }
 
     /// What the store's freshness is checked against, if anything.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use sealstone::Heartbeat;
 
-use crate::{attest, host, proofs, serve};
+use crate::{attest, host, proofs, serve, volume};
 
 const AFTER_HELP: &str = "\
 Example:
@@ -74,6 +74,9 @@ pub struct Access {
     /// Refuse a store that is older than this heartbeat
     #[arg(long, global = true, value_name = "HEARTBEAT")]
     pub expect: Option<Heartbeat>,
+    /// The store is a volume: DIR names one file or raw device
+    #[arg(long = "volume", global = true)]
+    pub is_volume: bool,
     /// The keyspace to read or write, instead of the default one
     #[arg(long, global = true, value_name = "NAME")]
     pub keyspace: Option<String>,
@@ -175,6 +178,9 @@ pub enum Command {
     /// Make proofs that anyone can check with the store's public key, or check one
     #[command(subcommand)]
     Proof(proofs::Command),
+    /// Create, verify or serve an encrypted disk that catches replayed blocks
+    #[command(subcommand)]
+    Volume(volume::Command),
     /// Serve the store to Redis clients, creating it if need be
     Serve(serve::Options),
     /// Start an enclave, and give it a directory, quotes and its clients' connections

@@ -49,13 +49,7 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
         }),
         Command::Verify { dir } => {
             access.with_store(&dir, Mode::Read, |db| Ok(db.verify()?))?;
-            let freshness = match access.reference() {
-                Some(reference) => format!("and the store is at least as new as the {reference}"),
-                None => {
-                    "but only --expect or --anchor can tell whether this is the latest copy".into()
-                }
-            };
-            print(|out| writeln!(out, "ok: every live byte is genuine, {freshness}"))
+            access.report_verified("store")
         }
         Command::Heartbeat { dir } => {
             let heartbeat = access.with_store(&dir, Mode::Write, |db| Ok(db.heartbeat()?))?;
@@ -87,6 +81,7 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
         ),
         Command::Keyspace(command) => keyspaces::run(&access, command),
         Command::Serve(options) => serve::run(&access, options),
+        Command::Volume(command) => crate::volume::run(&access, command),
         Command::Host(options) => host::run(options),
         Command::Attest(options) => attest::run(&access, &options),
         Command::Key(command) => keys::run(&access, command),

@@ -96,7 +96,7 @@ impl Access {
 }
 
 impl NewKeys {
-    fn read(self) -> Result<Vec<Key>, Failure> {
+    pub fn read(self) -> Result<Vec<Key>, Failure> {
         let mut sources = Vec::from_iter(self.new_key_file.into_iter().map(Source::KeyFile));
         sources.extend(self.new_passphrase_file.into_iter().map(Source::PassphraseFile));
         sources.extend(self.new_key_url.into_iter().map(Source::Url));

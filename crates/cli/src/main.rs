@@ -19,6 +19,7 @@ mod serve;
 mod sockets;
 mod stats;
 mod urls;
+mod volume;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -70,6 +70,12 @@ pub struct Check {
     /// Refuse a proof about anything but this key
     #[arg(long, allow_hyphen_values = true)]
     key: Option<OsString>,
+    /// Refuse a proof about anything but the keys that begin with this
+    #[arg(long, value_name = "P", conflicts_with = "key", allow_hyphen_values = true)]
+    prefix: Option<OsString>,
+    /// Refuse a proof about anything but this range, whose end is left out
+    #[arg(long, num_args = 2, value_names = ["START", "END"], conflicts_with_all = ["key", "prefix"])]
+    range: Vec<OsString>,
 }
 
 pub fn run(access: &Access, command: Command) -> Result<(), Failure> {
@@ -149,7 +155,13 @@ impl Check {
         if self.key.as_ref().is_some_and(|key| page.key() != Some(key.as_encoded_bytes())) {
             return Err(Error::OtherQuestion);
         }
-        page.entries = digest.range(&page.start, page.end.as_deref(), bytes)?;
+        page.entries = match (&self.prefix, &self.range[..]) {
+            (Some(prefix), _) => digest.prefix(prefix.as_encoded_bytes(), bytes),
+            (_, [start, end]) => {
+                digest.range(start.as_encoded_bytes(), Some(end.as_encoded_bytes()), bytes)
+            }
+            _ => digest.range(&page.start, page.end.as_deref(), bytes),
+        }?;
         Ok((digest, page))
     }
 }

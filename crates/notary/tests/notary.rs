@@ -189,7 +189,16 @@ fn a_merge_that_drops_or_alters_an_entry_is_not_signed() {
     store
         .submit(
             &identity(1)
-                .write(&site.key, 1, Writes::new().put("a", "1").put("b", "1").put("c", "1"))
+                .write(
+                    &site.key,
+                    1,
+                    Writes::new()
+                        .put("a", "1")
+                        .put("b", "1")
+                        .put("c", "1")
+                        .put("d", "1")
+                        .put("e", "1"),
+                )
                 .unwrap(),
         )
         .unwrap();
@@ -260,17 +269,30 @@ fn its_own_state_cannot_be_rolled_back_changed_or_forked() {
     let open =
         |files| site.notary_on(files).and_then(|notary| NotarizedStore::new(&site.db, notary));
     let (old, mut fork) = (copy("none"), open(copy("none")).unwrap());
-    site.store().submit(&site.put(1, "a", "1")).unwrap();
+    let order = site.put(1, "a", "1");
+    site.store().submit(&order).unwrap();
 
     assert_eq!(refusal(open(old)), ErrorKind::Rollback);
     assert_eq!(
         [".notary", ".secrets"].map(|file| refusal(open(copy(file)))),
         [ErrorKind::Tampered; 2]
     );
-    assert_eq!(refusal(fork.submit(&site.put(2, "a", "2"))), ErrorKind::Conflict);
+    assert_eq!(refusal(fork.submit(&site.put(2, "a", "2"))), ErrorKind::Unavailable);
     assert_eq!(refusal(fork.prove(b"a", Some([1; 32]))), ErrorKind::Rollback);
     let emptied = Db::builder().open_storage(MemoryStorage::new(), &key()).unwrap();
-    assert_eq!(refusal(NotarizedStore::new(&emptied, site.notary())), ErrorKind::Rollback);
+    let mut store = NotarizedStore::new(&emptied, site.notary()).unwrap();
+    assert_eq!(refusal(store.prove(b"a", None)), ErrorKind::Rollback);
+    store.submit(&order).and_then(|_| store.prove(b"a", None)).unwrap();
+
+    let (anchor, upgraded) = (site.anchor.clone(), Sim::new().unwrap().security_version(9));
+    let mut notary =
+        Notary::new(upgraded, copy("none"), identity(0).public_key(), move |_| Ok(anchor.clone()))
+            .unwrap();
+    assert_refused(
+        attested_key(&mut notary, &SimVerifier, &policy()),
+        ErrorKind::Untrusted,
+        "before an update",
+    );
 }
 
 #[test]

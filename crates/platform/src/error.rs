@@ -64,6 +64,10 @@ impl Error {
     /// The failure of `action`, a phrase such as "read data/file", because of `cause`.
     #[cold]
     pub fn io(action: impl fmt::Display, cause: &io::Error) -> Self {
+        // A storage that has more to say than the system would passes one of these through.
+        if let Some(inner) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return inner.leading_to(inner.kind(), format!("cannot {action}: {inner}"));
+        }
         let advice = match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space",
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {

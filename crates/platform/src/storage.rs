@@ -5,7 +5,7 @@ use std::io;
 ///
 /// Files are created once, written front to back, and never renamed or reopened for writing.
 /// The engine keeps its promises about crashes only if `finish` and `sync` keep theirs.
-pub trait Storage: Send + Sync + 'static {
+pub trait Storage: Any + Send + Sync {
     /// Where the files are, for error messages.
     fn location(&self) -> String;
 
@@ -28,6 +28,36 @@ pub trait Storage: Send + Sync + 'static {
     /// [`io::ErrorKind::WouldBlock`]. By default there is no lock.
     fn lock(&self, _mode: LockMode) -> io::Result<StorageLock> {
         Ok(Box::new(()))
+    }
+}
+
+impl<S: Storage + ?Sized> Storage for std::sync::Arc<S> {
+    fn location(&self) -> String {
+        (**self).location()
+    }
+
+    fn create_table(&self, name: &str) -> io::Result<Box<dyn TableFile>> {
+        (**self).create_table(name)
+    }
+
+    fn create_log(&self, name: &str) -> io::Result<Box<dyn LogFile>> {
+        (**self).create_log(name)
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn ReadFile>> {
+        (**self).open(name)
+    }
+
+    fn list(&self) -> io::Result<Vec<FileInfo>> {
+        (**self).list()
+    }
+
+    fn delete(&self, name: &str) -> io::Result<()> {
+        (**self).delete(name)
+    }
+
+    fn lock(&self, mode: LockMode) -> io::Result<StorageLock> {
+        (**self).lock(mode)
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Keepers {
     pub anchor: Option<Arc<dyn Anchor>>,
     /// Without one, the manifest keeps the data keys.
     pub data_keys: Option<Arc<dyn DataKeySource>>,
+    /// Whether the store is inside a volume on the disk.
+    pub has_volume: bool,
 }
 
 impl Sweep {
@@ -67,6 +69,7 @@ impl Sweep {
         let mut trial = Trial {
             builder: data_keys.into_iter().fold(builder, Builder::data_keys),
             usual,
+            has_volume: keepers.has_volume,
             key: key(),
             other_key: None,
             disk: disk.clone(),
@@ -147,6 +150,7 @@ impl History {
 struct Trial {
     builder: Builder,
     usual: Durability,
+    has_volume: bool,
     key: RootKey,
     /// The key of a rotation that may or may not have happened.
     other_key: Option<RootKey>,
@@ -158,10 +162,12 @@ struct Trial {
 impl Trial {
     fn open(&self, builder: Builder) -> sealstone::Result<Db> {
         let builder = self.heartbeat.iter().cloned().fold(builder, Builder::expect_heartbeat);
-        match (builder.clone().open_storage(self.disk.clone(), &self.key), &self.other_key) {
-            (Err(error), Some(other)) if error.kind() == ErrorKind::WrongKey => {
-                builder.open_storage(self.disk.clone(), other)
-            }
+        let open = |key: &RootKey| match self.has_volume {
+            true => builder.clone().open_device(self.disk.device(), key),
+            false => builder.clone().open_storage(self.disk.clone(), key),
+        };
+        match (open(&self.key), &self.other_key) {
+            (Err(error), Some(other)) if error.kind() == ErrorKind::WrongKey => open(other),
             (outcome, _) => outcome,
         }
     }

@@ -113,10 +113,19 @@ pub fn run(
     storage: impl Storage + Clone,
     steps: impl IntoIterator<Item = Step>,
 ) -> Model {
+    run_with(builder, |builder| builder.open_storage(storage.clone(), &key()).unwrap(), steps)
+}
+
+/// The same on the store that `open` opens.
+pub fn run_with(
+    builder: &Builder,
+    open: impl Fn(Builder) -> Db,
+    steps: impl IntoIterator<Item = Step>,
+) -> Model {
     let expecting = |heartbeat: &Heartbeat, read_only| {
         builder.clone().expect_heartbeat(heartbeat.clone()).read_only(read_only)
     };
-    let open = |builder: Builder| builder.open_storage(storage.clone(), &key()).unwrap();
+
     let (mut session, backups) =
         (Session::new(open(builder.clone()), Model::default()), MemoryStorage::new());
     for step in steps.into_iter().chain([Step::Reopen { read_only_first: true }]) {

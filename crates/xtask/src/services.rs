@@ -1,18 +1,31 @@
 //! Runs the tests that need real servers. Each of them starts its own, on loopback.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{cargo, conda, run};
+use crate::shell::{cargo, conda, output, run};
 
 const PACKAGES: [(&str, &str); 2] = [("vault", "2.0.1"), ("etcd", "3.4.16")];
 
 /// Those tests are ignored by default, and have `services` in their path.
 pub fn test(filter: Option<&str>) -> Result<()> {
-    let mut command = with_programs("test --workspace --tests --no-fail-fast -- --ignored", [])?;
+    let mut command =
+        with_programs("test --workspace --tests --no-fail-fast -- --ignored", disk_tools()?)?;
     run(command.arg(filter.unwrap_or("services::")))
+}
+
+/// The folders of Debian's NBD clients and file system tools, which conda-forge lacks.
+fn disk_tools() -> Result<[PathBuf; 2]> {
+    if !["/usr/bin/qemu-img", "/usr/sbin/mkfs.ext4"].iter().all(|path| Path::new(path).exists()) {
+        let sudo = if output(Command::new("id").arg("-u"))? == "0" { "" } else { "sudo" };
+        let install = "apt-get install --quiet --yes --no-install-recommends qemu-utils e2fsprogs";
+        run(Command::new("sh")
+            .arg("-c")
+            .arg(format!("{sudo} apt-get update --quiet && {sudo} {install}")))?;
+    }
+    Ok(["/usr/bin", "/usr/sbin"].map(PathBuf::from))
 }
 
 pub fn bench(arguments: &[String]) -> Result<()> {

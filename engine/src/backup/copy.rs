@@ -70,7 +70,11 @@ impl Original<'_> {
             id: FileId { number: newest.number + 1, ..newest },
             kind: FileKind::Manifest,
         };
-        let header = FileHeader { name, dek_id: self.key.backup_key().id(), ..self.header };
+        let header = FileHeader {
+            name,
+            dek_id: crate::keyring::BackupKey::of(self.key).id(),
+            ..self.header
+        };
         let manifest = Manifest::create(&files, header, self.key.clone(), self.state)?;
         manifest.seal().verify(&files, self.key)?;
         recovery::delete_orphans(&files, &listing, manifest.state(), Some(self.key.store));

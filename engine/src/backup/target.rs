@@ -21,7 +21,12 @@ impl Unlock for Original<'_> {
         slots: KeySlots,
     ) -> Result<Option<(StoreKey, SecretKey)>> {
         let secret = if header.is_of_backup() {
-            let mut known = self.state.former_keys.iter().cloned().chain([self.key.backup_key()]);
+            let mut known = self
+                .state
+                .former_keys
+                .iter()
+                .cloned()
+                .chain([crate::keyring::BackupKey::of(self.key)]);
             known.find(|key| key.id() == header.dek_id).map(|key| key.0)
         } else {
             // It was opened writable. Without a slot in common, that was under another store key.

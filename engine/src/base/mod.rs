@@ -1,7 +1,7 @@
 //! The vocabulary that every other module shares.
 
 pub(crate) mod breaker;
-pub(crate) mod codec;
+
 pub(crate) mod cursor;
 pub(crate) mod fences;
 pub(crate) mod keyspace;
@@ -9,7 +9,9 @@ pub(crate) mod leaves;
 pub(crate) mod limits;
 pub(crate) mod lock;
 pub(crate) mod operation;
-pub(crate) mod sequence;
+
 pub(crate) mod span;
 pub(crate) mod tombstones;
 pub(crate) mod turns;
+
+pub(crate) use sealstone_trust::{codec, sequence};

@@ -126,12 +126,26 @@ impl Batch {
     /// is over its limit, or a keyspace is dropped or of another store; nothing is written then.
     /// Otherwise as for [`Keyspace::put`].
     pub fn commit(&self) -> Result<()> {
-        self.commit_numbered().map(drop)
+        self.commit_with(|_| self.durability).map(drop)
     }
 
     /// Like [`Batch::commit`], and returns the sequence of its last operation. A digest covers the
     /// batch if its own sequence is at least that.
+    ///
+    /// It always syncs, and anchors if there is an anchor, so that no other commit can ever take the number.
     pub fn commit_numbered(&self) -> Result<u64> {
+        self.commit_with(|store| {
+            let has_anchor =
+                store.writable().is_ok_and(|background| background.committer.has_anchor());
+            self.durability.max(Some(if has_anchor {
+                Durability::Anchored
+            } else {
+                Durability::Disk
+            }))
+        })
+    }
+
+    fn commit_with(&self, durability: impl FnOnce(&Store) -> Option<Durability>) -> Result<u64> {
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
         }
@@ -141,7 +155,7 @@ impl Batch {
                 "the batch's store is closed; open it again and make a new batch",
             )
         })?;
-        store.commit(&self.request, self.durability).map(|sequence| sequence.0)
+        store.commit(&self.request, durability(&store)).map(|sequence| sequence.0)
     }
 
     fn add(

@@ -28,6 +28,8 @@ use crate::recovery::{Enrolment, Terms};
 pub struct Builder {
     pub(super) options: Options,
     pub(super) terms: Terms,
+    #[cfg(feature = "volume")]
+    pub(super) volume: Option<sealstone_volume::Shape>,
 }
 
 impl Builder {
@@ -205,6 +207,25 @@ impl Builder {
     /// Opens the store in any [`Storage`]. The errors are those of [`Builder::open`].
     pub fn open_storage(self, storage: impl Storage, key: &dyn KeyProvider) -> Result<Db> {
         self.open_store(Box::new(storage), key).and_then(Db::new)
+    }
+
+    /// What says that there must be a store, if anything.
+    #[cfg(any(unix, feature = "volume"))]
+    pub(super) fn demand(&self) -> Result<Option<crate::freshness::Reference>> {
+        use crate::freshness::{Record, Reference};
+        let record = self
+            .terms
+            .anchor
+            .as_deref()
+            .map(Record::read)
+            .transpose()?
+            .and_then(|(_, record)| record);
+        let anchored = record.and_then(|record| record.heartbeat);
+        Ok(self
+            .terms
+            .heartbeats(anchored.as_ref())
+            .next()
+            .map(|(reference, _): (Reference, _)| reference))
     }
 
     pub(super) fn open_store(

@@ -2,12 +2,13 @@
 
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::Path;
+use std::sync::Arc;
 
-use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
+use sealstone_platform::{Error, ErrorKind, KeyProvider, Result, Storage};
 
 use super::{Builder, Db};
 use crate::backup::SalvageReport;
-use crate::freshness::{Heartbeat, Record, Reference};
+use crate::freshness::{Heartbeat, Reference};
 use crate::recovery;
 use crate::storage::DirectoryStorage;
 use crate::storage::local::printable;
@@ -47,13 +48,11 @@ impl Builder {
     /// anchor or data key source that is missing.
     pub fn open(self, path: impl AsRef<Path>, key: &dyn KeyProvider) -> Result<Db> {
         self.terms.validate(&self.options)?;
-        let mut demanded_by = self.terms.expected.first().map(|_| Reference::Heartbeat);
-        if let Some(anchor) = self.terms.anchor.as_ref().filter(|_| !path.as_ref().is_dir()) {
-            let anchored = Record::read(&**anchor)?.1.and_then(|record| record.heartbeat);
-            demanded_by = demanded_by.or(anchored.map(|_| Reference::Anchor));
-        }
+        let demanded_by = if path.as_ref().is_dir() { None } else { self.demand()? };
         let may_create = self.options.create && !self.options.read_only && demanded_by.is_none();
-        self.open_storage(directory(path.as_ref(), may_create, demanded_by)?, key)
+        let storage =
+            self.storage_at(path.as_ref(), key, self.options.read_only, may_create, demanded_by)?;
+        self.open_storage(storage, key)
     }
 
     /// Copies a backup into a directory that holds no store, verifies it, and opens it there. The
@@ -71,7 +70,11 @@ impl Builder {
     ) -> Result<Db> {
         let demanded_by = self.terms.expected.first().map(|_| Reference::Heartbeat);
         let backup = directory(backup.as_ref(), false, demanded_by)?;
-        self.restore_with(Box::new(backup), || directory(path.as_ref(), true, None), key)
+        self.clone().restore_with(
+            Box::new(backup),
+            || self.storage_at(path.as_ref(), key, false, true, None),
+            key,
+        )
     }
 
     /// Copies what still verifies from a damaged store into a new one in an empty directory, and
@@ -89,12 +92,33 @@ impl Builder {
         path: impl AsRef<Path>,
         key: &dyn KeyProvider,
     ) -> Result<SalvageReport> {
-        let damaged = directory(damaged.as_ref(), false, None)?;
-        self.salvage_with(
-            Box::new(damaged),
-            || Ok(Box::new(directory(path.as_ref(), true, None)?)),
-            key,
-        )
+        let damaged = self.storage_at(damaged.as_ref(), key, true, false, None)?;
+        let target = || Ok(Box::new(self.storage_at(path.as_ref(), key, false, true, None)?) as _);
+        self.clone().salvage_with(Box::new(damaged), target, key)
+    }
+
+    #[cfg_attr(not(feature = "volume"), allow(unused_variables))]
+    fn storage_at(
+        &self,
+        path: &Path,
+        key: &dyn KeyProvider,
+        read_only: bool,
+        may_create: bool,
+        demanded_by: Option<Reference>,
+    ) -> Result<Arc<dyn Storage>> {
+        #[cfg(feature = "volume")]
+        if self.volume.is_some() {
+            use sealstone_volume::FileDevice;
+            let device = match demanded_by {
+                Some(reference) if !path.exists() => {
+                    return Err(reference.no_store(&printable(path)));
+                }
+                _ if may_create => FileDevice::create(path),
+                _ => FileDevice::open(path, read_only),
+            };
+            return Ok(Arc::new(self.mount(device?, key, read_only, may_create, demanded_by)?));
+        }
+        Ok(Arc::new(directory(path, may_create, demanded_by)?))
     }
 }
 

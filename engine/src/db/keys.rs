@@ -19,12 +19,14 @@ impl Db {
     /// # Errors
     /// Those of [`Db::rotate_keys`].
     pub fn add_key(&self, provider: &dyn KeyProvider) -> Result<()> {
+        let _alone = self.begin_key_change(&[provider], None)?;
         self.change_key(|key| key.with_provider(provider))
     }
 
     /// Makes `key` a recovery key: it opens the store like any other, and stays through rotations
     /// without being at hand. The errors are those of [`Db::rotate_keys`].
     pub fn add_recovery_key(&self, key: &RootKey) -> Result<()> {
+        let _alone = self.begin_key_change(&[], Some(key))?;
         self.change_key(|old| old.with_recovery(&key.recipient()))
     }
 
@@ -63,7 +65,10 @@ impl Db {
     /// go on meanwhile, and [`Builder::reencryption_rate`](crate::Builder::reencryption_rate) limits
     /// the pace. The old keys have been retired when this returns.
     pub fn reencrypt(&self) -> Result<()> {
-        self.reencrypt_where(&|_| true).map(drop)
+        self.reencrypt_where(&|_| true)?;
+        #[cfg(feature = "volume")]
+        self.store().volume.iter().try_for_each(sealstone_volume::Volume::reencrypt)?;
+        Ok(())
     }
 
     /// Like [`Db::reencrypt`], for the keys that are older than `age` by the host's clock.
@@ -107,21 +112,31 @@ impl Db {
     }
 
     fn rotate(&self, providers: &[&dyn KeyProvider], keeps_recovery: bool) -> Result<()> {
-        self.change_key(|old| {
-            if providers.is_empty() {
-                let message = "no key would be left to open the store with; name one to keep";
-                return Err(Error::new(ErrorKind::InvalidInput, message));
-            }
-            let recovery = if keeps_recovery { old.recovery_holders() } else { Vec::new() };
-            StoreKey::generate(old.store, providers, &recovery).map(Some)
-        })
+        let _alone = self.begin_key_change(providers, None)?;
+        self.change_key(|old| old.rotated(providers, keeps_recovery).map(Some))?;
+        #[cfg(feature = "volume")]
+        self.rotate_volume(providers, keeps_recovery)?;
+        Ok(())
+    }
+
+    /// The arguments are the keys that are to open the store.
+    #[cfg_attr(not(feature = "volume"), allow(unused_variables))]
+    fn begin_key_change(
+        &self,
+        providers: &[&dyn KeyProvider],
+        recovery: Option<&RootKey>,
+    ) -> Result<impl Drop + use<'_>> {
+        let alone = self.store().key_change.lock();
+        self.store().writable()?.catalog.check()?;
+        #[cfg(feature = "volume")]
+        self.admit_to_volume(providers, recovery)?;
+        Ok(alone)
     }
 
     /// `change` may be slow, so it runs while writers go on.
     fn change_key(&self, change: impl FnOnce(&StoreKey) -> Result<Option<StoreKey>>) -> Result<()> {
         let (store, background) = (self.store(), self.store().writable()?);
-        let _alone = store.key_change.lock();
-        background.catalog.check()?;
+
         let Some(key) = change(&store.key()?)? else { return Ok(()) };
         let slots = key.slots.all().len();
         background.committer.change_key(background, key)?;

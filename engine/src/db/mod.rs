@@ -20,6 +20,8 @@ mod snapshot;
 pub mod stats;
 mod store;
 mod transaction;
+#[cfg(feature = "volume")]
+mod volume;
 
 use std::fmt;
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use super::store::Store;
 use super::{Db, KeyRange, Keyspace};
 use crate::base::limits::check_key;
 use crate::base::span::Span;
+
 use crate::proving::{Forest, Sapling};
 
 const PAGE_BYTES: usize = 256 << 10;
@@ -53,12 +54,14 @@ pub struct ProofPages {
 }
 
 impl Db {
-    /// The key that checks this store's digests. [`Db::rotate_keys`] replaces it.
+    /// The key that checks this store's digests. [`Db::rotate_keys`] replaces it, and so does a restore.
     pub fn public_key(&self) -> Result<PublicKey> {
-        Ok(self.store().key()?.signer().public_key())
+        Ok(self.store().signer()?.public_key())
     }
 
     /// The sequence of the last visible commit, and so at least that of each that has returned.
+    /// Call [`Db::sync`] before a client relies on it: after a crash, another commit can take the number of
+    /// one that was not durable.
     pub fn sequence(&self) -> u64 {
         self.store().tree.visible.get().0
     }
@@ -115,16 +118,16 @@ impl Keyspace {
             committer.confirm_claim()?;
         }
         // The epoch comes second: an earlier one may have ended before the sequence.
-        let (key, epoch, sequence) = (store.key()?, catalog.epoch().number, sequence.0);
+        let (signer, epoch, sequence) = (store.signer()?, catalog.epoch().number, sequence.0);
         let statement = Statement {
-            store: key.store.0,
+            store: catalog.keyring.store.0,
             keyspace: self.name().into(),
             epoch,
             sequence,
             challenge,
             runs,
         };
-        let bytes = key.signer().sign(statement.encode());
+        let bytes = signer.sign(statement.encode());
         Ok(SignedDigest(Arc::new(Signed { forest, store: store.clone(), bytes, sequence })))
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct Store {
     pub report: OpenReport,
     pub limits: Limits,
     access: Access,
+    #[cfg(feature = "volume")]
+    pub volume: Option<sealstone_volume::Volume>,
     /// Held from reading the store key until it has been replaced.
     pub key_change: Lock<()>,
     /// Held while a digest brings the memtables' trees up to date.
@@ -45,6 +47,12 @@ impl Store {
         options: Options,
         terms: &Terms,
     ) -> Result<Self> {
+        #[cfg(feature = "volume")]
+        let volume = sealstone_volume::VolumeStorage::volume_of(&*storage);
+        #[cfg(feature = "volume")]
+        for holder in terms.recovery_keys.iter().filter(|_| !options.read_only) {
+            volume.iter().try_for_each(|volume| volume.add_recipient(holder))?;
+        }
         let (files, limits) = (Files::within(storage, options.budget), options.budget.limits());
         let lock =
             files.lock(if options.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
@@ -78,6 +86,8 @@ impl Store {
             tree,
             report,
             access,
+            #[cfg(feature = "volume")]
+            volume,
             key_change: Lock::default(),
             digesting: Lock::default(),
             storage_lock: Lock::new(Some(lock)),
@@ -135,6 +145,14 @@ impl Store {
         }
     }
 
+    pub fn signer(&self) -> Result<sealstone_prover::Signer> {
+        self.tree.check_open()?;
+        match &self.access {
+            Access::Writable(background) => background.catalog.signer(),
+            Access::ReadOnly(reader) => Ok(reader.state.signer(&reader.key)),
+        }
+    }
+
     pub fn oldest_wal(&self) -> Option<FileKey> {
         match &self.access {
             Access::Writable(background) => background.catalog.oldest_wal(),
@@ -184,6 +202,8 @@ impl Store {
             Access::Writable(background) => background.catalog.verify_logs()?,
             Access::ReadOnly(reader) => reader.verify_logs(&self.tree)?,
         }
+        #[cfg(feature = "volume")]
+        self.volume.iter().try_for_each(sealstone_volume::Volume::verify)?;
         self.tree.view()?.tables().try_for_each(|table| table.verify())
     }
 
@@ -192,6 +212,8 @@ impl Store {
         let Some(_released_last) = storage_lock.take() else { return Ok(()) };
         let outcome = self.writable().map_or(Ok(()), close_writable);
         self.tree.close();
+        #[cfg(feature = "volume")]
+        let outcome = outcome.and(self.volume.iter().try_for_each(sealstone_volume::Volume::close));
         let error = outcome.as_ref().err().map(tracing::field::display);
         tracing::info!(store = self.tree.tables.files.location(), error, "closed");
         outcome

@@ -11,7 +11,7 @@ pub struct InstanceKey(SecretKey);
 impl InstanceKey {
     /// Derives every data key from `key`, which should not be the one that opens the store.
     pub fn new(key: &RootKey) -> Self {
-        Self(key.0.clone())
+        Self(SecretKey::from_bytes(key.expose()))
     }
 
     fn key(&self, store: StoreId, id: DataKeyId) -> SecretKey {

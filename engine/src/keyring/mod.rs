@@ -6,14 +6,7 @@ mod custodian;
 mod file_key;
 mod header;
 mod instance_key;
-#[cfg(unix)]
-pub(crate) mod key_file;
-mod passphrase;
-mod recovery_slot;
-mod remembering;
-mod root_key;
-mod slots;
-mod store_key;
+mod unlock;
 
 #[cfg(unix)]
 pub use cache::DataKeyCache;
@@ -21,9 +14,9 @@ pub(crate) use custodian::{Custodian, Deposit};
 pub(crate) use file_key::{FileKey, Keyring};
 pub(crate) use header::{FileHeader, HEADER_BYTES, HeaderFault};
 pub use instance_key::InstanceKey;
-pub use passphrase::Passphrase;
-pub(crate) use remembering::Remembering;
-pub use root_key::RootKey;
 pub(crate) use sealstone_platform::StoreId;
-pub(crate) use slots::KeySlots;
-pub(crate) use store_key::{BackupKey, StoreKey, Unlock};
+#[cfg(unix)]
+pub(crate) use sealstone_trust::keys::key_file;
+pub(crate) use sealstone_trust::keys::{KeySlots, Remembering, StoreKey};
+pub use sealstone_trust::keys::{Passphrase, RootKey};
+pub(crate) use unlock::{BackupKey, Unlock};

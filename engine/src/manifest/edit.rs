@@ -24,6 +24,7 @@ const KEY_SOURCE: u8 = 10;
 const RETIRING: u8 = 11;
 const RETIRED: u8 = 12;
 const FORMER_KEY: u8 = 13;
+const SIGNING_SALT: u8 = 14;
 
 /// One part of an edit. An edit is one record, and applies as a whole.
 #[derive(Clone)]
@@ -46,6 +47,7 @@ pub(crate) enum Change {
     Retiring(DataKeyId),
     Retired(DataKeyId),
     FormerKey(BackupKey),
+    SigningSalt([u8; 16]),
 }
 
 impl Change {
@@ -101,6 +103,10 @@ impl Change {
                 out.put_byte(RETIRED);
                 out.put(&id.0);
             }
+            Self::SigningSalt(salt) => {
+                out.put_byte(SIGNING_SALT);
+                out.put(salt);
+            }
             Self::FormerKey(key) => {
                 out.put_byte(FORMER_KEY);
                 out.put(key.0.expose());
@@ -127,6 +133,7 @@ impl Change {
             KEY_SOURCE => Self::KeySource(Deposit::decode(input)?),
             RETIRING => Self::Retiring(DataKeyId(*input.array()?)),
             RETIRED => Self::Retired(DataKeyId(*input.array()?)),
+            SIGNING_SALT => Self::SigningSalt(*input.array()?),
             FORMER_KEY => Self::FormerKey(BackupKey(SecretKey::from_bytes(input.array()?))),
             _ => return Err(Malformed("an edit is of no known kind")),
         })

@@ -8,7 +8,7 @@ mod edit;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod keyspace;
-mod lineage;
+
 mod preamble;
 mod reader;
 mod state;
@@ -17,7 +17,7 @@ mod writer;
 pub(crate) use edit::Change;
 pub use keyspace::DEFAULT_KEYSPACE;
 pub(crate) use keyspace::{KeyspaceMeta, Keyspaces, Position};
-pub(crate) use lineage::{Anchoring, Epoch, Lineage, MAX_EPOCHS};
 pub(crate) use reader::{LoadedManifest, Seal, load, load_surviving};
+pub(crate) use sealstone_trust::freshness::{Anchoring, Epoch, Lineage};
 pub(crate) use state::{LEVELS, State};
 pub(crate) use writer::Manifest;

@@ -125,7 +125,7 @@ impl Seal {
             return Err(file.label.tampered("its header has changed"));
         }
         let salt = Preamble::decode(&self.preamble).map_err(|e| file.label.malformed(e))?.salt;
-        let secret = key.manifest_secret(&self.header);
+        let secret = self.header.manifest_secret(key);
         let opener = Opener::new(&secret, self.header.suite, &self.header.encode(), &salt);
         let mut log = LogReader::new(&file, self.end.0, &self.preamble, opener)?;
         while log.next_record()?.is_some() {}

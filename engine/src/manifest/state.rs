@@ -1,13 +1,15 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use sealstone_crypto::derive;
 use sealstone_platform::DataKeyId;
+use sealstone_prover::Signer;
 
 use super::{Anchoring, Change, KeyspaceMeta, Keyspaces, Lineage, Position};
 use crate::base::codec::{Parsed, ensure};
 use crate::base::keyspace::KeyspaceId;
 use crate::base::sequence::Sequence;
-use crate::keyring::{BackupKey, Deposit, FileKey};
+use crate::keyring::{BackupKey, Deposit, FileKey, StoreKey};
 use crate::options::KeyspaceOptions;
 use crate::storage::{FileId, FileKind, FileName};
 use crate::table::TableMeta;
@@ -35,6 +37,8 @@ pub(crate) struct State {
     /// The keys of dropped files that the source may still have.
     pub retiring: BTreeSet<DataKeyId>,
     pub former_keys: VecDeque<BackupKey>,
+    /// Drawn anew when the store is set back, so that no digest of the abandoned history still verifies.
+    pub signing_salt: [u8; 16],
 }
 
 impl Default for State {
@@ -51,6 +55,7 @@ impl Default for State {
             witness: None,
             retiring: BTreeSet::new(),
             former_keys: VecDeque::new(),
+            signing_salt: [0; 16],
         }
     }
 }
@@ -100,6 +105,10 @@ impl State {
             Change::KeySource(witness) => self.witness.replace(witness).is_none(),
             Change::Retiring(id) => self.retiring.insert(id),
             Change::Retired(id) => self.retiring.remove(&id),
+            Change::SigningSalt(salt) => {
+                self.signing_salt = salt;
+                true
+            }
             Change::FormerKey(key) => {
                 self.former_keys.push_back(key);
                 self.former_keys.drain(..self.former_keys.len().saturating_sub(MAX_FORMER_KEYS));
@@ -130,7 +139,17 @@ impl State {
         edit.extend(self.witness.map(Change::KeySource));
         edit.extend(self.retiring.iter().copied().map(Change::Retiring));
         edit.extend(self.former_keys.iter().cloned().map(Change::FormerKey));
+        edit.push(Change::SigningSalt(self.signing_salt));
         edit
+    }
+
+    /// It comes from the store key too, and so is replaced when a slot is removed.
+    pub fn signer(&self, key: &StoreKey) -> Signer {
+        Signer::new(&derive(
+            "sealstone 1 digest signing key",
+            &key.secret,
+            &[&key.store.0, &self.signing_salt],
+        ))
     }
 
     /// The keys that the source keeps for live files.

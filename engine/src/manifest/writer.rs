@@ -30,7 +30,7 @@ impl Manifest {
 
     pub fn draft(files: &Files, header: FileHeader, key: StoreKey, state: State) -> Result<Draft> {
         let mut sealer =
-            Sealer::new(&key.manifest_secret(&header), header.suite, &header.encode())?;
+            Sealer::new(&header.manifest_secret(&key), header.suite, &header.encode())?;
         let preamble = Preamble::encode(&header, sealer.salt(), &key.slots);
         sealer.skip(preamble.len());
         let mut log = LogWriter::create(files, header.name, &preamble, sealer)?;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use sealstone_platform::{Error, ErrorKind, Result};
+use sealstone_platform::{ErrorKind, Result};
 
-use super::{Enrolment, Terms};
-use crate::base::sequence::Sequence;
-use crate::freshness::{Record, Reference};
+use super::Terms;
+use crate::freshness::{Applicant, Record};
 use crate::manifest::LoadedManifest;
 use crate::storage::Files;
 
@@ -22,62 +21,19 @@ pub(super) fn admit(
     LoadedManifest { key, state, seal, .. }: &LoadedManifest,
 ) -> Result<()> {
     let heartbeat = record.and_then(|record| record.heartbeat.as_ref());
-    let rollback = |finding| Err(Reference::Anchor.rollback(location, finding));
-    let refuse =
-        |kind, finding: &str| Err(Error::new(kind, format!("the store in {location} {finding}")));
-    let is_of_another = heartbeat.is_some_and(|heartbeat| heartbeat.store != key.store);
-    if terms.enrolment == Some(Enrolment::Replace) || terms.is_restore && !is_of_another {
+    if terms.is_restore && heartbeat.is_none_or(|heartbeat| heartbeat.store() == key.store) {
         return Ok(());
     }
-    let is_backup = state.anchoring.is_some() && seal.header.is_of_backup();
-    let Some(anchor) = terms.anchor.as_ref().map(|anchor| anchor.location()) else {
-        return match state.anchoring {
-            Some(_) if is_backup && is_writable => refuse(
-                ErrorKind::InvalidInput,
-                "is a backup of an anchored store; open it read-only, or restore it",
-            ),
-            Some(_) if !is_backup => refuse(
-                ErrorKind::InvalidInput,
-                "is anchored, and no anchor was given; open it with its anchor",
-            ),
-            _ => Ok(()),
-        };
+    let applicant = Applicant {
+        location,
+        store: key.store,
+        anchoring: state.anchoring,
+        lineage: &state.lineage,
+        generation: seal.name().id.generation,
+        is_backup: seal.header.is_of_backup(),
+        is_writable,
     };
-    let enrolment = state.anchoring.map(|anchoring| anchoring.enrolment);
-    let Some(record) = record.filter(|record| Some(record.enrolment) == enrolment) else {
-        return match heartbeat {
-            Some(_) if is_of_another => rollback("it is another store than the anchor's"),
-            Some(_) => rollback("it is from before its enrolment, or has another anchor"),
-            None if terms.enrolment.is_some() => Ok(()),
-            None if enrolment.is_some() => refuse(
-                ErrorKind::Rollback,
-                &format!(
-                    "is anchored, but the anchor {anchor} is empty; check its name, or enrol the \
-                     store again if the anchor was lost"
-                ),
-            ),
-            None => refuse(
-                ErrorKind::InvalidInput,
-                &format!("exists and is not anchored; enrol it in {anchor} first"),
-            ),
-        };
-    };
-    if is_backup && is_writable {
-        return rollback("it is a backup");
-    }
-    heartbeat.map_or(Ok(()), |heartbeat| {
-        Reference::Anchor.check(heartbeat, key.store, &state.lineage, Sequence::LATEST, location)
-    })?;
-    if seal.name().id.generation > record.generation {
-        return refuse(
-            ErrorKind::Rollback,
-            &format!(
-                "has had writers that the anchor {anchor} does not know of, so the anchor was \
-                 rolled back; find out why, and then replace its record"
-            ),
-        );
-    }
-    Ok(())
+    applicant.admit(terms.anchor.as_deref(), record, terms.enrolment)
 }
 
 /// Repeats an `attempt` that raises an alarm while the files are changing. On a storage without a

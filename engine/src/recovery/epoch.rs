@@ -52,6 +52,9 @@ impl Recovered {
         edit.push(Change::BeginEpoch(epoch.clone()));
         edit.push(Change::AddWal(wal.wal().key.clone()));
         edit.extend(replayed.iter().map(adopt));
+        if terms.overrules_anchor() || self.seal.is_some_and(|seal| seal.header.is_of_backup()) {
+            edit.push(Change::SigningSalt(sealstone_crypto::random()?));
+        }
         state.apply_own(&edit);
         let manifest = Manifest::create(files, header, key, state)?;
         if let Some(claim) = &mut claim {

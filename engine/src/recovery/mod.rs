@@ -28,9 +28,9 @@ pub use self::report::OpenReport;
 #[cfg(unix)]
 pub(crate) use self::select::not_a_store;
 pub(crate) use self::select::{check_creation, check_nothing_foreign, newest_manifest};
-pub use self::terms::Enrolment;
 pub(crate) use self::terms::Terms;
 use crate::base::keyspace::KeyspaceId;
+pub use crate::freshness::Enrolment;
 use crate::freshness::{Claim, Record, Reference};
 use crate::keyring::{Keyring, Remembering, StoreId, StoreKey};
 use crate::manifest::{Change, KeyspaceMeta, LoadedManifest, Seal, State};

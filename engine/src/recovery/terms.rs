@@ -3,7 +3,7 @@ use std::sync::Arc;
 use sealstone_crypto::Recipient;
 use sealstone_platform::{Anchor, DataKeySource, Error, ErrorKind, Result};
 
-use crate::freshness::{Heartbeat, Reference};
+use crate::freshness::{Enrolment, Heartbeat, Reference};
 use crate::options::{Durability, Options};
 
 /// What an open relies on, beside the storage and the key.
@@ -16,17 +16,6 @@ pub(crate) struct Terms {
     pub is_restore: bool,
     pub data_keys: Option<Arc<dyn DataKeySource>>,
     pub recovery_keys: Vec<Recipient>,
-}
-
-/// How an existing store is tied to an anchor. The store is trusted as it is found, so make this an
-/// operator's decision, and never part of a program's usual start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Enrolment {
-    /// The anchor must be empty, or accept the store anyway.
-    IfEmpty,
-    /// Whatever the anchor holds is replaced. This **accepts a rollback**.
-    Replace,
 }
 
 impl Terms {

@@ -3,8 +3,7 @@
 #[cfg(unix)]
 mod directory;
 mod files;
-#[cfg(unix)]
-pub(crate) mod local;
+
 mod memory;
 mod name;
 
@@ -13,3 +12,5 @@ pub use directory::DirectoryStorage;
 pub(crate) use files::{FileLabel, Files, InputFile, Listing, LiveFile};
 pub use memory::MemoryStorage;
 pub(crate) use name::{FileId, FileKind, FileName};
+#[cfg(unix)]
+pub(crate) use sealstone_trust::local;

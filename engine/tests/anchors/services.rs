@@ -61,6 +61,7 @@ fn with_etcd_a_crash_at_any_step_leaves_a_store_that_opens() {
     let server = EtcdServer::start();
     let etcd = server.client();
     crash_everywhere(|name| Keepers {
+        has_volume: false,
         anchor: Some(Arc::new(etcd.anchor(name).unwrap())),
         data_keys: None,
     });
@@ -72,6 +73,7 @@ fn with_vault_a_crash_at_any_step_leaves_a_store_that_opens() {
     let server = VaultServer::start();
     let vault = server.client();
     crash_everywhere(|name| Keepers {
+        has_volume: false,
         anchor: Some(Arc::new(vault.anchor("secret", name).unwrap())),
         data_keys: Some(Arc::new(vault.data_keys("secret", "keys").unwrap())),
     });

@@ -110,6 +110,30 @@ fn removing_a_key_replaces_the_signing_key_and_adding_one_does_not() {
 }
 
 #[test]
+fn a_number_is_never_given_to_another_commit_under_the_same_key() {
+    let (disk, backup) = (sealstone_testkit::disk::Disk::new(0), MemoryStorage::new());
+    let builder = tiny()
+        .default_keyspace(KeyspaceOptions::new().proofs(true))
+        .durability(Durability::Buffered);
+    let db = builder.clone().open_storage(disk.clone(), &key()).unwrap();
+    db.backup_to_storage(backup.clone()).unwrap();
+    let (sequence, public_key) =
+        (db.batch().put("a", "1").commit_numbered().unwrap(), db.public_key().unwrap());
+    disk.halt();
+    drop(db);
+    disk.mend();
+    disk.cut_power();
+    let db = builder.clone().open_storage(disk, &key()).unwrap();
+    assert!(db.sequence() == sequence && db.public_key().unwrap() == public_key);
+
+    let restored =
+        builder.clone().restore_storage(backup.clone(), MemoryStorage::new(), &key()).unwrap();
+    for set_back in [restored, builder.open_storage(backup, &key()).unwrap()] {
+        assert_eq!(accept(&set_back, 0, db.digest().unwrap().as_bytes()), Err(Error::Signature));
+    }
+}
+
+#[test]
 fn a_keyspace_says_what_it_lacks_for_proofs() {
     let (storage, proofs) = (MemoryStorage::new(), KeyspaceOptions::new().proofs(true));
     let db = tiny().open_storage(storage.clone(), &key()).unwrap();

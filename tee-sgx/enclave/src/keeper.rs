@@ -168,7 +168,11 @@ impl Keeper {
         if !is_vouched_for && !db.open_report().created {
             return Err(unproven());
         }
-        if is_moved || db.key_slots()?.iter().any(|slot| self.tee.is_outdated(slot)) {
+        // After a rollback, the digests of the abandoned history must not verify.
+        if is_moved
+            || request.accept_rollback
+            || db.key_slots()?.iter().any(|slot| self.tee.is_outdated(slot))
+        {
             db.rotate_keys(&[&self.tee])?;
         }
         Ok(db)

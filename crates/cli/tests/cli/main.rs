@@ -10,6 +10,7 @@ mod proofs;
 mod redis;
 mod serve;
 mod services;
+mod volume;
 
 use std::fs;
 use std::io::Write;

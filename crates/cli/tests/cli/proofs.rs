@@ -41,7 +41,12 @@ fn a_proof_is_checked_without_the_store_and_any_bad_one_exits_with_4() {
         .unwrap();
     client.fails(&fresh, 4, "leaves something out");
     fetch("range db a k0000");
-    assert!(client.ok(&fresh).ends_with("range\ta\tk0000\npresent\ta\t1\n"));
+    client.fails(&format!("{fresh} --prefix a"), 4, "another key or range");
+    assert!(
+        client
+            .ok(&format!("{fresh} --range a k0000"))
+            .ends_with("range\ta\tk0000\npresent\ta\t1\n")
+    );
 
     scratch.ok("key rotate db");
     fetch("get db a");

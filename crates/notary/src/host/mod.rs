@@ -5,7 +5,7 @@ mod runs;
 use std::iter::Peekable;
 
 use sealstone::Db;
-use sealstone_platform::Result;
+use sealstone_platform::{Error, ErrorKind, Result};
 use sealstone_proof::format::{Roots, Span, Statement, commitment};
 use sealstone_prover::Tree;
 
@@ -26,16 +26,11 @@ pub struct NotarizedStore<L> {
 }
 
 impl<L: Link> NotarizedStore<L> {
-    /// Uses the keyspace `notarized` of `db`.
-    ///
-    /// # Errors
-    /// `Rollback` if that lacks something that the notary has signed.
+    /// Uses the keyspace `notarized` of `db`. While that lacks something that the notary has signed, proofs
+    /// fail with `Rollback`.
     pub fn new(db: &Db, link: L) -> Result<Self> {
         let mut store = Self { db: db.clone(), runs: Runs(db.keyspace(KEYSPACE)?), link };
-        for roots in store.digest(None)?.1 {
-            store.runs.trees(&roots)?;
-        }
-        store.runs.sweep().map(|()| store)
+        store.digest(None).and_then(|_| store.runs.sweep()).map(|()| store)
     }
 
     /// Stores an order's data durably, has the notary take it, and returns the notary's receipt.
@@ -44,12 +39,24 @@ impl<L: Link> NotarizedStore<L> {
     /// `Untrusted` if its signer may not give it, and `Conflict` for an old counter. After `Unavailable`
     /// or `Indeterminate`, submit the same order again.
     pub fn submit(&mut self, order: &SignedOrder) -> Result<Vec<u8>> {
-        self.merge_small_runs()?;
         let message = &order.signed[..order.signed.len().saturating_sub(SIGNATURE_BYTES)];
-        if let Order { action: Action::Write(items), .. } = decode(ORDER, message)? {
-            self.store(items, order)?;
+        let new_run = match decode(ORDER, message)? {
+            Order { action: Action::Write(items), .. } => self.store(items, order)?,
+            _ => None,
+        };
+        let receipt = ask(
+            &mut self.link,
+            &Request::Order { signer: order.signer, signed: order.signed.clone() },
+        );
+        match receipt.as_ref().map_err(Error::kind) {
+            // A merge that fails is tried again after the next order, and `compact` says why.
+            Ok(_) | Err(ErrorKind::Unavailable) => drop(self.merge_small_runs()),
+            Err(ErrorKind::Untrusted | ErrorKind::InvalidInput) => {
+                new_run.iter().try_for_each(|run| self.runs.remove(run))?
+            }
+            Err(_) => {}
         }
-        ask(&mut self.link, &Request::Order { signer: order.signer, signed: order.signed.clone() })
+        receipt
     }
 
     /// A proof of the value of `key`, or that it has none, under a new digest.
@@ -97,7 +104,8 @@ impl<L: Link> NotarizedStore<L> {
         Ok((digest, statement.runs))
     }
 
-    fn store(&self, items: Vec<Item>, order: &SignedOrder) -> Result<()> {
+    /// Returns the run's roots, unless it was there already.
+    fn store(&self, items: Vec<Item>, order: &SignedOrder) -> Result<Option<Roots>> {
         let (mut merge, mut run, mut openings) =
             (Merge::new(1, false), self.runs.create()?, order.openings.iter());
         for item in items {
@@ -118,7 +126,8 @@ impl<L: Link> NotarizedStore<L> {
             merge.push(0, item)?.map(|item| run.push(item, opening)).transpose()?;
         }
         merge.finish().map(|item| run.push(item, None)).transpose()?;
-        run.finish().and_then(|_| self.db.sync())
+        let (roots, is_new) = run.finish()?;
+        self.db.sync().map(|()| is_new.then_some(roots))
     }
 
     /// Keeps each run over twice the size of all newer ones, so that there are few.
@@ -154,11 +163,11 @@ impl<L: Link> NotarizedStore<L> {
         }
         ask(&mut self.link, &Request::Feed(feed))?;
         merge.finish().map(|item| output.push(item, None)).transpose()?;
-        let (roots, mut claimed) = (output.finish()?, Vec::new());
+        let (roots, mut claimed) = (output.finish()?.0, Vec::new());
         roots.encode(&mut claimed);
         self.db.sync()?;
         ask(&mut self.link, &Request::EndMerge(claimed))?;
-        // The anchor has just moved, so no order whose fate was unknown can still take effect.
+        // Should an order whose fate was unknown yet take effect, submitting it again brings its run back.
         self.runs.keep_only(&[&[roots], &runs[count..]].concat())
     }
 }

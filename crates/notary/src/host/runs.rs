@@ -70,6 +70,11 @@ impl Runs {
         Ok(())
     }
 
+    pub fn remove(&self, roots: &Roots) -> Result<()> {
+        let id = self.0.get(listing(roots))?.ok_or_else(missing)?;
+        self.0.delete(listing(roots)).and_then(|()| self.delete(&id))
+    }
+
     /// Deletes what a crash has left unlisted.
     pub fn sweep(&self) -> Result<()> {
         let mut ids = self.0.prefix("d").map(|entry| Ok(entry?.1)).collect::<Result<Vec<_>>>()?;
@@ -100,8 +105,8 @@ impl RunWriter<'_> {
         self.put_nodes(&prefix, nodes)
     }
 
-    /// Lists the run under its roots.
-    pub fn finish(mut self) -> Result<Roots> {
+    /// Lists the run under its roots. Returns false too if one with those was there already.
+    pub fn finish(mut self) -> Result<(Roots, bool)> {
         let mut root_of = |number: u8| {
             let mut nodes = Vec::new();
             let root = self.trees[usize::from(number)]
@@ -109,10 +114,11 @@ impl RunWriter<'_> {
             self.put_nodes(&prefix(&self.id, number), nodes).map(|()| root)
         };
         let roots = Roots { range_tombstones: root_of(0)?, entries: root_of(1)? };
-        if !self.keyspace.contains_key(listing(&roots))? {
+        let is_new = !self.keyspace.contains_key(listing(&roots))?;
+        if is_new {
             self.keyspace.put(listing(&roots), std::mem::take(&mut self.id))?;
         }
-        Ok(roots)
+        Ok((roots, is_new))
     }
 
     fn put_nodes(&self, prefix: &[u8], nodes: Vec<(u32, u64, Subtree)>) -> Result<()> {
@@ -195,6 +201,6 @@ fn node_key(prefix: &[u8], level: u32, index: u64) -> Vec<u8> {
 fn missing() -> Error {
     Error::new(
         ErrorKind::Rollback,
-        "the store lacks a run that its notary has signed; put the latest copy back",
+        "the store lacks a run that its notary has signed; submit its order again, or put the latest copy back",
     )
 }

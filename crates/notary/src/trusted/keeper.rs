@@ -40,6 +40,8 @@ pub struct Account {
 
 pub struct Keeper {
     pub signer: Signer,
+    /// Whether its key was sealed under an older version or TCB, which may have been broken.
+    pub is_outdated: bool,
     secret: SecretKey,
     storage: Arc<dyn Storage>,
     anchor: Arc<dyn Anchor>,
@@ -70,18 +72,19 @@ impl Keeper {
 
     /// `None` if it has not been created.
     pub fn open(
-        tee: &dyn KeyProvider,
+        tee: &dyn sealstone_platform::Tee,
         storage: &Arc<dyn Storage>,
         reach: &Reach,
     ) -> Result<Option<Self>> {
         let Some(bytes) = read(&**storage, SECRETS)? else { return Ok(None) };
         let (kind, parameters, wrapped, settings) =
             decode(SECRETS_MAGIC, &bytes).map_err(|_| tampered())?;
-        let secret = tee.unwrap(&KeySlot::new(kind, parameters, wrapped)?, SECRETS_MAGIC)?;
+        let slot = KeySlot::new(kind, parameters, wrapped)?;
+        let secret = tee.unwrap(&slot, SECRETS_MAGIC)?;
         let message = "the notary's key was sealed by other code or another CPU; run it there";
         let secret = secret.ok_or_else(|| Error::new(ErrorKind::WrongKey, message))?;
         let anchor = reach(&unseal(&secret, SECRETS_MAGIC, settings)?)?;
-        Ok(Some(Self::new(secret, storage, anchor)))
+        Ok(Some(Self { is_outdated: tee.is_outdated(&slot), ..Self::new(secret, storage, anchor) }))
     }
 
     /// The state that the anchor names now.
@@ -111,7 +114,7 @@ impl Keeper {
             cause.leading_to(ErrorKind::Indeterminate, message)
         })?;
         let message = "another instance of the notary has moved its anchor; send it again";
-        self.version = Some(swapped.ok_or_else(|| Error::new(ErrorKind::Conflict, message))?);
+        self.version = Some(swapped.ok_or_else(|| Error::new(ErrorKind::Unavailable, message))?);
         self.number = number;
         for file in self.storage.list().unwrap_or_default() {
             if file.name != name && number_of(&file.name).is_some_and(|other| other <= number) {
@@ -123,7 +126,15 @@ impl Keeper {
 
     fn new(secret: SecretKey, storage: &Arc<dyn Storage>, anchor: Arc<dyn Anchor>) -> Self {
         let signer = Signer::new(&derive("sealstone 1 notary signing key", &secret, &[]));
-        Self { signer, secret, storage: storage.clone(), anchor, version: None, number: 0 }
+        Self {
+            signer,
+            is_outdated: false,
+            secret,
+            storage: storage.clone(),
+            anchor,
+            version: None,
+            number: 0,
+        }
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {

@@ -122,6 +122,11 @@ impl Notary {
     }
 
     fn evidence(&self, challenge: &[u8; 32]) -> Result<Vec<u8>> {
+        if self.keeper.as_ref().is_some_and(|keeper| keeper.is_outdated) {
+            return Err(untrusted(
+                "the notary's key is from before an update, so no evidence vouches for it; set up a new notary",
+            ));
+        }
         let (subject, user_data) =
             match self.keeper.as_ref().map(|keeper| keeper.signer.public_key()) {
                 Some(key) => (key.to_bytes().to_vec(), key.user_data(challenge)),

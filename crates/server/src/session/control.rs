@@ -62,7 +62,7 @@ impl Session<'_> {
             _ if self.needs_password => self.replies.error("NOAUTH Authentication required."),
             Command::Hello { version, .. } => self.hello(version),
             Command::Info => self.info()?,
-            Command::Sequence => self.replies.integer(self.db()?.sequence()),
+            Command::Sequence => self.replies.integer(self.db()?.heartbeat()?.sequence()),
             Command::ProofKey => self.replies.bulk(self.db()?.public_key()?.to_string().as_bytes()),
             Command::Prove(range, challenge) => self.prove(range, challenge)?,
             Command::ProveNext => self.prove_next()?,

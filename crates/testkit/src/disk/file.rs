@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -11,14 +12,37 @@ pub(super) struct File {
     synced_bytes: usize,
     /// What failed syncs dropped. Later syncs do not bring it back.
     dropped: Vec<Range<usize>>,
+    /// The earlier contents of each sector that was overwritten since the last sync, durable first.
+    overwritten: BTreeMap<usize, Vec<Sector>>,
+    /// The same for the sectors that failed syncs dropped, until they are written again.
+    abandoned: BTreeMap<usize, Vec<Sector>>,
 }
 
+pub(super) const SECTOR_BYTES: usize = 512;
+type Sector = [u8; SECTOR_BYTES];
+
 impl File {
+    pub fn write_at(&mut self, bytes: &[u8], offset: usize) {
+        let end = offset + bytes.len();
+        self.bytes.resize(self.bytes.len().max(end.next_multiple_of(SECTOR_BYTES)), 0);
+        for sector in offset / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES) {
+            let earlier = self
+                .overwritten
+                .entry(sector)
+                .or_insert_with(|| self.abandoned.remove(&sector).unwrap_or_default());
+            earlier.push(self.bytes.as_chunks().0[sector]);
+        }
+        self.bytes[offset..end].copy_from_slice(bytes);
+        self.synced_bytes = self.bytes.len();
+    }
+
     pub fn sync(&mut self) {
+        self.overwritten.clear();
         (self.synced_bytes, self.name_is_durable) = (self.bytes.len(), true);
     }
 
     pub fn fail_sync(&mut self) {
+        self.abandoned.append(&mut self.overwritten);
         self.dropped.push(self.synced_bytes..self.bytes.len());
     }
 
@@ -30,6 +54,15 @@ impl File {
     /// Each unsynced page survives with probability `survival`, and the length is anything from the
     /// synced one up. Pages are often far smaller than real ones, to tear small records too.
     pub fn cut_power(&mut self, rng: &mut Rng, survival: f64) {
+        for (sector, earlier) in std::mem::take(&mut self.abandoned)
+            .into_iter()
+            .chain(std::mem::take(&mut self.overwritten))
+        {
+            if rng.f64() >= survival {
+                self.bytes.as_chunks_mut().0[sector] =
+                    earlier[rng.usize(..earlier.len()) * usize::from(rng.bool())];
+            }
+        }
         let unsynced = self.synced_bytes..self.bytes.len();
         let length =
             [unsynced.start, unsynced.end, unsynced.end, rng.usize(unsynced.start..=unsynced.end)];

@@ -1,6 +1,7 @@
 //! A storage in memory that promises no more than the `Storage` trait does, and can be made to
 //! fail, lose power, or lie.
 
+mod device;
 mod file;
 mod handles;
 
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
 
+pub use self::device::{DEVICE, Device};
 use self::file::File;
 
 /// The contents of every file.

@@ -4,7 +4,7 @@ use sealstone_platform::{ErrorKind, Result};
 
 use super::{Catalog, Journal};
 use crate::base::sequence::Sequence;
-use crate::keyring::{FileKey, StoreKey};
+use crate::keyring::{BackupKey, FileKey, StoreKey};
 use crate::manifest::{Change, Manifest};
 use crate::storage::FileKind;
 use crate::wal::WalWriter;
@@ -12,6 +12,10 @@ use crate::wal::WalWriter;
 impl Catalog {
     pub fn store_key(&self) -> Result<StoreKey> {
         self.read_journal(|journal| Ok(journal.manifest.key().clone()))
+    }
+
+    pub fn signer(&self) -> Result<sealstone_prover::Signer> {
+        self.read_journal(|Journal { manifest, .. }| Ok(manifest.state().signer(manifest.key())))
     }
 
     pub fn wal_keys(&self) -> Result<Vec<FileKey>> {
@@ -27,8 +31,8 @@ impl Catalog {
             let epoch = state.lineage.successor(last)?;
             let named = Change::AddWal(writer.wal().key.clone());
             state.apply_own(&[Change::BeginEpoch(epoch.clone()), named]);
-            let former = manifest.key().backup_key();
-            if former.id() != key.backup_key().id() {
+            let former = BackupKey::of(manifest.key());
+            if former.id() != BackupKey::of(&key).id() {
                 state.apply_own(&[Change::FormerKey(former)]);
             }
             let (files, header) = (self.files(), self.keyring.next_header(FileKind::Manifest));

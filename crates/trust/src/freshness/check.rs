@@ -3,13 +3,13 @@ use std::fmt::Display;
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::Heartbeat;
-use crate::base::sequence::Sequence;
-use crate::keyring::StoreId;
-use crate::manifest::{Lineage, MAX_EPOCHS};
+use super::{Lineage, MAX_EPOCHS};
+use crate::sequence::Sequence;
+use sealstone_platform::StoreId;
 
 /// What a store is held against.
 #[derive(Clone, Copy)]
-pub(crate) enum Reference {
+pub enum Reference {
     Heartbeat,
     Anchor,
 }

@@ -4,14 +4,13 @@ use hex::FromHex;
 use sealstone_platform::{Anchor, Error, ErrorKind, Result};
 
 use super::Heartbeat;
-use crate::storage::FileId;
 
 const PREFIX: &str = "sealstone1-anchor";
 const NO_HEARTBEAT: &str = "-";
 
 /// What an anchor holds.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Record {
+pub struct Record {
     /// As in the store's manifest.
     pub enrolment: [u8; 16],
     pub generation: u64,
@@ -42,7 +41,7 @@ impl Record {
         fields.next().filter(|prefix| *prefix == PREFIX)?;
         let record = Self {
             enrolment: FromHex::from_hex(fields.next()?).ok()?,
-            generation: fields.next()?.parse().ok().filter(|number| *number < FileId::LIMIT / 2)?,
+            generation: fields.next()?.parse().ok().filter(|number| *number < 1 << 61)?,
             writer: FromHex::from_hex(fields.next()?).ok()?,
             heartbeat: match fields.next()? {
                 NO_HEARTBEAT => None,

@@ -11,7 +11,7 @@ const CLAIM_ATTEMPTS: usize = 200;
 const SWAP_ATTEMPTS: usize = 3;
 
 /// A writer's hold on an anchor. It lasts until another writer takes its own.
-pub(crate) struct Claim {
+pub struct Claim {
     anchor: Arc<dyn Anchor>,
     version: u64,
     pub record: Record,

@@ -1,12 +1,12 @@
 use sealstone_crypto::SecretKey;
 use sealstone_platform::{KeyProvider, KeySlot, Result};
 
-use crate::base::lock::Lock;
+use std::sync::{Mutex, PoisonError};
 
 /// Asks a provider about each slot only once, for an open that reads the manifest several times.
-pub(crate) struct Remembering<'a> {
+pub struct Remembering<'a> {
     provider: &'a dyn KeyProvider,
-    answers: Lock<Vec<Answer>>,
+    answers: Mutex<Vec<Answer>>,
 }
 
 struct Answer {
@@ -17,7 +17,7 @@ struct Answer {
 
 impl<'a> Remembering<'a> {
     pub fn new(provider: &'a dyn KeyProvider) -> Self {
-        Self { provider, answers: Lock::default() }
+        Self { provider, answers: Mutex::default() }
     }
 }
 
@@ -27,7 +27,7 @@ impl KeyProvider for Remembering<'_> {
     }
 
     fn unwrap(&self, slot: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>> {
-        let mut answers = self.answers.lock();
+        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = answers.iter().find(|a| a.slot == *slot && a.context == context) {
             return Ok(known.secret.clone());
         }

@@ -5,16 +5,16 @@ use hex::FromHex;
 use sealstone_crypto::Mac;
 use sealstone_platform::{Error, ErrorKind};
 
-use crate::base::sequence::Sequence;
-use crate::keyring::StoreId;
-use crate::manifest::Epoch;
+use super::Epoch;
+use crate::sequence::Sequence;
+use sealstone_platform::StoreId;
 
 const PREFIX: &str = "sealstone1";
 
 /// Proof of how far a store had come, to be kept where its host cannot roll it back.
 ///
 /// It is one line of text and holds no secret. Opening with
-/// [`expect_heartbeat`](crate::Builder::expect_heartbeat) refuses any copy of the store that lacks
+/// `expect_heartbeat` refuses any copy of the store that lacks
 /// a commit made before the heartbeat.
 ///
 /// ```
@@ -39,10 +39,16 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     /// `sequence` must be durable.
-    pub(crate) fn issue(store: StoreId, epoch: &Epoch, Sequence(sequence): Sequence) -> Self {
+    #[doc(hidden)]
+    pub fn issue(store: StoreId, epoch: &Epoch, Sequence(sequence): Sequence) -> Self {
         let fields: [&[u8]; 3] = [&store.0, &epoch.number.to_le_bytes(), &sequence.to_le_bytes()];
         let mac = Mac::new("sealstone 1 heartbeat", &epoch.secret, &fields);
         Self { store, epoch: epoch.number, sequence, mac }
+    }
+
+    /// The store or volume that it is of.
+    pub fn store(&self) -> StoreId {
+        self.store
     }
 
     /// How many writable opens and key changes there had been.

@@ -4,20 +4,20 @@ use sealstone_proof::format::Reader;
 
 /// Bytes that do not follow their format. The text says how, and never quotes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Malformed(pub &'static str);
+pub struct Malformed(pub &'static str);
 
-pub(crate) type Parsed<T> = Result<T, Malformed>;
+pub type Parsed<T> = Result<T, Malformed>;
 
 const CUT_SHORT: Malformed = Malformed("a field is cut short");
-pub(crate) const OUT_OF_RANGE: Malformed = Malformed("a number is out of range");
+pub const OUT_OF_RANGE: Malformed = Malformed("a number is out of range");
 
 #[inline]
-pub(crate) fn ensure(condition: bool, otherwise: &'static str) -> Parsed<()> {
+pub fn ensure(condition: bool, otherwise: &'static str) -> Parsed<()> {
     if condition { Ok(()) } else { Err(Malformed(otherwise)) }
 }
 
 /// Something that encoded fields can be appended to.
-pub(crate) trait Sink {
+pub trait Sink {
     fn put(&mut self, bytes: &[u8]);
 
     #[inline]
@@ -56,7 +56,7 @@ impl Sink for Vec<u8> {
 
 /// Reads fields from the front of a byte string. It borrows, so no length can make it allocate.
 #[derive(Clone)]
-pub(crate) struct Decoder<'a>(&'a [u8]);
+pub struct Decoder<'a>(&'a [u8]);
 
 impl<'a> Decoder<'a> {
     #[inline]

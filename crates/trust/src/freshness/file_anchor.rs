@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sealstone_platform::{Anchor, AnchorEntry, Error, ErrorKind, Result};
 
-use crate::storage::local::{self, FileLock, Publish, printable};
+use crate::local::{self, FileLock, Publish, printable};
 
 const MAX_FILE_BYTES: usize = 4096;
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);

@@ -1,13 +1,13 @@
 use sealstone_crypto::SecretKey;
 use sealstone_platform::{Error, ErrorKind, KeyProvider, KeySlot, Result, StoreId};
 
-use crate::base::codec::{Decoder, Malformed, Parsed, Sink, ensure};
+use crate::codec::{Decoder, Malformed, Parsed, Sink, ensure};
 
 const MAX_SLOTS: usize = 16;
 
 /// The store key, wrapped once for each provider that may open the store.
 #[derive(Clone)]
-pub(crate) struct KeySlots(Vec<KeySlot>);
+pub struct KeySlots(Vec<KeySlot>);
 
 impl KeySlots {
     pub const MAX_ENCODED_BYTES: usize =
@@ -71,8 +71,8 @@ fn decode_slot(input: &mut Decoder) -> Parsed<KeySlot> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::RootKey;
-    use crate::keyring::StoreKey;
+    use crate::keys::RootKey;
+    use crate::keys::StoreKey;
 
     #[test]
     fn each_slot_opens_for_its_own_provider_and_store() {

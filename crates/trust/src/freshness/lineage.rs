@@ -3,15 +3,15 @@ use std::collections::VecDeque;
 use sealstone_crypto::SecretKey;
 use sealstone_platform::Result;
 
-use crate::base::codec::{Decoder, Parsed, Sink, ensure};
-use crate::base::sequence::Sequence;
+use crate::codec::{Decoder, Parsed, Sink, ensure};
+use crate::sequence::Sequence;
 
 /// How many epochs a store remembers.
-pub(crate) const MAX_EPOCHS: usize = 4096;
+pub const MAX_EPOCHS: usize = 4096;
 
 /// Ties a store to its anchor.
 #[derive(Clone, Copy)]
-pub(crate) struct Anchoring {
+pub struct Anchoring {
     /// Random, and in the anchor too, so that no other anchor can pass for it.
     pub enrolment: [u8; 16],
     /// The anchor may still name this epoch, so the lineage keeps it.
@@ -20,7 +20,7 @@ pub(crate) struct Anchoring {
 
 /// The time from one writable open or key change to the next. A fork of the store gets other secrets.
 #[derive(Clone)]
-pub(crate) struct Epoch {
+pub struct Epoch {
     pub number: u64,
     pub secret: SecretKey,
     /// The last sequence before this epoch, and so where the one before it ended.
@@ -28,13 +28,13 @@ pub(crate) struct Epoch {
 }
 
 impl Epoch {
-    pub(super) fn encode(&self, out: &mut impl Sink) {
+    pub fn encode(&self, out: &mut impl Sink) {
         out.put_varint(self.number);
         out.put_varint(self.began_after.0);
         out.put(self.secret.expose());
     }
 
-    pub(super) fn decode(input: &mut Decoder) -> Parsed<Self> {
+    pub fn decode(input: &mut Decoder) -> Parsed<Self> {
         let (number, began_after) = (input.varint()?, Sequence::decode(input)?);
         ensure(number < u64::MAX, "an epoch is out of range")?;
         Ok(Self { number, began_after, secret: SecretKey::from_bytes(input.array()?) })
@@ -43,7 +43,7 @@ impl Epoch {
 
 /// The most recent epochs, oldest first and numbered consecutively.
 #[derive(Clone, Default)]
-pub(crate) struct Lineage(VecDeque<Epoch>);
+pub struct Lineage(VecDeque<Epoch>);
 
 impl Lineage {
     pub fn epochs(&self) -> impl Iterator<Item = &Epoch> {
@@ -69,7 +69,7 @@ impl Lineage {
         Ok(Epoch { number, secret: SecretKey::generate()?, began_after })
     }
 
-    pub(super) fn push(&mut self, epoch: Epoch, anchoring: Option<Anchoring>) -> Parsed<()> {
+    pub fn push(&mut self, epoch: Epoch, anchoring: Option<Anchoring>) -> Parsed<()> {
         let follows =
             |last: &Epoch| last.number + 1 == epoch.number && last.began_after <= epoch.began_after;
         ensure(self.current().is_none_or(follows), "epochs are out of order")?;

@@ -4,7 +4,7 @@ use super::codec::{Decoder, OUT_OF_RANGE, Parsed};
 
 /// An operation's place in the commit order. The first one is 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Sequence(pub u64);
+pub struct Sequence(pub u64);
 
 impl Sequence {
     /// Before every commit. Entries that every reader sees are rewritten with it, to save space.
@@ -25,7 +25,7 @@ impl Sequence {
 }
 
 /// A sequence that threads share and that only rises.
-pub(crate) struct Watermark(AtomicU64);
+pub struct Watermark(AtomicU64);
 
 impl Watermark {
     pub fn new(sequence: Sequence) -> Self {

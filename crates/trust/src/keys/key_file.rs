@@ -8,7 +8,7 @@ use sealstone_platform::{Error, ErrorKind, Result};
 use zeroize::Zeroizing;
 
 use super::{Passphrase, RootKey};
-use crate::storage::local::{printable, read_start, write_private_file};
+use crate::local::{printable, read_start, write_private_file};
 
 const MAX_FILE_BYTES: usize = 4096;
 
@@ -77,7 +77,7 @@ fn read_secret(what: &str, path: &Path) -> Result<Zeroizing<Vec<u8>>> {
     Ok(contents)
 }
 
-pub(crate) fn parse_line(contents: &[u8]) -> Result<Zeroizing<String>, String> {
+pub fn parse_line(contents: &[u8]) -> Result<Zeroizing<String>, String> {
     if contents.len() > MAX_FILE_BYTES {
         return Err(format!("is over {MAX_FILE_BYTES} bytes long"));
     }
@@ -108,7 +108,7 @@ fn decode_text(bytes: &[u8]) -> Option<Zeroizing<String>> {
     Some(text)
 }
 
-pub(crate) fn parse(contents: &[u8]) -> Result<SecretKey, String> {
+pub fn parse(contents: &[u8]) -> Result<SecretKey, String> {
     if let Ok(raw) = contents.try_into() {
         return Ok(SecretKey::from_bytes(raw));
     }

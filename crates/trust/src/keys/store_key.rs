@@ -1,41 +1,14 @@
-use sealstone_crypto::{Recipient, SecretKey, derive};
-use sealstone_platform::{DataKeyId, Error, ErrorKind, KeyProvider, KeySlot, Result, StoreId};
-use sealstone_prover::Signer;
+use sealstone_crypto::{Recipient, SecretKey};
+use sealstone_platform::{Error, ErrorKind, KeyProvider, KeySlot, Result, StoreId};
 
-use super::{FileHeader, KeySlots, recovery_slot};
+use super::{KeySlots, recovery_slot};
 
-/// The key from which each manifest's key is derived, and the slots that hold it.
+/// The key that all others hang from, and the slots that hold it.
 #[derive(Clone)]
-pub(crate) struct StoreKey {
+pub struct StoreKey {
     pub store: StoreId,
     pub secret: SecretKey,
     pub slots: KeySlots,
-}
-
-/// Seals the manifests of backups. It outlives the store key that it comes from, so that a backup
-/// can be updated after a rotation, while the store's own old manifests stay shut.
-#[derive(Clone)]
-pub(crate) struct BackupKey(pub SecretKey);
-
-/// A way into manifests.
-pub(crate) trait Unlock {
-    /// The store key and the manifest's secret, or `None` for a manifest that is not ours.
-    fn unlock(&self, header: &FileHeader, slots: KeySlots)
-    -> Result<Option<(StoreKey, SecretKey)>>;
-}
-
-impl Unlock for &dyn KeyProvider {
-    fn unlock(
-        &self,
-        header: &FileHeader,
-        slots: KeySlots,
-    ) -> Result<Option<(StoreKey, SecretKey)>> {
-        Ok(slots.unwrap(header.store, *self)?.map(|secret| {
-            let key = StoreKey { store: header.store, secret, slots };
-            let secret = key.manifest_secret(header);
-            (key, secret)
-        }))
-    }
 }
 
 impl StoreKey {
@@ -75,29 +48,19 @@ impl StoreKey {
         slots.filter_map(|slot| recovery_slot::holder(slot, &self.secret)).collect()
     }
 
-    /// It signs digests, and so is replaced when a slot is removed.
-    pub fn signer(&self) -> Signer {
-        Signer::new(&derive("sealstone 1 digest signing key", &self.secret, &[&self.store.0]))
-    }
-
-    pub fn backup_key(&self) -> BackupKey {
-        BackupKey(derive("sealstone 1 backup key", &self.secret, &[]))
-    }
-
-    pub fn manifest_secret(&self, header: &FileHeader) -> SecretKey {
-        if header.is_of_backup() { self.backup_key().0 } else { self.secret.clone() }
+    /// A new key, which only `providers` open, and with `keeps_recovery` the recovery keys.
+    pub fn rotated(&self, providers: &[&dyn KeyProvider], keeps_recovery: bool) -> Result<Self> {
+        if providers.is_empty() {
+            let message = "no key would be left to open the store with; name one to keep";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let recovery = if keeps_recovery { self.recovery_holders() } else { Vec::new() };
+        Self::generate(self.store, providers, &recovery)
     }
 
     fn with_slot(&self, slot: KeySlot) -> Result<Self> {
         let slots = KeySlots::new([self.slots.all(), &[slot]].concat())?;
         Ok(Self { slots, ..self.clone() })
-    }
-}
-
-impl BackupKey {
-    pub fn id(&self) -> DataKeyId {
-        let bytes = derive("sealstone 1 backup key id", &self.0, &[]);
-        DataKeyId(*bytes.expose().first_chunk().expect("a key has 32 bytes"))
     }
 }
 

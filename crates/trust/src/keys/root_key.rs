@@ -38,7 +38,8 @@ impl RootKey {
     }
 
     /// What it takes to make recovery slots for this key.
-    pub(crate) fn recipient(&self) -> Recipient {
+    #[doc(hidden)]
+    pub fn recipient(&self) -> Recipient {
         Recipient::of(&self.0)
     }
 }

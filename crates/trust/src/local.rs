@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// Holds a file's lock until it is dropped.
-pub(crate) struct FileLock(pub(super) File);
+pub struct FileLock(pub File);
 
 impl FileLock {
     /// Locks `path`, which is created if need be.
@@ -35,7 +35,7 @@ impl Drop for FileLock {
 
 /// How a file takes its name.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Publish {
+pub enum Publish {
     /// Durably, and only if the name is free.
     Once,
     /// Durably, in place of what is there.
@@ -46,7 +46,7 @@ pub(crate) enum Publish {
 
 /// Makes a file that only its owner can read appear with all of its contents at once. `path` is
 /// absolute.
-pub(crate) fn publish(path: &Path, contents: &[u8], how: Publish) -> io::Result<()> {
+pub fn publish(path: &Path, contents: &[u8], how: Publish) -> io::Result<()> {
     let nonce = sealstone_crypto::random::<8>().map_err(io::Error::other)?;
     let draft = path.with_file_name(format!(".draft-{}", hex::encode(nonce)));
     let mut file = create_private(&draft)?;
@@ -62,7 +62,7 @@ pub(crate) fn publish(path: &Path, contents: &[u8], how: Publish) -> io::Result<
 }
 
 /// Durably writes a new file that only its owner can read, or leaves none behind.
-pub(crate) fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+pub fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let mut file = create_private(&path)?;
     let written = file.write_all(contents).and_then(|()| file.sync_all());
@@ -70,28 +70,28 @@ pub(crate) fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()>
 }
 
 /// Appends at most `limit` bytes of a file or pipe to `contents`.
-pub(crate) fn read_start(path: &Path, limit: usize, contents: &mut Vec<u8>) -> io::Result<()> {
+pub fn read_start(path: &Path, limit: usize, contents: &mut Vec<u8>) -> io::Result<()> {
     File::open(path)?.take(limit as u64).read_to_end(contents).map(drop)
 }
 
 /// At most `limit` bytes of a regular file.
-pub(crate) fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+pub fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut contents = Vec::new();
     open_regular(path, true)?.take(limit as u64).read_to_end(&mut contents).map(|_| contents)
 }
 
-pub(crate) fn remove(path: &Path) -> io::Result<()> {
+pub fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path)
 }
 
 /// Where a chain of links ends, whether or not a file is there.
-pub(crate) fn follow_links(path: &Path) -> PathBuf {
+pub fn follow_links(path: &Path) -> PathBuf {
     let next = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
     std::iter::successors(Some(path.to_owned()), next).take(40).last().unwrap_or_default()
 }
 
 /// `path` is absolute. Each new directory is made durable in its parent.
-pub(crate) fn create_directory(path: &Path) -> io::Result<()> {
+pub fn create_directory(path: &Path) -> io::Result<()> {
     let Some(parent) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
     create_directory(parent)?;
     match DirBuilder::new().mode(0o700).create(path) {
@@ -101,24 +101,24 @@ pub(crate) fn create_directory(path: &Path) -> io::Result<()> {
 }
 
 /// A path with its control characters escaped, so that it is safe to show on a terminal.
-pub(crate) fn printable(path: &Path) -> String {
+pub fn printable(path: &Path) -> String {
     let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
     path.to_string_lossy().chars().map(escape).collect()
 }
 
 /// Anything but a regular file counts as missing.
-pub(super) fn open_regular(path: &Path, follows_links: bool) -> io::Result<File> {
+pub fn open_regular(path: &Path, follows_links: bool) -> io::Result<File> {
     // Without O_NONBLOCK, a pipe in a file's place would hang the caller.
     let flags = libc::O_NONBLOCK | if follows_links { 0 } else { libc::O_NOFOLLOW };
     let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
-pub(super) fn open_directory(path: &Path) -> io::Result<File> {
+pub fn open_directory(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(path)
 }
 
-pub(super) fn create_private(path: &Path) -> io::Result<File> {
+pub fn create_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
 }
 

@@ -1,0 +1,117 @@
+//! Reading, writing and trimming whole blocks.
+
+use std::ops::Range;
+
+use sealstone_platform::Result;
+
+use crate::BLOCK_BYTES;
+use crate::commit::Open;
+use crate::medium::Role;
+use crate::tree::Leaf;
+
+/// The most blocks that one call here may take.
+pub const STEP_BLOCKS: u64 = 256;
+
+/// Beyond this many overwritten pages, a flush frees them.
+const MAX_RETIRED_PAGES: u64 = 1 << 16;
+
+impl Open {
+    pub fn read_blocks(&mut self, first: u64, out: &mut [u8]) -> Result<()> {
+        let mut leaves = Vec::with_capacity(out.len() / BLOCK_BYTES);
+        for (address, block) in (first..).zip(out.chunks_mut(BLOCK_BYTES)) {
+            match self.tree.get(address)? {
+                Some(leaf) => {
+                    self.tree.note_access(address);
+                    leaves.push((address, leaf, block));
+                }
+                None => block.fill(0),
+            }
+        }
+        let medium = &mut self.tree.backing.medium;
+        for run in leaves.chunk_by_mut(|a, b| a.1.page + 1 == b.1.page) {
+            self.buffer.resize(run.len() * BLOCK_BYTES, 0);
+            medium.read(run[0].1.page, &mut self.buffer)?;
+            for ((address, leaf, block), ciphertext) in
+                run.iter_mut().zip(self.buffer.chunks(BLOCK_BYTES))
+            {
+                block.copy_from_slice(medium.open(
+                    Role::Block(*address),
+                    &leaf.stamp,
+                    ciphertext,
+                )?);
+            }
+        }
+        Ok(())
+    }
+
+    /// After an error, each block is old or new.
+    pub fn write_blocks(&mut self, first: u64, plain: &[u8]) -> Result<()> {
+        let mut pages = Vec::with_capacity(plain.len() / BLOCK_BYTES);
+        let outcome = self.seal_and_write(first, plain, &mut pages).and_then(|leaves| {
+            // Backwards, so that the pages which this frees are taken in rising order.
+            for (offset, leaf) in leaves.into_iter().enumerate().rev() {
+                self.tree.set(first + offset as u64, leaf)?;
+                self.tree.note_access(first + offset as u64);
+                pages.pop();
+            }
+            Ok(())
+        });
+        self.tree.backing.space.reusable.extend(pages.into_iter().rev());
+        outcome
+    }
+
+    /// Trims some of `addresses`, and returns where the rest begins.
+    pub fn trim_blocks(&mut self, mut addresses: Range<u64>) -> Result<u64> {
+        for _ in 0..STEP_BLOCKS {
+            let Some(address) = self.tree.first_written(addresses.clone())? else {
+                return Ok(addresses.end);
+            };
+            self.tree.remove(address);
+            addresses.start = address + 1;
+        }
+        Ok(addresses.start)
+    }
+
+    /// Keeps memory and spare space within their bounds, with a flush if need be.
+    #[inline]
+    pub fn make_room(&mut self) -> Result<()> {
+        let space = &self.tree.backing.space;
+        let spare_pages = space.capacity.saturating_sub(self.tree.blocks + self.tree.blocks / 8);
+        let most_retired = match self.header.holds_files {
+            true => MAX_RETIRED_PAGES,
+            false => (spare_pages / 4).clamp(STEP_BLOCKS, MAX_RETIRED_PAGES),
+        };
+        let must_free = (space.retired.len() as u64) > most_retired;
+        let must_shrink = self.tree.backing.cached_bytes > self.cache_bytes
+            && !self.tree.shrink_below(self.cache_bytes);
+        if (must_free || must_shrink) && self.refusal.is_none() {
+            self.flush()?;
+            if must_shrink {
+                self.tree.shrink_below(self.cache_bytes);
+            }
+        }
+        Ok(())
+    }
+
+    fn seal_and_write(
+        &mut self,
+        first: u64,
+        plain: &[u8],
+        pages: &mut Vec<u64>,
+    ) -> Result<Vec<Leaf>> {
+        let (backing, mut leaves) = (&mut self.tree.backing, Vec::with_capacity(pages.capacity()));
+        self.buffer.clear();
+        for (address, block) in (first..).zip(plain.chunks(BLOCK_BYTES)) {
+            let page = backing.space.take(&mut backing.medium)?;
+            pages.push(page);
+            let stamp = backing.medium.seal(Role::Block(address), block, &mut self.buffer)?;
+            leaves.push(Leaf { page, stamp, is_new: true, hotness: 0 });
+        }
+        let mut rest = &self.buffer[..];
+        for run in pages.chunk_by(|a, b| a + 1 == *b) {
+            let bytes = rest.split_off(..run.len() * BLOCK_BYTES).expect("each page has its block");
+            backing.medium.write(run[0], bytes)?;
+        }
+        Ok(leaves)
+    }
+}

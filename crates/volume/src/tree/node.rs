@@ -1,0 +1,150 @@
+use std::ops::Range;
+
+use sealstone_trust::codec::Sink;
+
+use crate::medium::{Stamp, put_number};
+
+pub type Hash = [u8; 32];
+
+pub const EMPTY: u8 = 0;
+pub const LEAF: u8 = 1;
+pub const NODE: u8 = 2;
+
+/// What stands for a range of addresses. The nodes above it say which.
+pub enum Link {
+    /// All zeros. It has the height that the range would have if it were written.
+    Empty(u8),
+    Leaf(Box<Leaf>),
+    Node(Box<Node>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Leaf {
+    pub page: u64,
+    pub stamp: Stamp,
+    /// Whether no flush names its page.
+    pub is_new: bool,
+    /// Rises as it is promoted and falls as it is demoted, while it is in memory.
+    pub hotness: u8,
+}
+
+/// Its `hash` and `height` are trusted once its parent is verified, and the rest once it is.
+pub struct Node {
+    pub hash: Hash,
+    pub height: u8,
+    pub state: State,
+    /// Since the last sweep of the cache.
+    pub is_used: bool,
+    /// The page that begins with this node, or 0 if it is in its parent's or has changed.
+    pub page: u64,
+    /// Where the second child's range begins. All but the last child have ranges as long as the first's.
+    pub split: u64,
+    /// Empty until its page is read.
+    pub children: Box<[Link]>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Unverified,
+    Verified,
+    /// Its hash is out of date, and so are those of all above it.
+    Changed,
+}
+
+impl Default for Link {
+    fn default() -> Self {
+        Self::Empty(0)
+    }
+}
+
+impl Link {
+    pub fn empty(range: &Range<u64>) -> Self {
+        Self::Empty((range.end - range.start).next_power_of_two().ilog2() as u8)
+    }
+
+    pub fn height(&self) -> u8 {
+        match self {
+            Self::Empty(height) => *height,
+            Self::Leaf(_) => 0,
+            Self::Node(node) => node.height,
+        }
+    }
+
+    /// What both a parent's hash and a page hold of it.
+    pub fn summarise(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Empty(height) => out.put(&[EMPTY, *height]),
+            Self::Leaf(leaf) => {
+                out.put_byte(LEAF);
+                put_number(out, leaf.page);
+                leaf.stamp.encode(out);
+            }
+            Self::Node(node) => {
+                out.put(&[NODE, node.height]);
+                out.put(&node.hash);
+            }
+        }
+    }
+}
+
+impl Node {
+    pub fn new(split: u64, children: Box<[Link]>) -> Box<Self> {
+        let mut node = Box::new(Self {
+            hash: [0; 32],
+            height: 0,
+            state: State::Changed,
+            is_used: true,
+            page: 0,
+            split,
+            children,
+        });
+        node.measure_height();
+        node
+    }
+
+    /// A balanced node over `range`, which has at least two addresses.
+    pub fn over(range: &Range<u64>, arity: u64) -> Box<Self> {
+        let split = range.start + arity.pow((range.end - range.start - 1).ilog(arity));
+        let child = |index| Link::empty(&child_range(range, split, index, arity as usize));
+        Self::new(split, (0..arity as usize).map(child).collect())
+    }
+
+    /// The child that has `address`, and its range.
+    #[inline]
+    pub fn step(&self, range: &Range<u64>, address: u64) -> (usize, Range<u64>) {
+        let index = match self.children.len() {
+            2 => usize::from(address >= self.split),
+            _ => ((address - range.start) / (self.split - range.start)) as usize,
+        };
+        (index, self.range_of(range, index))
+    }
+
+    #[inline]
+    pub fn range_of(&self, range: &Range<u64>, index: usize) -> Range<u64> {
+        child_range(range, self.split, index, self.children.len())
+    }
+
+    pub fn measure_height(&mut self) {
+        self.height = 1 + self.children.iter().map(Link::height).max().unwrap_or(0);
+    }
+
+    /// Its range and its split give each child's addresses, so a leaf's place proves its address.
+    pub fn compute_hash(&self, range: &Range<u64>, input: &mut Vec<u8>) -> Hash {
+        input.clear();
+        [range.start, self.split].into_iter().for_each(|address| input.put_varint(address));
+        self.children.iter().for_each(|child| child.summarise(input));
+        sealstone_crypto::hash(input)
+    }
+
+    /// With its leaves, and what the allocator adds.
+    pub fn memory_bytes(&self) -> usize {
+        let leaves = self.children.iter().filter(|child| matches!(child, Link::Leaf(_))).count();
+        size_of::<Self>() + size_of_val(&*self.children) + 32 + leaves * (size_of::<Leaf>() + 16)
+    }
+}
+
+#[inline]
+fn child_range(range: &Range<u64>, split: u64, index: usize, arity: usize) -> Range<u64> {
+    let edge = |index: usize| range.end.min(range.start + index as u64 * (split - range.start));
+    edge(index)..if index + 1 == arity { range.end } else { edge(index + 1) }
+}

@@ -1,0 +1,86 @@
+//! A store inside one volume. The volume has key slots of its own, which follow the store's.
+
+use sealstone_platform::{KeyProvider, Result};
+use sealstone_volume::{Device, Shape, Volume, VolumeStorage};
+
+use super::{Builder, Db};
+use crate::freshness::Reference;
+use crate::keyring::RootKey;
+
+impl Builder {
+    /// Keeps the whole store in one volume with a tree of this shape, which hides the names, number and
+    /// sizes of its files. The store's path is then that of a file or a raw device. An existing volume
+    /// keeps its shape.
+    ///
+    /// What a volume has not flushed is lost with the process, so [`Durability::Os`](crate::Durability::Os)
+    /// costs as much there as `Disk`.
+    pub fn volume(mut self, shape: Shape) -> Self {
+        self.volume = Some(shape);
+        self
+    }
+
+    /// Like [`Builder::volume`] and [`Builder::open`], on any [`Device`].
+    pub fn open_device(self, device: impl Device, key: &dyn KeyProvider) -> Result<Db> {
+        self.terms.validate(&self.options)?;
+        let demanded_by = self.demand()?;
+        let may_create = self.options.create && !self.options.read_only && demanded_by.is_none();
+        let storage = self.mount(device, key, self.options.read_only, may_create, demanded_by)?;
+        self.open_storage(storage, key)
+    }
+
+    pub(super) fn mount(
+        &self,
+        device: impl Device,
+        key: &dyn KeyProvider,
+        read_only: bool,
+        may_create: bool,
+        demanded_by: Option<Reference>,
+    ) -> Result<VolumeStorage> {
+        let cache_bytes =
+            (self.options.cache_bytes / 4).min(self.options.budget.index_cache_bytes());
+        let builder = Volume::builder()
+            .read_only(read_only)
+            .cache_size(cache_bytes)
+            .shape(self.volume.unwrap_or_default());
+        let location = device.location();
+        builder.open_storage(device, key, may_create).map_err(|error| match demanded_by {
+            Some(reference) if error.kind() == crate::ErrorKind::NotAStore => {
+                reference.no_store(&location)
+            }
+            _ => error,
+        })
+    }
+}
+
+impl Db {
+    /// Before the store takes a key, so that whatever opens the store opens its volume too.
+    pub(super) fn admit_to_volume(
+        &self,
+        providers: &[&dyn KeyProvider],
+        recovery: Option<&RootKey>,
+    ) -> Result<()> {
+        let Some(volume) = &self.store().volume else { return Ok(()) };
+        providers.iter().try_for_each(|provider| volume.add_key(*provider))?;
+        recovery.map_or(Ok(()), |key| volume.add_recovery_key(key))
+    }
+
+    /// After the store's own rotation.
+    pub(super) fn rotate_volume(
+        &self,
+        providers: &[&dyn KeyProvider],
+        keeps_recovery: bool,
+    ) -> Result<()> {
+        let rotate = if keeps_recovery {
+            Volume::rotate_keys
+        } else {
+            Volume::rotate_keys_dropping_recovery
+        };
+        self.store().volume.iter().try_for_each(|volume| rotate(volume, providers)).map_err(|cause| {
+            let message = format!(
+                "the store has its new keys, but the old may still list the files in its volume; rotate \
+                 again. The cause: {cause}"
+            );
+            cause.leading_to(crate::ErrorKind::Indeterminate, message)
+        })
+    }
+}
