@@ -1,6 +1,5 @@
 //! Backup, restore and salvage. The tamper tests judge them under every attack.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -11,7 +10,7 @@ use sealstone_testkit::hostile::Victim;
 use sealstone_testkit::model::Model;
 use sealstone_testkit::seeds::{explain_failure, for_each_seed};
 use sealstone_testkit::tamper::kind;
-use sealstone_testkit::{folder, key, nonces, refusal, tiny};
+use sealstone_testkit::{key, nonces, refusal, tiny};
 
 fn open(disk: &Disk) -> Db {
     tiny().open_storage(disk.clone(), &key()).unwrap()
@@ -34,6 +33,10 @@ fn tables(image: &Image) -> Vec<String> {
 #[test]
 #[cfg(unix)]
 fn a_backup_amid_writers_holds_every_earlier_commit_and_no_gap() {
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+    use sealstone_testkit::folder;
+
     let scratch = tempfile::tempdir().unwrap();
     let [live, copy, restored] = ["live", "copy", "restored"].map(|name| scratch.path().join(name));
     let builder = tiny().write_buffer_size(16 << 10).table_size(8 << 10).background_threads(3);
