@@ -14,7 +14,10 @@ pub fn effort() -> u64 {
 }
 
 /// Runs `test` for `count` seeds times the effort, or only for `SEALSTONE_SEED` if that is set.
+/// In an enclave, it takes a fifth of them.
 pub fn for_each_seed(count: u64, mut test: impl FnMut(u64)) {
+    // Each call out of an emulated enclave takes a trap and a switch of threads.
+    let count = if cfg!(target_env = "sgx") { count.div_ceil(5) } else { count };
     let seeds = setting("SEALSTONE_SEED").map_or(0..=count * effort() - 1, |seed| seed..=seed);
     for seed in seeds {
         explain_failure(|| format!("replay with SEALSTONE_SEED={seed}"), || test(seed));

@@ -21,7 +21,10 @@ impl Open {
         for (address, block) in (first..).zip(out.chunks_mut(BLOCK_BYTES)) {
             match self.tree.get(address)? {
                 Some(leaf) => {
-                    self.tree.note_access(address);
+                    // What a splay changes could not be flushed while the anchor is out.
+                    if !self.must_anchor {
+                        self.tree.note_access(address);
+                    }
                     leaves.push((address, leaf, block));
                 }
                 None => block.fill(0),

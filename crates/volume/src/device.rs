@@ -13,6 +13,11 @@ pub trait Device: Send + Sync + 'static {
         None
     }
 
+    /// How long one that grows is now, if that is known. A volume is not created over a long one.
+    fn length(&self) -> io::Result<u64> {
+        Ok(0)
+    }
+
     /// Fills `buffer`, with zeros where nothing has been written.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 
@@ -107,6 +112,10 @@ mod file {
 
         fn capacity(&self) -> Option<u64> {
             self.capacity
+        }
+
+        fn length(&self) -> io::Result<u64> {
+            if self.capacity.is_some() { Ok(0) } else { Ok(self.file.0.metadata()?.len()) }
         }
 
         fn read_at(&self, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {

@@ -123,7 +123,14 @@ impl Superblock {
             Some(_) if start[BLOCK_BYTES..][..SECTOR_BYTES] == [0; SECTOR_BYTES] => {
                 return Ok(None);
             }
-            None if start.iter().all(|byte| *byte == 0) => return Ok(None),
+            None if start.iter().all(|byte| *byte == 0) => {
+                // An image of a disc can begin with zeros too.
+                if medium.device.length().map_err(|cause| medium.failed("read", &cause))?
+                    <= start.len() as u64
+                {
+                    return Ok(None);
+                }
+            }
             _ => {}
         }
         if start.chunks(BLOCK_BYTES).any(|page| page.starts_with(MAGIC)) {

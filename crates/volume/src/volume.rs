@@ -146,6 +146,9 @@ impl Volume {
         self.with_open(|open| {
             if open.refusal.is_none() {
                 open.flush()?;
+            }
+            // After a failed flush, only the cache has the latest tree.
+            if open.refusal.is_none() || self.is_read_only() {
                 open.tree.forget();
             }
             let backing = &mut open.tree.backing;

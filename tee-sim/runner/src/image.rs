@@ -28,7 +28,7 @@ pub struct Layout {
     #[arg(long, default_value_t = 1024)]
     heap_mib: u64,
     /// For an ELF file: the number of threads
-    #[arg(long, default_value_t = 32)]
+    #[arg(long, default_value_t = 80)]
     threads: u32,
 }
 

@@ -250,8 +250,8 @@ impl Backing {
         match link {
             Link::Empty(_) => {}
             Link::Leaf(leaf) => {
-                self.release(leaf);
-                self.space.trimmed.extend((!leaf.is_new).then_some(leaf.page));
+                self.space.retired.push(leaf.page);
+                self.space.trimmed.push(leaf.page);
             }
             Link::Node(node) => {
                 self.change(node);

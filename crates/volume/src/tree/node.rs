@@ -82,6 +82,7 @@ impl Link {
             Self::Node(node) => {
                 out.put(&[NODE, node.height]);
                 out.put(&node.hash);
+                put_number(out, node.page);
             }
         }
     }

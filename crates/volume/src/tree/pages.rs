@@ -8,9 +8,7 @@ use sealstone_trust::codec::{Decoder, Malformed, Parsed, Sink};
 
 use super::node::{EMPTY, LEAF, Leaf, Link, NODE, Node, State};
 use super::{Backing, Tree};
-use crate::medium::{
-    NUMBER_BYTES, PAYLOAD_BYTES, Role, STAMP_BYTES, Stamp, put_number, take_number,
-};
+use crate::medium::{NUMBER_BYTES, PAYLOAD_BYTES, Role, STAMP_BYTES, Stamp, take_number};
 
 const SPLIT_BYTES: usize = size_of::<u64>();
 
@@ -81,11 +79,10 @@ impl Backing {
 
 pub fn encode_link(link: &Link, out: &mut Vec<u8>) {
     link.summarise(out);
-    if let Link::Node(node) = link {
-        put_number(out, node.page);
-        if node.page == 0 {
-            encode_body(node, out);
-        }
+    if let Link::Node(node) = link
+        && node.page == 0
+    {
+        encode_body(node, out);
     }
 }
 

@@ -88,7 +88,13 @@ fn rotate(link: &mut Link, side: usize) {
     if let Link::Leaf(leaf) = &mut sinking.children[1 - side] {
         leaf.hotness = leaf.hotness.saturating_sub(1);
     }
-    let sunk = std::mem::replace(link, rising);
+    // Every node has a leaf below it, so that a walk over the leaves meets every page.
+    let hollow = sinking
+        .children
+        .iter()
+        .all(|child| matches!(child, Link::Empty(_)))
+        .then_some(Link::Empty(sinking.height));
+    let sunk = hollow.unwrap_or(std::mem::replace(link, rising));
     as_node(link).children[1 - side] = sunk;
     as_node(link).measure_height();
 }

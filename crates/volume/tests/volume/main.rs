@@ -162,6 +162,20 @@ fn a_rotation_shuts_the_old_key_out_and_a_reencryption_drops_the_old_secrets() {
 }
 
 #[test]
+fn a_splayed_tree_that_is_trimmed_keeps_no_node_under_an_old_secret() {
+    let (disk, mut rng) = (Disk::new(0), Rng::with_seed(1));
+    let volume = builder(5).create_on(disk.device(), 1 << 30, &key()).unwrap();
+    (0..300).for_each(|_| volume.write_at(&[1; BLOCK_BYTES], rng.u64(..1 << 18) * BLOCK).unwrap());
+    volume.flush().and_then(|()| volume.trim(0, 1 << 30)).unwrap();
+    volume
+        .rotate_keys(&[&key()])
+        .and_then(|()| volume.reencrypt())
+        .and_then(|()| volume.verify())
+        .unwrap();
+    assert_eq!(volume.stats().unwrap().depth, 18);
+}
+
+#[test]
 fn bad_arguments_and_other_files_are_refused_and_nothing_is_lost() {
     let folder = tempfile::tempdir().unwrap();
     let [path, notes, missing] = ["disk", "notes", "missing"].map(|name| folder.path().join(name));
@@ -190,6 +204,9 @@ fn bad_arguments_and_other_files_are_refused_and_nothing_is_lost() {
     }
     assert!(std::fs::read(&notes).unwrap() == b"shopping list" && !missing.exists());
 
+    std::fs::write(&notes, [vec![0; 1 << 20], vec![1]].concat()).unwrap();
+    assert_eq!(refusal(builder(0).create(&notes, 1 << 20, &key())), ErrorKind::NotAStore);
+
     let volume = builder(0).create(&path, 4 << 40, &key()).unwrap();
     assert_eq!(refusal(builder(0).open(&path, &key())), ErrorKind::Locked);
     for offset in [(4 << 40) - 1, u64::MAX] {
@@ -203,6 +220,7 @@ fn bad_arguments_and_other_files_are_refused_and_nothing_is_lost() {
     let used_bytes = || 512 * std::os::unix::fs::MetadataExt::blocks(&path.metadata().unwrap());
     volume.write_at(&vec![1; 8 << 20], 1 << 40).and_then(|()| volume.flush()).unwrap();
     let full_bytes = used_bytes();
+    volume.write_at(&vec![1; 8 << 20], 0).unwrap();
     volume.trim(0, 4 << 40).and_then(|()| volume.close()).unwrap();
     assert!(used_bytes() < full_bytes / 8);
     assert_refused(builder(0).create(&path, 1 << 20, &key()), ErrorKind::InvalidInput, "already");

@@ -1,8 +1,11 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use fastrand::Rng;
 use sealstone::volume::{BLOCK_BYTES, Builder, Volume};
 use sealstone::{Enrolment, ErrorKind, Result};
 use sealstone_testkit::disk::{DEVICE, Disk, Image};
-use sealstone_testkit::keepers::MemoryAnchor;
+use sealstone_testkit::keepers::{Hooked, MemoryAnchor};
 use sealstone_testkit::seeds::for_each_seed;
 use sealstone_testkit::{key, refusal};
 
@@ -84,6 +87,39 @@ fn an_old_tree_with_its_old_blocks_is_refused_by_the_hashes_alone() {
                 > 0
         );
     });
+}
+
+#[test]
+fn a_reader_verifies_past_its_cache() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("disk");
+    let volume = builder(2).create(&path, 1 << 20, &key()).unwrap();
+    volume.write_at(b"a", 0).and_then(|()| volume.close()).unwrap();
+    let (reader, mut bytes) =
+        (builder(2).read_only(true).open(&path, &key()).unwrap(), std::fs::read(&path).unwrap());
+    reader.verify().unwrap();
+    // The block comes first, and then its nodes.
+    bytes[131 * BLOCK_BYTES] ^= 1;
+    std::fs::write(&path, bytes).unwrap();
+    reader.read_at(&mut [0], 0).unwrap();
+    assert_eq!(refusal(reader.verify()), ErrorKind::Tampered);
+}
+
+#[test]
+fn reads_go_on_while_the_anchor_is_out() {
+    let is_up = Arc::new(AtomicBool::new(true));
+    let switch = is_up.clone();
+    let builder = builder(5)
+        .cache_size(64 << 10)
+        .anchor(Hooked::new(MemoryAnchor::default(), move |_| is_up.load(SeqCst)));
+    let volume = builder.create_on(Disk::new(0).device(), 8 << 20, &key()).unwrap();
+    volume
+        .write_at(&vec![1; 8 << 20], 0)
+        .and_then(|()| volume.flush())
+        .and_then(|()| volume.write_at(&[1], 0))
+        .unwrap();
+    switch.store(false, SeqCst);
+    assert!(volume.flush().is_err() && read_all(&volume).unwrap() == vec![1; 8 << 20]);
 }
 
 #[test]
