@@ -1,4 +1,5 @@
 //! What real servers on loopback cost a store. Run it with `cargo xtask bench-services`.
+mod objects;
 mod redis;
 #[path = "../rounds.rs"]
 mod rounds;
@@ -17,11 +18,18 @@ const ENTRIES: u64 = 2_000_000;
 
 fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if let [verb, place] = &names[..]
+        && verb == objects::WORKER
+    {
+        return objects::work(place);
+    }
     for (name, measure) in [
         ("data-keys", data_keys as fn()),
         ("anchors", anchors),
         ("redis", redis::race),
         ("enclave", enclave),
+        ("objects", objects::race),
+        ("offloading", objects::offloading),
     ] {
         if names.is_empty() || names.iter().any(|wanted| wanted == name) {
             measure();

@@ -65,13 +65,18 @@ mod storage;
 mod base;
 mod options;
 
+pub use crate::compaction::Worker;
 pub use bytes::Bytes;
+#[cfg(all(unix, feature = "vault"))]
+pub use sealstone_cloud::{CompactorServer, RemoteCompactor};
 #[cfg(any(feature = "etcd", feature = "vault"))]
 pub use sealstone_cloud::{Connection, Variables};
 #[cfg(feature = "etcd")]
 pub use sealstone_cloud::{Etcd, EtcdAnchor};
+#[cfg(all(unix, feature = "s3"))]
+pub use sealstone_cloud::{Requests, S3Builder, S3Storage};
 #[cfg(feature = "vault")]
-pub use sealstone_cloud::{Vault, VaultAnchor, VaultDataKeys, VaultKey};
+pub use sealstone_cloud::{Vault, VaultAnchor, VaultCourier, VaultDataKeys, VaultKey};
 pub use sealstone_crypto::Suite;
 pub use sealstone_platform::{
     Anchor, DataKeySource, Error, ErrorKind, KeyProvider, KeySlot, Result, Storage,
@@ -88,8 +93,8 @@ pub use crate::base::limits::{
 pub use crate::db::stats;
 pub use crate::db::stats::Stats;
 pub use crate::db::{
-    Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, ProofPages, SignedDigest, Snapshot,
-    Transaction,
+    Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, Lag, ProofPages, Replica, SignedDigest,
+    Snapshot, Transaction,
 };
 #[cfg(unix)]
 pub use crate::freshness::FileAnchor;
@@ -114,9 +119,9 @@ pub mod platform {
     pub use crate::keyring::key_file::read_secret_line;
     pub use sealstone_crypto::SecretKey;
     pub use sealstone_platform::{
-        Anchor, AnchorEntry, DataKeyId, DataKeySource, FileInfo, HeapMemory, HostBuffer,
-        HostMemory, KeyProvider, KeySlot, LockMode, LogFile, ReadFile, Storage, StorageLock,
-        StoreId, TableFile,
+        Anchor, AnchorEntry, Compactor, DataKeyId, DataKeySource, FileInfo, HeapMemory, HostBuffer,
+        HostMemory, KeyCourier, KeyProvider, KeySlot, LockMode, LogFile, ReadFile, Storage,
+        StorageLock, StoreId, TableFile,
     };
 }
 
@@ -150,4 +155,5 @@ pub mod tee {
 #[doc = include_str!("../../docs/freshness.md")]
 #[doc = include_str!("../../docs/proofs.md")]
 #[doc = include_str!("../../docs/volumes.md")]
+#[doc = include_str!("../../docs/object-storage.md")]
 struct Manual;

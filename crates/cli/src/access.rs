@@ -24,7 +24,14 @@ impl Access {
         mode: Mode,
         work: impl FnOnce(&Db) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        with_open(self.builder(mode)?.open(dir, &*self.key()?)?, work)
+        let (builder, key) = (self.builder(mode)?, self.key()?);
+        if self.places.is_replica && mode == Mode::Read {
+            let replica = builder
+                .background_threads(0)
+                .open_replica(self.places.storage(dir, false)?, key)?;
+            return work(&replica.current()?);
+        }
+        with_open(self.places.open(builder, dir, &key)?, work)
     }
 
     /// The chosen keyspace, which is created if need be.
@@ -41,7 +48,9 @@ impl Access {
     pub fn builder(&self, mode: Mode) -> Result<Builder, Failure> {
         let builder =
             Db::builder().read_only(mode == Mode::Read).create_if_missing(mode == Mode::Create);
-        let builder = if self.is_volume { builder.volume(Default::default()) } else { builder };
+        let builder =
+            if self.places.is_volume { builder.volume(Default::default()) } else { builder };
+        let builder = builder.replica_lag(self.places.replica_lag.unwrap_or_default());
         let builder = self.expect.iter().cloned().fold(builder, Builder::expect_heartbeat);
         let anchor = self.anchor.as_deref().map(urls::anchor).transpose()?;
         let builder = anchor.into_iter().fold(builder, Builder::anchor);

@@ -5,7 +5,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use sealstone::Heartbeat;
 
-use crate::{attest, host, proofs, serve, volume};
+use crate::places::Places;
+use crate::{attest, compactor, host, proofs, serve, volume};
 
 const AFTER_HELP: &str = "\
 Example:
@@ -74,12 +75,12 @@ pub struct Access {
     /// Refuse a store that is older than this heartbeat
     #[arg(long, global = true, value_name = "HEARTBEAT")]
     pub expect: Option<Heartbeat>,
-    /// The store is a volume: DIR names one file or raw device
-    #[arg(long = "volume", global = true)]
-    pub is_volume: bool,
+
     /// The keyspace to read or write, instead of the default one
     #[arg(long, global = true, value_name = "NAME")]
     pub keyspace: Option<String>,
+    #[command(flatten)]
+    pub places: Places,
 }
 
 #[derive(Subcommand)]
@@ -136,7 +137,13 @@ pub enum Command {
     /// Print the sizes of the keyspaces and their levels, and what opening the store found
     Stats { dir: PathBuf },
     /// Merge all tables, which frees the space of what is deleted or overwritten
-    Compact { dir: PathBuf },
+    Compact {
+        dir: PathBuf,
+        #[command(flatten)]
+        offloading: compactor::Offloading,
+    },
+    /// Do the merges of a store that another process writes, without its key
+    Compactor(compactor::Options),
     /// Copy the store to DEST, or bring an earlier backup there up to date; print the copy's heartbeat
     Backup { dir: PathBuf, dest: PathBuf },
     /// Copy a backup to DIR, which must hold no store; print the new heartbeat
@@ -182,7 +189,7 @@ pub enum Command {
     #[command(subcommand)]
     Volume(volume::Command),
     /// Serve the store to Redis clients, creating it if need be
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
     /// Start an enclave, and give it a directory, quotes and its clients' connections
     Host(host::Options),
     /// Check a server's evidence, pin its certificate and, as its owner, provision it

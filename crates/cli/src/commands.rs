@@ -9,6 +9,7 @@ use crate::arguments::{Access, Arguments, Command};
 use crate::escape::{Layout, write_escaped};
 use crate::failure::{Code, Failure};
 use crate::output::{print, print_entries, write_row};
+use crate::places::bucket;
 use crate::{attest, host, import, keys, keyspaces, note, proofs, record, serve, stats};
 
 pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
@@ -17,6 +18,8 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
         return Err(Failure::new(Code::BadInput, message));
     }
     let existing = |db: &Db| access.existing_keyspace(db, Code::BadInput);
+    let places = &access.places;
+    let open = |builder, dir: &Path| places.open(builder, dir, &access.key()?);
     match command {
         Command::Keygen { file } => Ok(RootKey::generate()?.save(file)?),
         Command::Init { dir, recovery_key_file, proofs } => {
@@ -62,32 +65,56 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
                 .retain(|shown| access.keyspace.is_none() || shown.name == chosen.name());
             print(|out| stats::write(out, &stats, db.open_report()))
         }),
-        Command::Compact { dir } => access.with_store(&dir, Mode::Write, |db| Ok(db.compact()?)),
+        Command::Compact { dir, offloading } => {
+            with_open(open(offloading.apply(&access, access.builder(Mode::Write)?)?, &dir)?, |db| {
+                Ok(db.compact()?)
+            })
+        }
+        Command::Compactor(options) => crate::compactor::run(&access, &options),
         Command::Backup { dir, dest } => {
-            let heartbeat = access.with_store(&dir, Mode::Write, |db| Ok(db.backup(dest)?))?;
+            let heartbeat = access.with_store(&dir, Mode::Write, |db| match bucket(&dest) {
+                Some(_) => Ok(db.backup_to_storage(places.other_storage(&dest, true)?)?),
+                None => Ok(db.backup(&dest)?),
+            })?;
             print(|out| writeln!(out, "{heartbeat}"))
         }
         Command::Restore { backup, dir } => {
-            let db = access.builder(Mode::Write)?.restore(backup, dir, &*access.key()?)?;
+            let (builder, key) = (access.builder(Mode::Write)?, access.key()?);
+            let db = match bucket(&backup).or(bucket(&dir)) {
+                Some(_) => builder.restore_storage(
+                    places.other_storage(&backup, false)?,
+                    places.storage(&dir, true)?,
+                    &key,
+                ),
+                None => builder.restore(&backup, &dir, &key),
+            }?;
             let heartbeat = with_open(db, |db| Ok(db.heartbeat()?))?;
             if access.anchor.is_none() {
                 note("no --anchor was given, so the restored store has none");
             }
             print(|out| writeln!(out, "{heartbeat}"))
         }
-        Command::Salvage { dir, dest } => print_salvage(
-            &access,
-            &access.builder(Mode::Write)?.salvage(dir, dest, &*access.key()?)?,
-        ),
+        Command::Salvage { dir, dest } => {
+            let (builder, key) = (access.builder(Mode::Write)?, access.key()?);
+            let report = match bucket(&dir).or(bucket(&dest)) {
+                Some(_) => builder.salvage_storage(
+                    places.storage(&dir, false)?,
+                    places.other_storage(&dest, true)?,
+                    &key,
+                ),
+                None => builder.salvage(&dir, &dest, &key),
+            };
+            print_salvage(&access, &report?)
+        }
         Command::Keyspace(command) => keyspaces::run(&access, command),
-        Command::Serve(options) => serve::run(&access, options),
+        Command::Serve(options) => serve::run(&access, *options),
         Command::Volume(command) => crate::volume::run(&access, command),
         Command::Host(options) => host::run(options),
         Command::Attest(options) => attest::run(&access, &options),
         Command::Key(command) => keys::run(&access, command),
         Command::Reencrypt { dir, file, older_than, rate } => {
             let builder = access.builder(Mode::Write)?.reencryption_rate(rate as usize);
-            with_open(builder.open(dir, &*access.key()?)?, |db| match (file, older_than) {
+            with_open(open(builder, &dir)?, |db| match (file, older_than) {
                 (Some(file), _) if db.reencrypt_file(&file)? => Ok(()),
                 (Some(_), _) => {
                     Err(Failure::new(Code::NotFound, "the store no longer uses that file or key"))
@@ -98,10 +125,7 @@ pub fn run(Arguments { access, command }: Arguments) -> Result<(), Failure> {
         }
         Command::Enrol { dir, accept_rollback } => {
             let enrolment = if accept_rollback { Enrolment::Replace } else { Enrolment::IfEmpty };
-            with_open(
-                access.builder(Mode::Write)?.enrol(enrolment).open(dir, &*access.key()?)?,
-                |_| Ok(()),
-            )
+            with_open(open(access.builder(Mode::Write)?.enrol(enrolment), &dir)?, |_| Ok(()))
         }
     }
 }
@@ -114,7 +138,7 @@ fn init(
 ) -> Result<(), Failure> {
     let recovery = recovery_key_file.map(keys::read_key).transpose()?;
     let (builder, key) = (access.builder(Mode::Create)?, access.key()?);
-    match builder.clone().read_only(true).open(dir, &*key) {
+    match access.places.try_open(builder.clone().read_only(true), dir, &key)? {
         Err(error) if error.kind() == ErrorKind::NotAStore => {}
         Err(error) => return Err(error.into()),
         Ok(_) => {
@@ -123,7 +147,10 @@ fn init(
         }
     }
     let builder = builder.default_keyspace(sealstone::KeyspaceOptions::new().proofs(proofs));
-    with_open(recovery.iter().fold(builder, Builder::recovery_key).open(dir, &*key)?, |_| Ok(()))
+    with_open(
+        access.places.open(recovery.iter().fold(builder, Builder::recovery_key), dir, &key)?,
+        |_| Ok(()),
+    )
 }
 
 fn get(access: &Access, dir: &Path, key: &[u8], raw: bool) -> Result<(), Failure> {

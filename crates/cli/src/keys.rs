@@ -135,9 +135,11 @@ pub fn read_password(path: &Path) -> Result<Zeroizing<String>, Failure> {
 
 pub fn run(access: &Access, command: KeyCommand) -> Result<(), Failure> {
     let key = access.key()?;
-    let with_store = |dir, mode, work: &dyn Fn(&Db) -> Result<(), Failure>| {
+    let with_store = |dir: PathBuf, mode, work: &dyn Fn(&Db) -> Result<(), Failure>| {
         let builder = access.builder(mode)?;
-        crate::access::with_open(builder.open(dir, &*key)?, |db| work(db).and_then(|()| list(db)))
+        crate::access::with_open(access.places.open(builder, &dir, &key)?, |db| {
+            work(db).and_then(|()| list(db))
+        })
     };
     match command {
         KeyCommand::List { dir } => with_store(dir, Mode::Read, &|_| Ok(())),

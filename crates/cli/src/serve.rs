@@ -39,12 +39,17 @@ pub struct Options {
     /// The size of the cache, such as 1GiB
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size)]
     cache: u64,
+    /// The size at which recent writes go into a table
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size)]
+    write_buffer: u64,
     /// How many clients may be connected
     #[arg(long, value_name = "N", default_value_t = Limits::default().connections)]
     max_connections: usize,
     /// How long a client may be silent
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
     idle_time: Duration,
+    #[command(flatten)]
+    offloading: crate::compactor::Offloading,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -73,7 +78,19 @@ pub fn run(access: &Access, options: Options) -> Result<(), Failure> {
         Durability::Anchored => sealstone::Durability::Anchored,
     });
     let builder = durability.into_iter().fold(access.builder(Mode::Create)?, Builder::durability);
-    with_open(builder.cache_size(options.cache as usize).open(&options.dir, &*key)?, |db| {
+    let builder = options.offloading.apply(access, builder.cache_size(options.cache as usize))?;
+    let db = if access.places.is_replica {
+        let replica = builder.open_replica(access.places.storage(&options.dir, false)?, key)?;
+        server.follow(replica.clone());
+        replica.current()?
+    } else {
+        access.places.open(
+            builder.write_buffer_size(options.write_buffer as usize),
+            &options.dir,
+            &key,
+        )?
+    };
+    with_open(db, |db| {
         server.set_up(Setup {
             store: Ok(db.clone()),
             tls,

@@ -21,6 +21,13 @@ pub fn key(url: &str) -> Result<VaultKey, Failure> {
     }
 }
 
+pub fn courier(url: &str) -> Result<sealstone::VaultCourier, Failure> {
+    match parse(url) {
+        Some(Url::Vault { mount, path }) => Ok(Vault::from_env()?.courier(mount, path)?),
+        _ => Err(malformed("the courier's", "vault://MOUNT/NAME")),
+    }
+}
+
 pub fn anchor(url: &str) -> Result<Arc<dyn Anchor>, Failure> {
     match parse(url) {
         Some(Url::File(path)) => Ok(Arc::new(FileAnchor::new(path))),

@@ -1,7 +1,7 @@
-//! The services that Sealstone can keep its keys and anchors in, one feature each. Use them through
+//! The services that Sealstone can keep its files, keys and anchors in, one feature each. Use them through
 //! the crate `sealstone`.
 //!
-//! The clients block, need no runtime, and also build for an SGX enclave.
+//! The clients block. Those of Vault and etcd need no runtime, and also build for an SGX enclave.
 
 #![forbid(unsafe_code)]
 
@@ -11,10 +11,14 @@ mod anchor_settings;
 mod etcd;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(all(unix, feature = "s3"))]
+mod s3;
 #[doc(hidden)]
 pub mod tls;
 #[cfg(feature = "vault")]
 mod vault;
+#[cfg(all(unix, feature = "vault"))]
+mod worker;
 
 #[cfg(all(feature = "etcd", feature = "vault"))]
 pub use anchor_settings::AnchorSettings;
@@ -22,5 +26,15 @@ pub use anchor_settings::AnchorSettings;
 pub use etcd::{Etcd, EtcdAnchor};
 #[cfg(feature = "http")]
 pub use http::{Connection, Variables};
+#[cfg(all(unix, feature = "s3"))]
+pub use s3::{Requests, S3Builder, S3Storage};
 #[cfg(feature = "vault")]
-pub use vault::{Vault, VaultAnchor, VaultDataKeys, VaultKey};
+pub use vault::{Vault, VaultAnchor, VaultCourier, VaultDataKeys, VaultKey};
+#[cfg(all(unix, feature = "vault"))]
+pub use worker::{CompactorServer, RemoteCompactor};
+
+/// Nothing here is left half changed by a panic.
+#[cfg(any(feature = "http", feature = "s3"))]
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -14,6 +14,16 @@ pub trait KeyProvider: Send + Sync {
     fn unwrap(&self, slot: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>>;
 }
 
+impl<P: KeyProvider + ?Sized> KeyProvider for Box<P> {
+    fn wrap(&self, store_key: &SecretKey, context: &[u8]) -> Result<KeySlot> {
+        (**self).wrap(store_key, context)
+    }
+
+    fn unwrap(&self, slot: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>> {
+        (**self).unwrap(slot, context)
+    }
+}
+
 /// A store key, wrapped for one [`KeyProvider`]. Slots are stored in the clear.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeySlot {

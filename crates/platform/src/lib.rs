@@ -8,6 +8,7 @@ mod data_keys;
 mod error;
 mod host_memory;
 mod key_provider;
+mod offload;
 mod storage;
 mod tee;
 
@@ -16,5 +17,6 @@ pub use data_keys::{DataKeyId, DataKeySource, StoreId};
 pub use error::{Error, ErrorKind, Result};
 pub use host_memory::{HeapMemory, HostBuffer, HostMemory};
 pub use key_provider::{KeyProvider, KeySlot};
+pub use offload::{Compactor, KeyCourier};
 pub use storage::{FileInfo, LockMode, LogFile, ReadFile, Storage, StorageLock, TableFile};
 pub use tee::{Attester, Claims, Evidence, Policy, Tee, Verifier};

@@ -29,6 +29,20 @@ pub trait Storage: Any + Send + Sync {
     fn lock(&self, _mode: LockMode) -> io::Result<StorageLock> {
         Ok(Box::new(()))
     }
+
+    /// Whether other machines reach the same files, so that no lock keeps their writers out.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// On a shared storage, makes every later append of an earlier writer fail. Returns a number that is
+    /// higher than `above`, and than that of any earlier call.
+    fn fence(&self, _above: u64) -> io::Result<u64> {
+        Ok(0)
+    }
+
+    /// Drops what is cached of a file, so that it is read anew.
+    fn forget(&self, _name: &str) {}
 }
 
 impl<S: Storage + ?Sized> Storage for std::sync::Arc<S> {
@@ -58,6 +72,18 @@ impl<S: Storage + ?Sized> Storage for std::sync::Arc<S> {
 
     fn lock(&self, mode: LockMode) -> io::Result<StorageLock> {
         (**self).lock(mode)
+    }
+
+    fn is_shared(&self) -> bool {
+        (**self).is_shared()
+    }
+
+    fn fence(&self, above: u64) -> io::Result<u64> {
+        (**self).fence(above)
+    }
+
+    fn forget(&self, name: &str) {
+        (**self).forget(name)
     }
 }
 

@@ -1,12 +1,12 @@
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use std::{fmt, io, thread};
 
 use rustls::ServerConfig;
 use sealstone::tee::Attester;
-use sealstone::{Db, Error, ErrorKind, Result};
+use sealstone::{Db, Error, ErrorKind, Replica, Result};
 use sealstone_crypto::{Mac, hash};
 
 use crate::limits::Permits;
@@ -22,6 +22,7 @@ pub struct Server {
     pub(crate) owner: Option<Owner>,
     pub(crate) data: data::Shared,
     pub(crate) permits: Permits,
+    pub(crate) replica: OnceLock<Replica>,
     pub(crate) connections: AtomicUsize,
     pub(crate) current: Mutex<Option<Arc<Current>>>,
 }
@@ -78,8 +79,13 @@ impl Server {
         owner: Option<Owner>,
     ) -> Result<Arc<Self>> {
         let (data, attester) = (data::Shared::new(limits.cursor_bytes)?, attester.map(Mutex::new));
-        let (permits, connections, current) = Default::default();
-        Ok(Arc::new(Self { limits, attester, owner, data, permits, connections, current }))
+        let (permits, replica, connections, current) = Default::default();
+        Ok(Arc::new(Self { limits, attester, owner, data, permits, replica, connections, current }))
+    }
+
+    /// From now on, serves the latest state of `replica` in place of any setup's store. Only the first call counts.
+    pub fn follow(&self, replica: Replica) {
+        self.replica.get_or_init(|| replica);
     }
 
     /// Replaces the setup. Connections from before are closed when they next send anything.

@@ -109,6 +109,8 @@ impl Superblock {
             .capacity()
             .map_or(start.len(), |bytes| bytes.min(start.len() as u64) as usize);
         medium.read(0, &mut start[..readable])?;
+        let is_short = medium.device.length().map_err(|cause| medium.failed("read", &cause))?
+            <= start.len() as u64;
         let is_whole = |(_, sector): &(u64, &[u8])| {
             let (checked, checksum) = sector.split_at(SECTOR_BYTES - CHECKSUM_BYTES);
             checked.starts_with(MAGIC) && hash(checked).starts_with(checksum)
@@ -123,14 +125,8 @@ impl Superblock {
             Some(_) if start[BLOCK_BYTES..][..SECTOR_BYTES] == [0; SECTOR_BYTES] => {
                 return Ok(None);
             }
-            None if start.iter().all(|byte| *byte == 0) => {
-                // An image of a disc can begin with zeros too.
-                if medium.device.length().map_err(|cause| medium.failed("read", &cause))?
-                    <= start.len() as u64
-                {
-                    return Ok(None);
-                }
-            }
+            // An image of a disc can begin with zeros too.
+            None if is_short && start.iter().all(|byte| *byte == 0) => return Ok(None),
             _ => {}
         }
         if start.chunks(BLOCK_BYTES).any(|page| page.starts_with(MAGIC)) {

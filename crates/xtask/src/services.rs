@@ -7,7 +7,8 @@ use anyhow::Result;
 
 use crate::shell::{cargo, conda, output, run};
 
-const PACKAGES: [(&str, &str); 2] = [("vault", "2.0.1"), ("etcd", "3.4.16")];
+const PACKAGES: [(&str, &str); 3] =
+    [("vault", "2.0.1"), ("etcd", "3.4.16"), ("minio-server", "2025.01.20.14.49.07")];
 
 /// Those tests are ignored by default, and have `services` in their path.
 pub fn test(filter: Option<&str>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use sealstone_platform::Result;
 
 use super::busy::{Claim, LevelSet};
-use super::{LAST_LEVEL, parallel};
+use super::{LAST_LEVEL, offload, parallel};
 use crate::base::sequence::Sequence;
 use crate::base::span::Span;
 use crate::manifest::{KeyspaceMeta, LEVELS, Position};
@@ -21,6 +21,8 @@ pub(crate) struct Compaction {
     inputs: Vec<(Position, Arc<Run>)>,
     output: Position,
     method: Method,
+    /// A rewrite that only changes a key would be in vain if a worker learnt the new one.
+    may_offload: bool,
 }
 
 enum Method {
@@ -71,7 +73,15 @@ impl Compaction {
     /// Rewrites one table into one that takes its place.
     pub(super) fn in_place(space: &Space, position: Position, table: &Arc<Table>) -> Self {
         let inputs = vec![(position, Run::new(vec![table.clone()]))];
-        Self::new(space, position, inputs, Method::Merge { is_bottom: false, cuts: Cuts::NONE })
+        Self {
+            may_offload: false,
+            ..Self::new(
+                space,
+                position,
+                inputs,
+                Method::Merge { is_bottom: false, cuts: Cuts::NONE },
+            )
+        }
     }
 
     /// Drops the runs from `first` on, which are the oldest.
@@ -88,7 +98,7 @@ impl Compaction {
     ) -> Self {
         let levels = LevelSet::of(inputs[0].0.level, output.level);
         let claim = Claim { keyspace: output.keyspace, levels };
-        Self { claim, keyspace: space.meta.clone(), inputs, output, method }
+        Self { claim, keyspace: space.meta.clone(), inputs, output, method, may_offload: true }
     }
 
     fn into_level(
@@ -189,7 +199,9 @@ impl Compaction {
             checkpoint: &|| space().and_then(|_| checkpoint()),
         };
         let runs: Vec<_> = self.inputs.iter().map(|(_, run)| run).collect();
-        let tables = parallel::merge(&rewrite, &runs)?;
+        let offloaded =
+            self.may_offload.then(|| offload::attempt(catalog, &rewrite, &runs)).flatten();
+        let tables = offloaded.map_or_else(|| parallel::merge(&rewrite, &runs), Ok)?;
         catalog.tree.meters.compacted_bytes.add(tables.iter().map(|t| t.meta.file_bytes).sum());
         Ok(tables)
     }

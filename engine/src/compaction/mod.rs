@@ -4,6 +4,7 @@ mod busy;
 mod fifo;
 mod job;
 mod levelled;
+mod offload;
 mod parallel;
 mod rekey;
 mod shape;
@@ -12,6 +13,7 @@ mod tiered;
 
 pub(crate) use busy::Busy;
 pub(crate) use job::Compaction;
+pub use offload::Worker;
 pub(crate) use rekey::rekey;
 pub(crate) use sweep::Sweep;
 

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sealstone_crypto::Suite;
-use sealstone_platform::{Anchor, DataKeySource, HostMemory, KeyProvider, Result, Storage};
+use sealstone_platform::{
+    Anchor, Compactor, DataKeySource, HostMemory, KeyCourier, KeyProvider, Result, Storage,
+};
 
 use super::Db;
 use super::store::Store;
@@ -191,6 +193,22 @@ impl Builder {
         self
     }
 
+    /// How far a [`Replica`](crate::Replica) may fall behind, up to a week. A writer keeps the files
+    /// that it drops for this long, and a replica refuses reads beyond it. The default is 0 for a writer, and
+    /// no limit for a replica.
+    pub fn replica_lag(mut self, lag: Duration) -> Self {
+        self.options.replica_lag = lag;
+        self
+    }
+
+    /// Has a [`Worker`](crate::Worker) do the merges. It gets the data keys of each job from `courier`, and so
+    /// can read those tables and is trusted to merge them. Where it fails or stalls, the merge is done here.
+    pub fn compactor(mut self, compactor: impl Compactor, courier: impl KeyCourier) -> Self {
+        self.options.offload =
+            Some(crate::options::Offload(Arc::new(compactor), Arc::new(courier)));
+        self
+    }
+
     /// Opens the store without writing anything. Several readers can have it open at once, but not
     /// beside a writer.
     pub fn read_only(mut self, read_only: bool) -> Self {
@@ -212,20 +230,8 @@ impl Builder {
     /// What says that there must be a store, if anything.
     #[cfg(any(unix, feature = "volume"))]
     pub(super) fn demand(&self) -> Result<Option<crate::freshness::Reference>> {
-        use crate::freshness::{Record, Reference};
-        let record = self
-            .terms
-            .anchor
-            .as_deref()
-            .map(Record::read)
-            .transpose()?
-            .and_then(|(_, record)| record);
-        let anchored = record.and_then(|record| record.heartbeat);
-        Ok(self
-            .terms
-            .heartbeats(anchored.as_ref())
-            .next()
-            .map(|(reference, _): (Reference, _)| reference))
+        let anchored = self.terms.read_record()?.and_then(|record| record.heartbeat);
+        Ok(self.terms.heartbeats(anchored.as_ref()).next().map(|(reference, _)| reference))
     }
 
     pub(super) fn open_store(

@@ -3,27 +3,30 @@ use std::sync::Arc;
 use sealstone_platform::{Anchor, Error, ErrorKind, Result};
 
 use crate::freshness::{Heartbeat, Record, Reference};
-use crate::keyring::StoreKey;
-use crate::manifest::{Seal, State};
+use crate::manifest::LoadedManifest;
 use crate::recovery;
 use crate::version::Tree;
 use crate::write::no_anchor;
 
 /// What a read-only handle needs in order to check its logs and its freshness, and to be copied.
 pub(super) struct Reader {
-    pub key: StoreKey,
-    pub seal: Seal,
-    pub state: State,
+    pub manifest: Arc<LoadedManifest>,
     pub anchor: Option<Arc<dyn Anchor>>,
+    /// Its logs are a live writer's, and were verified as they were read.
+    pub is_replica: bool,
 }
 
 impl Reader {
     pub fn verify_logs(&self, tree: &Tree) -> Result<()> {
-        let files = &tree.tables.files;
-        self.seal.verify(files, &self.key)?;
-        let replayed = recovery::replay_wals(files, &self.state, |_, _| Ok(()))?;
+        if self.is_replica {
+            return Ok(());
+        }
+        let (files, LoadedManifest { key, seal, state, .. }) =
+            (&tree.tables.files, &*self.manifest);
+        seal.verify(files, key)?;
+        let replayed = recovery::replay_wals(files, state, |_, _| Ok(()))?;
         if replayed.last_sequence < tree.visible.get() {
-            let label = files.label(self.seal.name());
+            let label = files.label(seal.name());
             return Err(label.tampered("its WALs have lost commits since it was opened"));
         }
         Ok(())
@@ -32,8 +35,9 @@ impl Reader {
     pub fn confirm_fresh(&self, tree: &Tree) -> Result<()> {
         let location = tree.tables.files.location();
         let anchor = self.anchor.as_ref().ok_or_else(|| no_anchor(location))?;
-        let (store, lineage, last) = (self.key.store, &self.state.lineage, tree.visible.get());
-        let enrolment = self.state.anchoring.map(|anchoring| anchoring.enrolment);
+        let LoadedManifest { key, state, .. } = &*self.manifest;
+        let (store, lineage, last) = (key.store, &state.lineage, tree.visible.get());
+        let enrolment = state.anchoring.map(|anchoring| anchoring.enrolment);
         let record = Record::read(&**anchor)?.1.filter(|r| Some(r.enrolment) == enrolment);
         let is_met = |beat: &Heartbeat| {
             Reference::Anchor.check(beat, store, lineage, last, location).is_ok()

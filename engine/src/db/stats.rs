@@ -28,6 +28,10 @@ pub struct Stats {
     pub stalls: Stalls,
     /// What has been written.
     pub writes: Writes,
+    /// How many merges a [worker](crate::Builder::compactor) has done.
+    pub offloaded_compactions: u64,
+    /// How many it failed at, which were then done here.
+    pub failed_offloads: u64,
     /// An estimate of the trusted memory in use: memtables, the index cache, the block cache's
     /// slots and the records of tables. Iterators, batches and running compactions add to it.
     pub trusted_memory_bytes: u64,
@@ -175,6 +179,8 @@ impl Db {
                 compactions: meters.compactions.get(),
                 compacted_bytes: meters.compacted_bytes.get(),
             },
+            offloaded_compactions: meters.offloaded_compactions.get(),
+            failed_offloads: meters.failed_offloads.get(),
             trusted_memory_bytes: trusted_bytes as u64 + meters.memtable_bytes.get(),
             // Ids give the order of issue, whatever the host's clock said.
             oldest_data_key: keys.min_by_key(|key| key.name().id).map(DataKey::of),

@@ -13,8 +13,9 @@ use crate::base::sequence::Sequence;
 use crate::flush::flush;
 use crate::freshness::Heartbeat;
 use crate::keyring::{FileKey, StoreKey};
+use crate::manifest::LoadedManifest;
 use crate::options::{Durability, Options};
-use crate::recovery::{self, OpenReport, Recovered, Terms};
+use crate::recovery::{self, Following, OpenReport, Recovered, Terms};
 use crate::storage::{FileKind, Files};
 use crate::table::TableContext;
 use crate::version::{Restructuring, Tree, View};
@@ -37,7 +38,7 @@ pub(super) struct Store {
 
 enum Access {
     Writable(Arc<Background>),
-    ReadOnly(Box<Reader>),
+    ReadOnly(Reader),
 }
 
 impl Store {
@@ -64,8 +65,22 @@ impl Store {
             view.begin(&state.keyspaces, &backlog.memtables);
             let tree = Arc::new(Tree::new(view, backlog.last_sequence, context));
             tree.meters.memtable_bytes.set(backlog.memtables.trusted_bytes() as u64);
-            let reader = Reader { key, seal, state, anchor: terms.anchor.clone() };
-            (tree, report, Access::ReadOnly(Box::new(reader)))
+            let manifest = Arc::new(LoadedManifest {
+                key,
+                suite: seal.header.suite,
+                state,
+                torn_bytes: report.torn_manifest_bytes,
+                seal,
+            });
+            (
+                tree,
+                report,
+                Access::ReadOnly(Reader {
+                    manifest,
+                    anchor: terms.anchor.clone(),
+                    is_replica: false,
+                }),
+            )
         } else {
             let started = recovered.begin_epoch(context, options, terms)?;
             let tree = started.catalog.tree.clone();
@@ -92,6 +107,25 @@ impl Store {
             digesting: Lock::default(),
             storage_lock: Lock::new(Some(lock)),
         })
+    }
+
+    /// One state of a replica. It shares its files with the others, so closing it does nothing.
+    pub fn frozen(
+        Following { manifest, view, visible, .. }: Following,
+        context: &Arc<TableContext>,
+    ) -> Self {
+        let epoch = manifest.state.lineage.current().map_or(0, |epoch| epoch.number);
+        Self {
+            limits: context.files.budget.limits(),
+            tree: Arc::new(Tree::new(view, visible, context.clone())),
+            report: OpenReport { epoch, sequence: visible.0, ..OpenReport::default() },
+            access: Access::ReadOnly(Reader { manifest, anchor: None, is_replica: true }),
+            #[cfg(feature = "volume")]
+            volume: None,
+            key_change: Lock::default(),
+            digesting: Lock::default(),
+            storage_lock: Lock::default(),
+        }
     }
 
     #[inline]
@@ -141,7 +175,7 @@ impl Store {
         self.tree.check_open()?;
         match &self.access {
             Access::Writable(background) => background.catalog.store_key(),
-            Access::ReadOnly(reader) => Ok(reader.key.clone()),
+            Access::ReadOnly(reader) => Ok(reader.manifest.key.clone()),
         }
     }
 
@@ -149,14 +183,14 @@ impl Store {
         self.tree.check_open()?;
         match &self.access {
             Access::Writable(background) => background.catalog.signer(),
-            Access::ReadOnly(reader) => Ok(reader.state.signer(&reader.key)),
+            Access::ReadOnly(reader) => Ok(reader.manifest.state.signer(&reader.manifest.key)),
         }
     }
 
     pub fn oldest_wal(&self) -> Option<FileKey> {
         match &self.access {
             Access::Writable(background) => background.catalog.oldest_wal(),
-            Access::ReadOnly(reader) => reader.state.wals.values().next().cloned(),
+            Access::ReadOnly(reader) => reader.manifest.state.wals.values().next().cloned(),
         }
     }
 
@@ -175,7 +209,7 @@ impl Store {
     /// Copies a store that was opened read-only.
     pub fn restore(&self, target: Box<dyn Storage>) -> Result<Heartbeat> {
         let Access::ReadOnly(reader) = &self.access else { unreachable!("its WALs could grow") };
-        let Reader { key, seal, state, .. } = &**reader;
+        let LoadedManifest { key, seal, state, .. } = &*reader.manifest;
         let (context, last_sequence) = (&self.tree.tables, self.tree.visible.get());
         Original { context, key, header: seal.header, state: state.clone(), last_sequence }
             .copy_to(target, Purpose::Restore)

@@ -2,12 +2,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sealstone_crypto::{Mac, Opener, Salt, Sealer, SecretKey, Suite, derive, random};
-use sealstone_platform::{DataKeyId, Result};
+use sealstone_platform::{DataKeyId, Error, ErrorKind, Result};
 use sealstone_prover::Salts;
 
 use super::header::decode_suite;
 use super::{Custodian, Deposit, FileHeader, HEADER_BYTES, StoreId};
 use crate::base::codec::{Decoder, Malformed, Parsed, Sink};
+use crate::base::lock::Lock;
 use crate::storage::{FileId, FileKind, FileLabel, FileName, InputFile};
 
 /// Far beyond any real date, and within what every system's clock type holds.
@@ -21,13 +22,28 @@ pub(crate) struct Keyring {
     suite: Suite,
     generation: u64,
     next_number: AtomicU64,
+    /// A compaction worker has only these, last first.
+    reserved: Option<Lock<Vec<FileKey>>>,
 }
 
 impl Keyring {
     /// New files get ids after `newest`.
     pub fn new(store: StoreId, suite: Suite, newest: FileId) -> Self {
         let next_number = AtomicU64::new(newest.number + 1);
-        Self { store, custodian: None, suite, generation: newest.generation, next_number }
+        Self {
+            store,
+            custodian: None,
+            suite,
+            generation: newest.generation,
+            next_number,
+            reserved: None,
+        }
+    }
+
+    /// Issues `keys`, which have their DEKs, and no others.
+    pub fn of_reserved(store: StoreId, keys: Vec<FileKey>) -> Self {
+        let reserved = Some(Lock::new(keys.into_iter().rev().collect()));
+        Self { reserved, ..Self::new(store, Suite::default(), FileId::default()) }
     }
 
     pub fn with_custodian(self, custodian: Option<Custodian>) -> Self {
@@ -48,6 +64,21 @@ impl Keyring {
 
     /// Gets a fresh DEK for a new table or WAL. The sealer stands just past the header.
     pub fn issue(&self, kind: FileKind) -> Result<(FileKey, Sealer)> {
+        if let Some(reserved) = &self.reserved {
+            let exhausted = || {
+                Error::new(ErrorKind::Unavailable, "the job needs more files than it has keys for")
+            };
+            let key =
+                reserved.lock().pop().filter(|key| key.secret().is_some()).ok_or_else(exhausted)?;
+            // A salt of its own, since another attempt may have had this key.
+            let mut sealer = Sealer::new(
+                key.secret().expect("it was checked"),
+                key.header.suite,
+                &key.header.encode(),
+            )?;
+            sealer.skip(HEADER_BYTES);
+            return Ok((FileKey { salt: *sealer.salt(), ..key }, sealer));
+        }
         let (dek_id, dek) = match &self.custodian {
             Some(custodian) => custodian.take()?,
             None => (DataKeyId(random()?), SecretKey::generate()?),
@@ -126,11 +157,30 @@ impl FileKey {
         Ok(Salts(derive("sealstone 1 leaf salts", self.dek(label)?, &[&self.salt])))
     }
 
-    fn dek(&self, label: &FileLabel) -> Result<&SecretKey> {
+    /// The DEK, unless it has yet to be fetched.
+    pub fn secret(&self) -> Option<&SecretKey> {
         match &self.dek {
-            Dek::Held(dek) | Dek::Deposited(_, Some(dek)) => Ok(dek),
-            Dek::Deposited(_, None) => Err(label.tampered("its data key is gone")),
+            Dek::Held(dek) | Dek::Deposited(_, Some(dek)) => Some(dek),
+            Dek::Deposited(_, None) => None,
         }
+    }
+
+    /// A record that can be shown to someone who gets the DEK another way.
+    pub fn concealed(&self) -> Self {
+        let dek = match &self.dek {
+            Dek::Held(dek) => Dek::Deposited(Deposit::of(self.header.dek_id, dek).check, None),
+            Dek::Deposited(check, _) => Dek::Deposited(*check, None),
+        };
+        Self { dek, ..self.clone() }
+    }
+
+    /// This key, with the salt that the worker drew who wrote its file.
+    pub fn salted_like(&self, written: &Self) -> Self {
+        Self { salt: written.salt, ..self.clone() }
+    }
+
+    fn dek(&self, label: &FileLabel) -> Result<&SecretKey> {
+        self.secret().ok_or_else(|| label.tampered("its data key is gone"))
     }
 
     /// Checks that `file` begins as the manifest says, and returns its opener. Nothing in the

@@ -33,6 +33,11 @@ impl<'a> LogReader<'a> {
         })
     }
 
+    /// Goes on from where [`LogReader::end`] was after a whole record.
+    pub fn resume(&mut self, (offset, link): (u64, Link)) {
+        (self.offset, self.records_end, self.link) = (offset, offset, link);
+    }
+
     /// The next verified record. `None` ends the log: what follows is absent or may be torn.
     ///
     /// # Errors

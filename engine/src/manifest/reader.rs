@@ -118,6 +118,7 @@ impl Seal {
 
     /// Checks that the file still begins with the content that was sealed.
     pub fn verify(&self, files: &Files, key: &StoreKey) -> Result<()> {
+        files.forget(self.name());
         let file = files.open(self.name())?;
         let mut found = vec![0; self.preamble.len()];
         file.read(0, &mut found)?;

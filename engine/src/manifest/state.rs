@@ -159,6 +159,18 @@ impl State {
         self.wals.values_mut().filter(|key| key.deposit().is_some()).chain(tables)
     }
 
+    /// Supplies the keys that `earlier` has fetched already.
+    pub fn take_keys_from(&mut self, earlier: &Self) {
+        for key in self.deposited_keys() {
+            let id = key.name().id;
+            let known =
+                earlier.wals.get(&id).or(earlier.tables.get(&id).map(|(_, meta)| &meta.key));
+            key.supply(
+                known.filter(|known| known.header == key.header).and_then(FileKey::secret).cloned(),
+            );
+        }
+    }
+
     /// Every key that the source must have, or may still have.
     pub fn known_data_keys(&self) -> BTreeSet<DataKeyId> {
         let keys = self.wals.values().chain(self.tables.values().map(|(_, meta)| &meta.key));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sealstone_crypto::Suite;
-use sealstone_platform::{Error, ErrorKind, HeapMemory, Result};
+use sealstone_platform::{Compactor, Error, ErrorKind, HeapMemory, KeyCourier, Result};
 
 pub(crate) use self::budget::{Budget, Memory};
 pub(crate) use self::keyspace::Layout;
@@ -55,8 +55,20 @@ pub(crate) struct Options {
     pub max_data_key_age: Option<Duration>,
     pub reencryption_bytes_per_second: usize,
     pub suite: Option<Suite>,
+    pub replica_lag: Duration,
+    pub offload: Option<Offload>,
     pub read_only: bool,
     pub create: bool,
+}
+
+/// Where merges are sent, and how their keys get there.
+#[derive(Clone)]
+pub(crate) struct Offload(pub Arc<dyn Compactor>, pub Arc<dyn KeyCourier>);
+
+impl std::fmt::Debug for Offload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
 }
 
 impl Default for Options {
@@ -79,6 +91,8 @@ impl Default for Options {
             max_data_key_age: None,
             reencryption_bytes_per_second: 64 << 20,
             suite: None,
+            replica_lag: Duration::ZERO,
+            offload: None,
             read_only: false,
             create: true,
         }
@@ -130,6 +144,9 @@ impl Options {
         check("reencryption_rate", self.reencryption_bytes_per_second, 1 << 10..=u64::MAX)?;
         if !(Duration::from_millis(1)..=Duration::from_secs(60)).contains(&self.upkeep_interval) {
             return Err(invalid("upkeep_interval is out of range; set it between 1 ms and 60 s"));
+        }
+        if self.replica_lag > Duration::from_secs(7 * 24 * 3600) {
+            return Err(invalid("replica_lag is over a week; set it lower"));
         }
         if self.max_data_key_age.is_some_and(|age| age < Duration::from_secs(1)) {
             return Err(invalid("max_data_key_age is too short; set it to at least a second"));

@@ -14,8 +14,9 @@ pub(crate) fn fetch_keys(
     custodian: Option<&Custodian>,
 ) -> Result<Option<Error>> {
     let location = files.location();
+    let is_lacking = |key: &&mut crate::keyring::FileKey| key.secret().is_none();
     let mut deposits = Vec::from_iter(state.witness);
-    deposits.extend(state.deposited_keys().filter_map(|key| key.deposit()));
+    deposits.extend(state.deposited_keys().filter(is_lacking).filter_map(|key| key.deposit()));
     let custodian = match custodian {
         _ if deposits.is_empty() => return Ok(None),
         Some(custodian) => custodian,
@@ -36,7 +37,7 @@ pub(crate) fn fetch_keys(
         return Err(Error::new(ErrorKind::WrongKey, message));
     }
     let mut first_gone = None;
-    for (key, fetched) in state.deposited_keys().zip(keys) {
+    for (key, fetched) in state.deposited_keys().filter(is_lacking).zip(keys) {
         first_gone = first_gone.or(fetched.is_none().then(|| key.name()));
         key.supply(fetched);
     }

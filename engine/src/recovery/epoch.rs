@@ -63,7 +63,13 @@ impl Recovered {
         }
 
         let store = (!report.created).then_some(keyring.store);
-        report.deleted_files = delete_orphans(files, &self.listing, manifest.state(), store);
+        if options.replica_lag.is_zero() {
+            report.deleted_files = delete_orphans(files, &self.listing, manifest.state(), store);
+        } else {
+            files.hold_back_deletions();
+            super::orphans::orphans(files, &self.listing, manifest.state(), store)
+                .for_each(|name| files.discard(name));
+        }
         report.epoch = epoch.number;
 
         let keyspaces = &manifest.state().keyspaces;

@@ -9,6 +9,7 @@ mod admission;
 mod backlog;
 pub(crate) mod data_keys;
 mod epoch;
+mod follower;
 mod orphans;
 mod replay;
 mod report;
@@ -22,6 +23,7 @@ use sealstone_platform::{KeyProvider, Result};
 
 use self::admission::{admit, patiently};
 pub(crate) use self::backlog::Backlog;
+pub(crate) use self::follower::{Follower, Following};
 pub(crate) use self::orphans::{delete_orphans, is_foreign, step_over};
 pub(crate) use self::replay::replay_wals;
 pub use self::report::OpenReport;
@@ -62,10 +64,15 @@ pub(crate) fn recover(
 ) -> Result<Recovered> {
     let (files, provider) = (&*context.files, &Remembering::new(provider));
     let opening = Opening { context, options, provider, terms };
-    let Some(anchor) = &terms.anchor else { return opening.recover(None, None) };
-    let read_record = || Record::read(&**anchor).map(|(_, record)| record);
+    if terms.anchor.is_none() && !files.is_shared() {
+        return opening.recover(None, None, 0);
+    }
+    let read_record = || terms.read_record();
     if options.read_only {
-        return patiently(files, || opening.recover(read_record()?.as_ref(), None));
+        if files.is_shared() {
+            context.files.excuse_changes()?;
+        }
+        return patiently(files, || opening.recover(read_record()?.as_ref(), None, 0));
     }
     // A first look, so that a wrong key, a wrong anchor or a long outdated copy fences nobody.
     let seen_generation = patiently(files, || {
@@ -78,8 +85,15 @@ pub(crate) fn recover(
         }
         Ok(found.seal.name().id.generation)
     })?;
+    let Some(anchor) = &terms.anchor else {
+        // With a generation of its own, nothing that an earlier writer still uploads has one of its names.
+        let generation = files.fence(seen_generation)?;
+        return patiently(files, || opening.recover(None, None, generation));
+    };
     let claim = Claim::take(anchor, seen_generation)?;
-    let recovered = patiently(files, || opening.recover(Some(&claim.record), Some(&claim)))?;
+    // An earlier writer that cannot reach the anchor would go on with its weaker commits.
+    files.fence(0)?;
+    let recovered = patiently(files, || opening.recover(Some(&claim.record), Some(&claim), 0))?;
     Ok(Recovered { claim: Some(claim), ..recovered })
 }
 
@@ -118,7 +132,12 @@ impl Opening<'_> {
         })
     }
 
-    fn recover(&self, record: Option<&Record>, claim: Option<&Claim>) -> Result<Recovered> {
+    fn recover(
+        &self,
+        record: Option<&Record>,
+        claim: Option<&Claim>,
+        min_generation: u64,
+    ) -> Result<Recovered> {
         let Self { context, options, provider, terms } = *self;
         let files = &context.files;
         let (listing, mut report) = (files.list()?, OpenReport::default());
@@ -136,7 +155,8 @@ impl Opening<'_> {
 
         let known = seal.iter().map(|seal| seal.name().id).fold(state.newest_id(), FileId::max);
         let mut newest = step_over(known, &listing);
-        newest.generation = claim.map_or(newest.generation, |claim| claim.record.generation);
+        newest.generation =
+            claim.map_or(newest.generation.max(min_generation), |claim| claim.record.generation);
         let keyring = Keyring::new(key.store, options.suite.unwrap_or(suite), newest)
             .with_custodian(custodian);
 

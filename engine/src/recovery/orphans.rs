@@ -21,9 +21,17 @@ pub(crate) fn delete_orphans(
     state: &State,
     store: Option<StoreId>,
 ) -> usize {
-    let orphans = listing.sizes.keys().filter(|name| !state.names(**name));
-    let ours = orphans.filter(|name| store.is_none_or(|store| !is_foreign(files, **name, store)));
-    ours.filter(|name| files.delete(**name)).count()
+    orphans(files, listing, state, store).filter(|name| files.delete(*name)).count()
+}
+
+pub(super) fn orphans(
+    files: &Files,
+    listing: &Listing,
+    state: &State,
+    store: Option<StoreId>,
+) -> impl Iterator<Item = FileName> {
+    let unnamed = listing.sizes.keys().copied().filter(|name| !state.names(*name));
+    unnamed.filter(move |name| store.is_none_or(|store| !is_foreign(files, *name, store)))
 }
 
 /// Whether a file with one of our names says that it belongs to another store.

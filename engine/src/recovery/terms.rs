@@ -3,7 +3,7 @@ use std::sync::Arc;
 use sealstone_crypto::Recipient;
 use sealstone_platform::{Anchor, DataKeySource, Error, ErrorKind, Result};
 
-use crate::freshness::{Enrolment, Heartbeat, Reference};
+use crate::freshness::{Enrolment, Heartbeat, Record, Reference};
 use crate::options::{Durability, Options};
 
 /// What an open relies on, beside the storage and the key.
@@ -30,6 +30,10 @@ impl Terms {
             _ => return Ok(()),
         };
         Err(Error::new(ErrorKind::InvalidInput, finding))
+    }
+
+    pub fn read_record(&self) -> Result<Option<Record>> {
+        Ok(self.anchor.as_deref().map(Record::read).transpose()?.and_then(|(_, record)| record))
     }
 
     /// All that the store must meet.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use sealstone_platform::{
@@ -20,9 +21,13 @@ pub(crate) struct Files {
     pub budget: Budget,
     /// Once set, the files may belong to another opener and are not touched again.
     released: OnceLock<Error>,
-    /// With an anchor, the files that wait for it before they are deleted.
-    discarded: Lock<Option<Vec<FileName>>>,
+    /// The files that wait for the anchor or for replicas before they are deleted, and since when.
+    discarded: Lock<Option<Vec<(FileName, Instant)>>>,
+    pub excuse: OnceLock<Arc<Excuse>>,
 }
+
+/// Says why a table is missing, if that is no tampering.
+pub(crate) type Excuse = dyn Fn(FileName) -> Option<Error> + Send + Sync;
 
 /// What a storage held at one moment.
 #[derive(Default)]
@@ -52,6 +57,7 @@ impl Files {
             budget,
             released: OnceLock::new(),
             discarded: Lock::default(),
+            excuse: OnceLock::new(),
         })
     }
 
@@ -75,6 +81,55 @@ impl Files {
             ),
             _ => Error::io(format_args!("lock {}", self.location), &cause),
         })
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.storage.is_shared()
+    }
+
+    /// No lock keeps a writer away from a reader of a shared storage.
+    pub fn excuse_changes(self: &Arc<Self>) -> Result<()> {
+        let latest = |files: &Self| {
+            files.list().map(|listing| {
+                listing
+                    .of_kind(FileKind::Manifest)
+                    .next_back()
+                    .map(|name| (name, listing.sizes[&name]))
+            })
+        };
+        let (before, files) = (latest(self)?, Arc::downgrade(self));
+        let excuse = move |name| {
+            let message = format!(
+                "a writer has deleted {name} meanwhile; read again, or follow the writer with a replica"
+            );
+            latest(&*files.upgrade()?).map_or_else(Some, |now| {
+                (now != before).then(|| Error::new(ErrorKind::Unavailable, message))
+            })
+        };
+        self.excuse.get_or_init(|| Arc::new(excuse));
+        Ok(())
+    }
+
+    pub fn fence(&self, above: u64) -> Result<u64> {
+        let number = self
+            .storage
+            .fence(above)
+            .map_err(|cause| Error::io(format_args!("take {} over", self.location), &cause))?;
+        let exhausted = || {
+            Error::new(
+                ErrorKind::Tampered,
+                format!(
+                    "{} names a writer with too high a number; delete .writers there",
+                    self.location
+                ),
+            )
+        };
+        Some(number).filter(|number| *number < super::FileId::LIMIT / 2).ok_or_else(exhausted)
+    }
+
+    /// The next read of the file passes the storage's caches.
+    pub fn forget(&self, name: FileName) {
+        self.storage.forget(&name.to_string());
     }
 
     pub fn list(&self) -> Result<Listing> {
@@ -107,9 +162,10 @@ impl Files {
         let label = self.label(name);
         let opened = self.storage.open(&name.to_string());
         self.check_held()?;
+        let excuse = self.excuse.get().filter(|_| name.kind == FileKind::Table).cloned();
         match opened {
-            Ok(file) => Ok(InputFile { file, label }),
-            Err(cause) => Err(label.read_failure(&cause)),
+            Ok(file) => Ok(InputFile { file, label, excuse }),
+            Err(cause) => Err(label.read_failure(&cause, &excuse)),
         }
     }
 
@@ -120,7 +176,13 @@ impl Files {
 
     /// Deletes a file that no manifest needs any more, as soon as that is allowed.
     pub fn discard(&self, name: FileName) {
-        if self.discarded.lock().as_mut().map(|waiting| waiting.push(name)).is_none() {
+        if self
+            .discarded
+            .lock()
+            .as_mut()
+            .map(|waiting| waiting.push((name, Instant::now())))
+            .is_none()
+        {
             self.delete(name);
         }
     }
@@ -130,8 +192,13 @@ impl Files {
         self.discarded.lock().get_or_insert_default();
     }
 
-    pub fn take_discarded(&self) -> Vec<FileName> {
-        self.discarded.lock().as_mut().map(std::mem::take).unwrap_or_default()
+    /// Those that have waited for `age`.
+    pub fn take_discarded(&self, age: Duration) -> Vec<FileName> {
+        let mut discarded = self.discarded.lock();
+        let due = discarded
+            .iter_mut()
+            .flat_map(|waiting| waiting.extract_if(.., |(_, since)| since.elapsed() >= age));
+        due.map(|(name, _)| name).collect()
     }
 
     /// The first reason stays.
@@ -205,9 +272,12 @@ impl FileLabel {
         }
     }
 
-    fn read_failure(&self, cause: &io::Error) -> Error {
+    fn read_failure(&self, cause: &io::Error, excuse: &Option<Arc<Excuse>>) -> Error {
         match cause.kind() {
-            io::ErrorKind::NotFound => self.missing(),
+            io::ErrorKind::NotFound => excuse
+                .as_ref()
+                .and_then(|excuse| excuse(self.name))
+                .unwrap_or_else(|| self.missing()),
             io::ErrorKind::UnexpectedEof => self.tampered("it ends too early"),
             _ => self.io("read", cause),
         }
@@ -224,16 +294,19 @@ impl fmt::Display for FileLabel {
 pub(crate) struct InputFile {
     file: Box<dyn ReadFile>,
     pub label: FileLabel,
+    excuse: Option<Arc<Excuse>>,
 }
 
 impl InputFile {
     pub fn size(&self) -> Result<u64> {
-        self.file.size().map_err(|cause| self.label.read_failure(&cause))
+        self.file.size().map_err(|cause| self.label.read_failure(&cause, &self.excuse))
     }
 
     #[inline]
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.file.read_exact_at(buffer, offset).map_err(|cause| self.label.read_failure(&cause))
+        self.file
+            .read_exact_at(buffer, offset)
+            .map_err(|cause| self.label.read_failure(&cause, &self.excuse))
     }
 }
 

@@ -180,6 +180,7 @@ impl Table {
 
     /// Opens the file anew and authenticates every byte of it, past all caches.
     pub fn verify(&self) -> Result<()> {
+        self.context.files.forget(self.label.name);
         let fresh = Self::new(self.meta.clone(), &self.context);
         fresh.check_size(fresh.file()?.size()?)?;
         let mut cursor = TableCursor::new(fresh, Walk::Everything)?;
@@ -191,6 +192,13 @@ impl Table {
             cursor.advance()?;
         }
         Ok(())
+    }
+
+    /// Authenticates its header, its size and its whole index.
+    pub fn verify_index(&self) -> Result<()> {
+        let index = self.check_size(self.file()?.size()?).and_then(|()| self.index())?;
+        (0..index.root.partitions.child_count())
+            .try_for_each(|number| self.partition(&index, number).map(drop))
     }
 
     pub fn check_size(&self, found_bytes: u64) -> Result<()> {

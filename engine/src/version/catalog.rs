@@ -1,4 +1,5 @@
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
@@ -32,6 +33,8 @@ pub(crate) struct Catalog {
     /// The same goes for the current epoch, which is durable.
     epoch: Lock<Epoch>,
     refusal: OnceLock<Error>,
+    /// After a worker has failed, merges are done here until then.
+    pub offload_resumes: Lock<Option<Instant>>,
 }
 
 struct Journal {
@@ -67,7 +70,8 @@ impl Catalog {
         let oldest_wal = Lock::new(Some(wal.key.clone()));
         let epoch = Lock::new(manifest.state().lineage.current().expect("it has begun").clone());
         let journal = Lock::new(Some(Journal { manifest, wals: vec![wal] }));
-        Self { tree, options, keyring, journal, oldest_wal, epoch, refusal: OnceLock::new() }
+        let (refusal, offload_resumes) = Default::default();
+        Self { tree, options, keyring, journal, oldest_wal, epoch, refusal, offload_resumes }
     }
 
     pub fn files(&self) -> &Arc<Files> {
@@ -84,22 +88,18 @@ impl Catalog {
         self.refusal.get().map_or(Ok(()), |refusal| Err(refusal.clone()))
     }
 
-    /// Refuses all further writes. Reads go on.
+    /// Refuses all further writes. Reads go on, unless another writer may have changed anything.
     #[cold]
     pub fn fail(&self, cause: &Error) {
+        if cause.kind() == ErrorKind::Fenced {
+            self.tree.shut_out(cause.clone());
+        }
         self.refusal.get_or_init(|| {
             let location = self.files().location();
             tracing::error!(store = location, %cause, "the store takes no more writes");
             let message = format!("the store in {location} takes no writes until it is reopened, after this failure: {cause}");
             cause.leading_to(cause.kind(), message)
         });
-    }
-
-    /// Refuses reads as well, since another writer may have changed anything.
-    #[cold]
-    pub fn fence(&self, cause: &Error) {
-        self.tree.shut_out(cause.clone());
-        self.fail(cause);
     }
 
     /// Fails the store if the thread panics while the result is held.

@@ -16,6 +16,8 @@ pub(crate) struct Meters {
     pub loaded_bytes: Meter,
     pub compactions: Meter,
     pub compacted_bytes: Meter,
+    pub offloaded_compactions: Meter,
+    pub failed_offloads: Meter,
 }
 
 #[derive(Default)]

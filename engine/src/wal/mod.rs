@@ -4,5 +4,5 @@
 mod reader;
 mod writer;
 
-pub(crate) use reader::{holds_record, replay, replay_surviving, verify};
+pub(crate) use reader::{follow, holds_record, replay, replay_surviving, verify};
 pub(crate) use writer::{Wal, WalWriter};

@@ -5,7 +5,7 @@ use crate::base::codec::{Decoder, ensure};
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::keyring::{FileKey, HEADER_BYTES};
-use crate::log::{LogReader, claims_durable};
+use crate::log::{Link, LogReader, claims_durable};
 use crate::storage::{FileName, Files, InputFile};
 
 /// Passes each operation of a WAL to `apply`. They must follow `last` without a gap, and `last`
@@ -14,16 +14,29 @@ pub(crate) fn replay(
     files: &Files,
     key: &FileKey,
     last: &mut Sequence,
-    mut apply: impl FnMut(Sequence, Mutation) -> Result<()>,
+    apply: impl FnMut(Sequence, Mutation) -> Result<()>,
 ) -> Result<u64> {
     let file = files.open(key.name())?;
+    follow((&file, file.size()?), key, &mut None, last, apply)
+}
+
+/// Like [`replay`], for the first bytes of a WAL that may grow. `end` is how far it has been read.
+pub(crate) fn follow(
+    (file, size): (&InputFile, u64),
+    key: &FileKey,
+    end: &mut Option<(u64, Link)>,
+    last: &mut Sequence,
+    mut apply: impl FnMut(Sequence, Mutation) -> Result<()>,
+) -> Result<u64> {
     let malformed = |fault| file.label.malformed(fault);
-    let mut log = open(&file, key, file.size()?)?;
+    let mut log = open(file, key, size)?;
+    log.resume(*end.get_or_insert(log.end()));
     while let Some(record) = log.next_record()? {
         let mut input = Decoder::new(record);
         let is_next = input.u64().map_err(malformed)? == last.next().0;
         ensure(is_next, "commits before it are missing").map_err(malformed)?;
-        apply_group(&file, input, last, &mut apply)?;
+        apply_group(file, input, last, &mut apply)?;
+        *end = Some(log.end());
     }
     Ok(log.torn_bytes())
 }

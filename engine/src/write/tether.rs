@@ -85,7 +85,7 @@ impl Tether {
         let outcome = breaker.call(|| call(claim));
         self.has_failed.store(outcome.is_err(), Ordering::Relaxed);
         outcome.inspect_err(|error| match error.kind() {
-            ErrorKind::Fenced => catalog.fence(error),
+            ErrorKind::Fenced => catalog.fail(error),
             _ => tracing::warn!(store = catalog.files().location(), %error, "the anchor failed"),
         })
     }

@@ -1,5 +1,6 @@
 //! Runs the real binary in a scratch folder.
 
+mod cluster;
 mod commands;
 mod enclave;
 mod import;

@@ -17,7 +17,7 @@ use crate::tls;
 pub struct Connection {
     roots: RootCertStore,
     identity: Option<Arc<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>>,
-    pub(super) timeout: Duration,
+    pub(crate) timeout: Duration,
 }
 
 impl Default for Connection {
@@ -77,7 +77,7 @@ impl Connection {
         if is_local && self.roots.is_empty() && self.identity.is_none() { "http" } else { "https" }
     }
 
-    pub(super) fn tls_config(&self) -> Result<Arc<ClientConfig>> {
+    pub(crate) fn tls_config(&self) -> Result<Arc<ClientConfig>> {
         let roots = if self.roots.is_empty() { system_roots() } else { self.roots.clone() };
         if roots.is_empty() {
             return Err(invalid(

@@ -6,11 +6,11 @@
 mod address;
 mod connection;
 mod response;
-mod stream;
+pub(crate) mod stream;
 mod variables;
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustls::ClientConfig;
@@ -22,6 +22,7 @@ pub use self::connection::Connection;
 pub(crate) use self::response::Response;
 use self::stream::Stream;
 pub use self::variables::Variables;
+pub(crate) use crate::locked;
 
 const MAX_IDLE_STREAMS: usize = 16;
 /// Well below where load balancers drop a connection without a word.
@@ -144,9 +145,4 @@ pub(crate) fn header_value(what: &str, text: &str) -> Result<Zeroizing<String>> 
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
-}
-
-/// Nothing here is left half changed by a panic.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,9 +13,9 @@ pub(super) enum Stream {
     Tls(Box<StreamOwned<ClientConnection, Socket>>),
 }
 
-pub(super) struct Socket {
-    tcp: TcpStream,
-    deadline: Instant,
+pub(crate) struct Socket {
+    pub tcp: TcpStream,
+    pub deadline: Instant,
 }
 
 impl Stream {

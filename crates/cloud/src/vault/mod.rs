@@ -1,6 +1,7 @@
 //! HashiCorp Vault: key slots in its transit engine, and data keys and anchors in KV version 2.
 
 mod anchor;
+mod courier;
 mod data_keys;
 mod kv;
 mod transit;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use zeroize::Zeroizing;
 
 pub use self::anchor::VaultAnchor;
+pub use self::courier::VaultCourier;
 pub use self::data_keys::VaultDataKeys;
 pub use self::transit::VaultKey;
 use crate::http::{self, Client, Connection, Request, Response, Variables, invalid, locked};
@@ -114,6 +116,12 @@ impl Vault {
         Ok(VaultKey { vault: self.clone(), place: Place::new(mount, name)? })
     }
 
+    /// Gets data keys to the compaction workers that may decrypt with the transit key `name`. **Never use
+    /// the key of a store for this**: the workers could then open it.
+    pub fn courier(&self, mount: &str, name: &str) -> Result<VaultCourier> {
+        self.key(mount, name).map(VaultCourier)
+    }
+
     /// Data keys under `path`, in the KV version 2 engine at `mount`. Stores can share a path.
     pub fn data_keys(&self, mount: &str, path: &str) -> Result<VaultDataKeys> {
         Ok(VaultDataKeys { vault: self.clone(), place: Place::new(mount, path)? })
@@ -132,10 +140,22 @@ impl Vault {
         place: &Place,
         body: &str,
     ) -> Result<Response> {
+        self.send_with(method, route, place, body, None)
+    }
+
+    fn send_with(
+        &self,
+        method: &'static str,
+        route: &str,
+        place: &Place,
+        body: &str,
+        header: Option<(&'static str, &str)>,
+    ) -> Result<Response> {
         let (token, path) =
             (locked(&self.token).clone(), format!("/v1/{}/{route}/{}", place.mount, place.path));
         let mut headers = vec![("X-Vault-Token", &**token), ("X-Vault-Request", "true")];
         headers.extend(self.namespace.iter().map(|name| ("X-Vault-Namespace", &***name)));
+        headers.extend(header);
         self.client.send(&Request { method, path: &path, headers: &headers, body })
     }
 

@@ -67,7 +67,13 @@ impl Session<'_> {
             Command::Prove(range, challenge) => self.prove(range, challenge)?,
             Command::ProveNext => self.prove_next()?,
             Command::Heartbeat => self.replies.bulk(self.db()?.heartbeat()?.to_string().as_bytes()),
-            Command::Fresh => self.db()?.confirm_fresh().map(|()| self.replies.status("OK"))?,
+            Command::Fresh => {
+                self.server
+                    .replica
+                    .get()
+                    .map_or_else(|| self.db()?.confirm_fresh(), sealstone::Replica::refresh)?;
+                self.replies.status("OK");
+            }
             Command::Provision(request) => {
                 match self.server.owner.as_ref().filter(|_| self.is_owner) {
                     None => self.replies.error("NOPERM only an enclave's owner may provision it"),
@@ -131,15 +137,24 @@ impl Session<'_> {
 
     fn info(&mut self) -> Result<()> {
         let stats = self.db()?.stats()?;
+        let role =
+            self.server.replica.get().map(sealstone::Replica::lag).map_or("master".into(), |lag| {
+                format!(
+                    "slave\r\nlag_milliseconds:{}\r\nunanchored_commits:{}",
+                    lag.time.as_millis(),
+                    lag.unanchored
+                )
+            });
         let text = format!(
             "# Server\r\nredis_version:{REDIS_VERSION}\r\nredis_mode:standalone\r\nsealstone_version:{}\r\n\r\n\
              # Clients\r\nconnected_clients:{}\r\nmaxclients:{}\r\n\r\n\
-             # Persistence\r\nloading:0\r\n\r\n# Replication\r\nrole:master\r\n\r\n\
-             # Sealstone\r\nsequence:{}\r\ntable_bytes:{}\r\ntrusted_memory_bytes:{}\r\nmax_value_bytes:{}\r\n",
+             # Persistence\r\nloading:0\r\n\r\n# Replication\r\nrole:{role}\r\n\r\n\
+             # Sealstone\r\nsequence:{}\r\noffloaded_compactions:{}\r\ntable_bytes:{}\r\ntrusted_memory_bytes:{}\r\nmax_value_bytes:{}\r\n",
             env!("CARGO_PKG_VERSION"),
             self.server.connections.load(Relaxed),
             self.server.limits.connections,
             stats.sequence,
+            stats.offloaded_compactions,
             stats.keyspaces.iter().map(|keyspace| keyspace.bytes()).sum::<u64>(),
             stats.trusted_memory_bytes,
             self.db()?.limits().value_bytes,
@@ -165,7 +180,10 @@ impl Session<'_> {
     }
 
     pub(super) fn db(&self) -> Result<Db> {
-        self.current.store.clone()
+        self.server
+            .replica
+            .get()
+            .map_or_else(|| self.current.store.clone(), sealstone::Replica::current)
     }
 }
 

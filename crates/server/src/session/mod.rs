@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rustls::ServerConnection;
-use sealstone::ErrorKind;
+use sealstone::{Db, ErrorKind};
 
 use self::multi::Multi;
 use crate::command::{self, Command, Data};
@@ -227,9 +227,15 @@ impl Session<'_> {
 
     #[inline]
     fn attempt(&mut self, commands: &[Data], watched: &[Watched]) -> Result<(), Stop> {
-        let db = self.current.store.as_ref().map_err(Clone::clone)?;
         let unit = Unit { commands, watched, max_reply_bytes: self.allowance() };
-        self.server.data.run(db, &unit, &mut self.replies)
+        let mut run = |db: &Db| self.server.data.run(db, &unit, &mut self.replies);
+        let Some(replica) = self.server.replica.get() else {
+            return run(self.current.store.as_ref().map_err(Clone::clone)?);
+        };
+        replica.read(|db| match run(db) {
+            Err(Stop::Store(error)) => Err(error),
+            other => Ok(other),
+        })?
     }
 
     #[inline]

@@ -66,8 +66,7 @@ impl Session<'_> {
 
     fn watch(&mut self, keys: &[Bytes], bytes: usize) {
         let watches = &self.server.data.watches;
-        let watch =
-            |key: &Bytes| watches.watch(self.current.store.as_ref().map_err(Clone::clone)?, key);
+        let watch = |key: &Bytes| watches.watch(&self.db()?, key);
         match keys.iter().map(watch).collect::<Result<Vec<_>, _>>() {
             Ok(watched) => {
                 self.multi.bytes += bytes + ITEM_BYTES * watched.len();

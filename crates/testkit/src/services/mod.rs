@@ -1,7 +1,8 @@
 //! Real servers on loopback, for the tests that `cargo xtask services` runs. Each test starts its
-//! own, with TLS and authentication, and administers it over a second, plain port.
+//! own. Vault and etcd need TLS and authentication, and are administered over a second, plain port.
 
 mod etcd;
+mod minio;
 mod pki;
 mod probe;
 mod process;
@@ -15,6 +16,7 @@ use std::process::Command;
 use serde_json::Value;
 
 pub use self::etcd::EtcdServer;
+pub use self::minio::MinioServer;
 pub use self::pki::Pki;
 pub use self::probe::{enclave_file, start_probe};
 pub use self::process::Process;

@@ -6,14 +6,21 @@ use serde_json::{Value, json};
 use super::{Pki, Process, free_ports, program, request};
 
 /// Exactly what the manual says that a store needs.
-const POLICY: &str = r#"
+const STORE_POLICY: &str = r#"
 path "transit/datakey/plaintext/*" { capabilities = ["update"] }
 path "transit/decrypt/*"           { capabilities = ["update"] }
 path "secret/data/*"               { capabilities = ["create", "read", "update"] }
 path "secret/metadata/*"           { capabilities = ["delete"] }
 "#;
 
-/// Vault, unsealed, with KV version 2 at `secret` and the key `store` at `transit`.
+/// And what it adds for one that offloads its merges, and for its worker.
+const OFFLOADING_POLICY: &str = r#"path "sys/wrapping/wrap" { capabilities = ["update"] }"#;
+const WORKER_POLICY: &str = r#"
+path "transit/decrypt/jobs" { capabilities = ["update"] }
+path "sys/wrapping/unwrap"  { capabilities = ["update"] }
+"#;
+
+/// Vault, unsealed, with KV version 2 at `secret` and the keys `store` and `jobs` at `transit`.
 pub struct VaultServer {
     _process: Process,
     /// Its certificates.
@@ -62,9 +69,14 @@ impl VaultServer {
             [&keys["root_token"], &keys["keys"][0]].map(|text| text.as_str().unwrap().into());
         let server = Self { _process: process, pki, port, plain_port, root_token, unseal_key };
         server.unseal();
-        server.post("sys/policies/acl/store", json!({ "policy": POLICY }));
+        for (name, policy) in
+            [("store", STORE_POLICY), ("offloading", OFFLOADING_POLICY), ("worker", WORKER_POLICY)]
+        {
+            server.post(&format!("sys/policies/acl/{name}"), json!({ "policy": policy }));
+        }
         server.post("sys/mounts/transit", json!({ "type": "transit" }));
         server.post("transit/keys/store", json!({}));
+        server.post("transit/keys/jobs", json!({}));
         server.mount_kv("secret");
         server
     }
@@ -80,8 +92,13 @@ impl VaultServer {
 
     /// A new token with the policy of a store.
     pub fn token(&self) -> String {
+        self.token_for(&["store"])
+    }
+
+    /// A new token with any of the policies `store`, `offloading` and `worker`.
+    pub fn token_for(&self, policies: &[&str]) -> String {
         let created = self
-            .post("auth/token/create", json!({ "policies": ["store"], "no_default_policy": true }));
+            .post("auth/token/create", json!({ "policies": policies, "no_default_policy": true }));
         created["auth"]["client_token"].as_str().unwrap().into()
     }
 
@@ -95,7 +112,13 @@ impl VaultServer {
         Vault::new(&format!("https://127.0.0.1:{port}"), &self.token(), connection).unwrap()
     }
 
-    /// What makes `Vault::from_env` such a client.
+    /// A client with `token`.
+    pub fn client_with(&self, token: &str) -> Vault {
+        Vault::new(&format!("https://127.0.0.1:{}", self.port), token, &self.pki.connection())
+            .unwrap()
+    }
+
+    /// What makes `Vault::from_env` a client with a new token.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         let mut variables =
             self.pki.variables(["VAULT_CACERT", "VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY"]);

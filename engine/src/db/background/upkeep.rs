@@ -114,6 +114,8 @@ impl Background {
         self.committer.has_anchor()
             || self.catalog.keyring.custodian.is_some()
             || self.catalog.options.max_data_key_age.is_some()
+            || !self.catalog.options.replica_lag.is_zero()
+            || self.catalog.files().is_shared()
     }
 
     fn keep_up(&self) {

@@ -63,8 +63,9 @@ impl Catalog {
     pub fn dispose(&self, confirm: impl FnOnce() -> Result<()>) -> Result<()> {
         let retiring =
             |journal: &Journal| Ok(Vec::from_iter(journal.manifest.state().retiring.clone()));
+        // A replica has fetched the keys of its files, so only the files wait for it.
         let (ids, files) = (self.read_journal(retiring)?, self.files());
-        let names = files.take_discarded();
+        let names = files.take_discarded(self.options.replica_lag);
         if names.is_empty() && ids.is_empty() {
             return Ok(());
         }

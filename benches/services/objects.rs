@@ -1,0 +1,175 @@
+//! A store in MinIO beside one in a directory, and what a worker spares its writer.
+
+use std::cell::Cell;
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use sealstone::{
+    CompactorServer, Db, DirectoryStorage, RemoteCompactor, Requests, S3Storage, Vault, Worker,
+};
+use sealstone_testkit::key;
+use sealstone_testkit::services::{MinioServer, Process, VaultServer};
+
+use crate::rounds::{medians, quartiles, take_turns};
+
+/// The argument that makes this program a worker.
+pub const WORKER: &str = "be-a-worker";
+const ENTRIES: u64 = 3_000_000;
+const READS: u64 = 500_000;
+const COLD_READS: u64 = 2000;
+const ROUNDS: usize = 3;
+
+fn name(number: u64) -> [u8; 16] {
+    fastrand::Rng::with_seed(number).u128(..).to_be_bytes()
+}
+
+fn fill(db: &Db) {
+    let (mut rng, mut value) = (fastrand::Rng::with_seed(1), [0; 100]);
+    for number in 0..ENTRIES {
+        rng.fill(&mut value);
+        db.put(name(number), value).unwrap();
+    }
+    db.flush().unwrap();
+}
+
+fn read(db: &Db, count: u64) {
+    (0..count).for_each(|_| assert!(db.get(name(fastrand::u64(..ENTRIES))).unwrap().is_some()));
+}
+
+fn per_second(count: u64, work: impl FnOnce()) -> f64 {
+    let began = Instant::now();
+    work();
+    count as f64 / began.elapsed().as_secs_f64()
+}
+
+fn with_local_disk(server: &MinioServer, place: &str, folder: &Path) -> S3Storage {
+    let wal = DirectoryStorage::create(folder.join("wal")).unwrap();
+    server.at(place).cache(folder.join("cache"), 2 << 30).local_wal(wal).open().unwrap()
+}
+
+pub fn race() {
+    let (reads, requests) =
+        ([(); 2].map(|()| Cell::new(Vec::new())), Cell::new((Requests::default(), 0)));
+    let fills: Vec<[f64; 2]> = take_turns(ROUNDS, |index| {
+        let (server, folder) = (MinioServer::start(), tempfile::tempdir().unwrap());
+        let storage = with_local_disk(&server, "bucket/db", folder.path());
+        let db = if index == 0 {
+            Db::open(folder.path().join("db"), &key())
+        } else {
+            Db::builder().open_storage(storage.clone(), &key())
+        }
+        .unwrap();
+        let (rate, filled) = (per_second(ENTRIES, || fill(&db)), storage.requests());
+        db.compact().unwrap();
+        read(&db, READS);
+        let (warm, mut rates) = (storage.requests().gets, reads[index].take());
+        rates.push(per_second(READS, || read(&db, READS)));
+        reads[index].set(rates);
+        if index == 1 && requests.replace((filled, storage.requests().gets - warm)).0.puts == 0 {
+            db.close().unwrap();
+            read_cold(&server, folder.path());
+        }
+        rate
+    });
+    println!(
+        "\n{ENTRIES} entries of 16 + 100 bytes\n{:12} {:>10} {:>10} {:>6}",
+        "", "directory", "MinIO", "ratio"
+    );
+    let fills = [0, 1].map(|index| fills.iter().map(|round| round[index]).collect());
+    for (name, rates) in [("fillrandom", fills), ("readrandom", reads.map(Cell::into_inner))] {
+        let [local, bucket] = rates.map(|rates: Vec<f64>| quartiles(rates.into_iter())[1]);
+        println!("{name:12} {local:10.0} {bucket:10.0} {:6.2}", bucket / local);
+    }
+    let (filled, warm_gets) = requests.get();
+    println!("the fill sent {filled:?}, and {READS} warm reads {warm_gets} requests");
+}
+
+fn read_cold(server: &MinioServer, folder: &Path) {
+    for cache_mib in [0, 1] {
+        let storage = server.at("bucket/db");
+        let storage = if cache_mib == 0 { storage } else { storage.cache(folder, cache_mib << 20) }
+            .open()
+            .unwrap();
+        let db = Db::builder().read_only(true).open_storage(storage.clone(), &key()).unwrap();
+        // Absent keys bring the indexes and filters in, and hardly a block.
+        (ENTRIES..ENTRIES + 20_000)
+            .for_each(|number| assert!(db.get(name(number)).unwrap().is_none()));
+        let before = storage.requests().gets;
+        let rate = per_second(COLD_READS, || read(&db, COLD_READS));
+        let requests = (storage.requests().gets - before) as f64 / COLD_READS as f64;
+        println!(
+            "cold gets with {cache_mib} MiB of disk cache: {requests:.3} requests each, {rate:.0} a second"
+        );
+    }
+}
+
+pub fn offloading() {
+    let vault = VaultServer::start();
+    let [alone, helped] = medians(ROUNDS, |index| {
+        let (server, folder) = (MinioServer::start(), tempfile::tempdir().unwrap());
+        let mut worker = Command::new(std::env::current_exe().unwrap());
+        worker.args([WORKER, "s3://bucket/db"]).current_dir(vault.pki.folder()).env_clear();
+        worker
+            .envs(server.variables())
+            .envs(vault.variables())
+            .env("VAULT_TOKEN", vault.token_for(&["worker"]));
+        let (_worker, address) =
+            Process::until_it_says(&mut worker, folder.path(), "listening on ");
+        let courier = vault
+            .client_with(&vault.token_for(&["store", "offloading"]))
+            .courier("transit", "jobs")
+            .unwrap();
+        let builder = Db::builder().write_buffer_size(16 << 20);
+        let builder = if index == 0 {
+            builder
+        } else {
+            builder.compactor(
+                RemoteCompactor::new(&address, &vault.pki.connection()).unwrap(),
+                courier,
+            )
+        };
+
+        let before = cpu_seconds();
+        let db = builder
+            .open_storage(with_local_disk(&server, "bucket/db", folder.path()), &key())
+            .unwrap();
+        fill(&db);
+        let stats = db.stats().unwrap();
+        assert!(stats.failed_offloads == 0 && (stats.offloaded_compactions > 0) == (index == 1));
+        db.close().map(|()| cpu_seconds() - before).unwrap()
+    });
+    println!(
+        "\nthe writer's CPU time for {ENTRIES} puts, write buffer 16 MiB: {alone:.1} s alone, {helped:.1} s with a worker"
+    );
+}
+
+/// Linux counts it in hundredths of a second.
+fn cpu_seconds() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/stat").unwrap();
+    status
+        .rsplit(") ")
+        .next()
+        .unwrap()
+        .split(' ')
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap())
+        .sum::<f64>()
+        / 100.0
+}
+
+pub fn work(place: &str) {
+    let [chain, key, authority] =
+        ["server.pem", "server.key", "ca.pem"].map(|name| std::fs::read(name).unwrap());
+    let worker = Worker::new(
+        S3Storage::at(place).from_env().open().unwrap(),
+        Vault::from_env().unwrap().courier("transit", "jobs").unwrap(),
+    );
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    println!("listening on {}", listener.local_addr().unwrap());
+    CompactorServer::new(&chain, &key, &authority)
+        .unwrap()
+        .serve(&listener, &|job, progress| worker.run(job, progress));
+}

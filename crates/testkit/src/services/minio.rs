@@ -1,0 +1,122 @@
+use std::fs;
+
+use futures_util::TryStreamExt;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::{ObjectStore, ObjectStoreExt};
+use sealstone::{S3Builder, S3Storage};
+
+use super::{Process, free_ports, program, request};
+use crate::disk::Image;
+
+const USER: &str = "tester";
+const PASSWORD: &str = "a-test-password";
+
+/// MinIO, with the bucket `bucket`.
+pub struct MinioServer {
+    process: Option<Process>,
+    folder: tempfile::TempDir,
+    port: u16,
+}
+
+impl MinioServer {
+    /// Returns once it serves requests.
+    pub fn start() -> Self {
+        let mut server = Self {
+            process: None,
+            folder: tempfile::tempdir().unwrap(),
+            port: free_ports::<1>()[0],
+        };
+        fs::create_dir_all(server.folder.path().join("data/bucket")).unwrap();
+        server.resume();
+        server
+    }
+
+    /// Kills it.
+    pub fn stop(&mut self) {
+        self.process = None;
+    }
+
+    /// Starts it again, with its data.
+    pub fn resume(&mut self) {
+        let (mut command, folder) = (program("minio"), self.folder.path());
+        command.current_dir(folder).args([
+            "server",
+            "data",
+            "--address",
+            &format!("127.0.0.1:{}", self.port),
+        ]);
+        command
+            .envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", PASSWORD)])
+            .env("HOME", folder);
+        // These keep it from reaching out to anything.
+        command.envs(
+            ["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")),
+        );
+        let is_ready = || {
+            request(self.port, "GET", "/minio/health/cluster", "Host: 127.0.0.1\r\n", &"".into())
+                .is_some_and(|(status, _)| status == 200)
+        };
+        self.process = Some(Process::start(&mut command, folder, is_ready));
+    }
+
+    /// What makes `S3Builder::from_env` its client.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("AWS_ACCESS_KEY_ID", USER.into()),
+            ("AWS_SECRET_ACCESS_KEY", PASSWORD.into()),
+            ("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", self.port)),
+        ]
+    }
+
+    /// The storage at `s3://PLACE`.
+    pub fn at(&self, place: &str) -> S3Builder {
+        self.variables()
+            .iter()
+            .fold(S3Storage::at(&format!("s3://{place}")), |builder, (name, value)| {
+                builder.set(name, value)
+            })
+    }
+
+    /// Every object in the bucket.
+    pub fn image(&self) -> Image {
+        self.with_client(async |client| {
+            let mut image = Image::new();
+            for object in client.list(None).try_collect::<Vec<_>>().await? {
+                image.insert(
+                    object.location.to_string(),
+                    client.get(&object.location).await?.bytes().await?.into(),
+                );
+            }
+            Ok(image)
+        })
+    }
+
+    /// Turns a bucket that holds `from` into one that holds `to`.
+    pub fn change(&self, from: &Image, to: &Image) {
+        self.with_client(async |client| {
+            for name in from.keys().filter(|name| !to.contains_key(*name)) {
+                client.delete(&name.as_str().into()).await?;
+            }
+            for (name, bytes) in to.iter().filter(|(name, bytes)| from.get(*name) != Some(bytes)) {
+                client.put(&name.as_str().into(), bytes.clone().into()).await?;
+            }
+            Ok(())
+        })
+    }
+
+    fn with_client<T>(&self, work: impl AsyncFnOnce(AmazonS3) -> object_store::Result<T>) -> T {
+        // This installs the TLS provider, which any HTTP client here needs.
+        self.at("bucket").open().unwrap();
+        let set = |builder: AmazonS3Builder, (name, value): (&str, String)| {
+            builder.with_config(name.to_lowercase().parse().unwrap(), value)
+        };
+        let client = self
+            .variables()
+            .into_iter()
+            .fold(AmazonS3Builder::new(), set)
+            .with_allow_http(true)
+            .with_bucket_name("bucket");
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(work(client.build().unwrap())).unwrap()
+    }
+}

@@ -1,0 +1,188 @@
+//! Replicas beside a live writer.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use sealstone::MemoryStorage;
+use sealstone::{Durability, ErrorKind, Replica, Storage};
+use sealstone_testkit::commit::Commit;
+use sealstone_testkit::keepers::{MemoryAnchor, MemoryKeys};
+use sealstone_testkit::model::Model;
+use sealstone_testkit::seeds::for_each_seed;
+use sealstone_testkit::{assert_refused, eventually, key, refusal, tiny};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn read(replica: &Replica) -> Model {
+    replica.read(|db| db.verify().and_then(|()| Model::read(db))).unwrap()
+}
+
+fn files(storage: &MemoryStorage) -> Vec<(String, Vec<u8>)> {
+    let read = |file: sealstone::platform::FileInfo| {
+        let mut bytes = vec![0; file.size as usize];
+        storage.open(&file.name).unwrap().read_exact_at(&mut bytes, 0).unwrap();
+        (file.name, bytes)
+    };
+    storage.list().unwrap().into_iter().map(read).collect()
+}
+
+fn put_back(storage: &MemoryStorage, old: &[(String, Vec<u8>)]) {
+    storage.list().unwrap().iter().for_each(|file| storage.delete(&file.name).unwrap());
+    old.iter().for_each(|(name, bytes)| storage.create_log(name).unwrap().append(bytes).unwrap());
+}
+
+#[test]
+fn it_agrees_with_the_model_across_compactions_rotations_and_new_writers() {
+    for_each_seed(4, |seed| {
+        let (storage, mut rng, mut model) =
+            (MemoryStorage::new(), Rng::with_seed(seed), Model::default());
+        let builder = if seed % 2 == 1 {
+            tiny().anchor(MemoryAnchor::default()).data_keys(MemoryKeys::default())
+        } else {
+            tiny()
+        };
+        let open = || builder.clone().open_storage(storage.clone(), &key()).unwrap();
+        let (mut db, replica) =
+            (open(), builder.clone().open_replica(storage.clone(), key()).unwrap());
+        for _ in 0..400 {
+            let commit = Commit::random(&mut rng);
+            commit.run(&db).unwrap();
+            commit.apply(&mut model);
+            match rng.u8(..40) {
+                0 => db = db.close().map(|()| open()).unwrap(),
+                1 => db.rotate_keys(&[&key()]).unwrap(),
+                2 => db.compact().unwrap(),
+                3..16 => {
+                    let (sequence, before) = (db.heartbeat().unwrap().sequence(), files(&storage));
+                    Commit {
+                        writes: Vec::new(),
+                        durability: (seed % 2 == 1).then_some(Durability::Anchored),
+                        ..Commit::random_batch(&mut rng)
+                    }
+                    .run(&db)
+                    .unwrap();
+                    let before = if seed % 2 == 1 { files(&storage) } else { before };
+                    replica.refresh().unwrap();
+                    assert!(
+                        read(&replica) == model
+                            && replica.lag().sequence == sequence
+                            && files(&storage) == before
+                    );
+                }
+                _ => {}
+            }
+        }
+    });
+}
+
+#[test]
+fn amid_a_busy_writer_it_shows_whole_commits_and_never_goes_back() {
+    let (storage, builder) = (
+        MemoryStorage::new(),
+        tiny().background_threads(2).upkeep_interval(Duration::from_millis(2)),
+    );
+    let db = builder.clone().replica_lag(HOUR).open_storage(storage.clone(), &key()).unwrap();
+    let replica = builder.open_replica(storage, key()).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for round in 1..=500_u32 {
+                let mut batch = db.batch();
+                (0..10_u8).for_each(|name| _ = batch.put([name], round.to_be_bytes()));
+                batch.commit().unwrap();
+            }
+        });
+        let mut last = Vec::new();
+        eventually(|| {
+            let values =
+                Vec::from_iter(read(&replica).of(sealstone::DEFAULT_KEYSPACE).values().cloned());
+            let round = values.first().cloned().unwrap_or_default();
+            assert!(round >= last && (values.is_empty() || values == vec![round.clone(); 10]));
+            last = round;
+            last == 500_u32.to_be_bytes()
+        });
+    });
+}
+
+#[test]
+fn a_state_outlives_compaction_within_the_lag_and_is_no_alarm_beyond_it() {
+    for lag in [HOUR, Duration::ZERO] {
+        let storage = MemoryStorage::new();
+        let open = || tiny().replica_lag(lag).open_storage(storage.clone(), &key()).unwrap();
+        let db = open();
+        db.put("a", "1").and_then(|()| db.flush()).unwrap();
+        let replica = tiny().open_replica(storage.clone(), key()).unwrap();
+        let early = replica.current().unwrap();
+        db.put("a", "2").and_then(|()| db.compact()).and_then(|()| db.close()).unwrap();
+        let _db = open();
+        if lag.is_zero() {
+            assert_refused(early.get("a"), ErrorKind::Unavailable, "replica_lag");
+            assert_eq!(replica.get("a").unwrap().unwrap(), "2");
+        } else {
+            assert_eq!(early.get("a").unwrap().unwrap(), "1");
+        }
+        assert_eq!(refusal(early.put("a", "3")), ErrorKind::ReadOnly);
+    }
+}
+
+#[test]
+fn a_writer_deletes_what_it_kept_once_the_lag_has_passed() {
+    let (storage, short) = (MemoryStorage::new(), Duration::from_millis(20));
+    let db = tiny()
+        .background_threads(1)
+        .upkeep_interval(short)
+        .replica_lag(short)
+        .open_storage(storage.clone(), &key())
+        .unwrap();
+    (0..3).for_each(|_| db.put("a", "1").and_then(|()| db.compact()).unwrap());
+    eventually(|| {
+        storage.list().unwrap().iter().filter(|file| file.name.ends_with(".table")).count() == 1
+    });
+}
+
+#[test]
+fn a_table_that_the_host_deletes_is_tampering() {
+    let storage = MemoryStorage::new();
+    let db = tiny().open_storage(storage.clone(), &key()).unwrap();
+    db.put("a", "1").and_then(|()| db.flush()).unwrap();
+    let replica = tiny().open_replica(storage.clone(), key()).unwrap();
+    files(&storage)
+        .iter()
+        .filter(|(name, _)| name.ends_with(".table"))
+        .for_each(|(name, _)| storage.delete(name).unwrap());
+    assert_eq!(refusal(replica.get("a")), ErrorKind::Tampered);
+}
+
+#[test]
+fn a_rollback_is_refused_and_a_replica_that_is_held_back_stops_serving() {
+    for builder in [tiny(), tiny().anchor(MemoryAnchor::default())] {
+        let storage = MemoryStorage::new();
+        let write = |value| {
+            let db = builder.clone().open_storage(storage.clone(), &key()).unwrap();
+            db.put("a", value).and_then(|()| db.close()).map(|()| files(&storage)).unwrap()
+        };
+        let (old, _) = (write("1"), write("2"));
+        let [patient, strict] = [HOUR, Duration::from_millis(1)].map(|lag| {
+            builder.clone().replica_lag(lag).open_replica(storage.clone(), key()).unwrap()
+        });
+        put_back(&storage, &old);
+        assert_eq!(refusal(patient.refresh()), ErrorKind::Rollback);
+        assert!(patient.lag().sequence == 2 && patient.lag().error.is_some());
+        eventually(|| strict.current().is_err());
+        assert_refused(strict.get("a"), ErrorKind::Rollback, "behind");
+    }
+}
+
+#[test]
+fn with_an_anchor_it_shows_only_what_is_anchored_and_refuses_a_stale_copy() {
+    let (storage, builder) = (MemoryStorage::new(), tiny().anchor(MemoryAnchor::default()));
+    let db =
+        builder.clone().durability(Durability::Os).open_storage(storage.clone(), &key()).unwrap();
+    let (stale, replica) =
+        (MemoryStorage::new(), builder.clone().open_replica(storage.clone(), key()).unwrap());
+    put_back(&stale, &files(&storage));
+    db.put("a", "1").and_then(|()| replica.refresh()).unwrap();
+    assert!(replica.get("a").unwrap().is_none() && replica.lag().unanchored == 1);
+    db.close().and_then(|()| replica.refresh()).unwrap();
+    assert!(replica.get("a").unwrap().is_some() && replica.lag().unanchored == 0);
+    assert_eq!(refusal(builder.open_replica(stale, key())), ErrorKind::Rollback);
+}
