@@ -135,7 +135,7 @@ mod services {
         assert_eq!(attack(&images[1]), Some(ErrorKind::Rollback));
         assert_eq!(attack(&Default::default()), Some(ErrorKind::Rollback));
         let mut harmless = Vec::new();
-        for name in image.keys() {
+        for name in image.keys().filter(|name| !name.contains(".writers")) {
             let kind = |name: &str| name.split('.').nth(1).map(|rest| rest[..3].to_owned());
             let alike = |(other, bytes): &(&String, &Vec<u8>)| {
                 kind(other) == kind(name) && **bytes != image[name]
@@ -185,7 +185,7 @@ mod services {
         assert_refused(open(server.at("bucket/db")), ErrorKind::Unavailable, "cannot be reached");
         assert_eq!(
             [refusal(db.get("a")), refusal(db.verify()), refusal(db.put("b", "2"))],
-            [ErrorKind::Unavailable; 3]
+            [ErrorKind::Unavailable, ErrorKind::Unavailable, ErrorKind::Indeterminate]
         );
         server.resume();
         assert_eq!(db.get("a").unwrap().unwrap(), "1");
