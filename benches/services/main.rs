@@ -88,7 +88,7 @@ fn anchors() {
 /// Under emulation, so its timings say nothing about SGX.
 fn enclave() {
     let folder = tempfile::tempdir().unwrap();
-    let storage = sealstone::DirectoryStorage::open(folder.path()).unwrap();
+    let storage = sealstone::DirectoryStorage::create(folder.path().join("store")).unwrap();
     let output =
         start_probe("probe-1.sgxs load 2", storage, folder.path()).wait_with_output().unwrap();
     assert!(output.status.success(), "{output:?}");
