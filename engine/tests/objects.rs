@@ -145,7 +145,10 @@ mod services {
             let (other, bytes) = image.iter().rfind(alike).unwrap();
             swapped.extend([(name.clone(), bytes.clone()), (other.clone(), image[name].clone())]);
             deleted.remove(name);
-            old.insert(name.clone(), images.iter().flatten().find(alike).unwrap().1.clone());
+            old.insert(
+                name.clone(),
+                images.iter().chain([&image]).flatten().find(alike).unwrap().1.clone(),
+            );
             for tampered in [altered, swapped, deleted, old] {
                 match attack(&tampered) {
                     None => harmless.push(name),

@@ -53,21 +53,14 @@ fn it_agrees_with_the_model_across_compactions_rotations_and_new_writers() {
                 1 => db.rotate_keys(&[&key()]).unwrap(),
                 2 => db.compact().unwrap(),
                 3..16 => {
-                    let (sequence, before) = (db.heartbeat().unwrap().sequence(), files(&storage));
-                    Commit {
-                        writes: Vec::new(),
-                        durability: (seed % 2 == 1).then_some(Durability::Anchored),
-                        ..Commit::random_batch(&mut rng)
-                    }
-                    .run(&db)
-                    .unwrap();
-                    let before = if seed % 2 == 1 { files(&storage) } else { before };
+                    let durability =
+                        if seed % 2 == 1 { Durability::Anchored } else { Durability::Os };
+                    db.batch().durability(durability).commit().unwrap();
+                    let before = files(&storage);
                     replica.refresh().unwrap();
-                    assert!(
-                        read(&replica) == model
-                            && replica.lag().sequence == sequence
-                            && files(&storage) == before
-                    );
+                    assert!(read(&replica) == model);
+                    assert!(files(&storage) == before);
+                    assert_eq!(replica.lag().sequence, db.sequence());
                 }
                 _ => {}
             }
