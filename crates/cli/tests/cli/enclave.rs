@@ -275,10 +275,9 @@ fn the_largest_values_from_many_clients_fit_a_small_heap_and_larger_ones_are_ref
             &format!("{IDENTITY} --pipe"),
             "input",
         );
-        assert!(
-            said.contains("over the limit") || (bytes > limit + 1 && said.contains("rror")),
-            "{said}"
-        );
+        // The server hangs up on a client that is still sending, which SIGPIPE can end without a word.
+        let was_cut_off = bytes > limit + 1 && (said.is_empty() || said.contains("Error"));
+        assert!(said.contains("over the limit") || was_cut_off, "{bytes}: {said}");
     }
     assert_eq!(enclave.cli("exists a"), "0");
 }
