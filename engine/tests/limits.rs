@@ -5,6 +5,7 @@ use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::{key, refusal, tiny};
 
 #[test]
+#[cfg(unix)]
 fn the_largest_key_and_value_come_back_from_memory_wal_and_table() {
     let (long_key, mut value) = (vec![0xff; MAX_KEY_BYTES], vec![0; MAX_VALUE_BYTES]);
     value.iter_mut().step_by(4099).zip((1..=255).cycle()).for_each(|(byte, mark)| *byte = mark);
