@@ -1,6 +1,6 @@
 //! Sizes at and just past each limit.
 
-use sealstone::{Db, ErrorKind, MAX_KEY_BYTES, MAX_VALUE_BYTES, MemoryStorage, Result};
+use sealstone::{ErrorKind, MAX_KEY_BYTES, MAX_VALUE_BYTES, MemoryStorage, Result};
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::{key, refusal, tiny};
 
@@ -9,20 +9,20 @@ use sealstone_testkit::{key, refusal, tiny};
 fn the_largest_key_and_value_come_back_from_memory_wal_and_table() {
     let (long_key, mut value) = (vec![0xff; MAX_KEY_BYTES], vec![0; MAX_VALUE_BYTES]);
     value.iter_mut().step_by(4099).zip((1..=255).cycle()).for_each(|(byte, mark)| *byte = mark);
-    let check = |db: &Db| {
+    let check = |db: &sealstone::Db| {
         assert!(db.get(&long_key).unwrap().unwrap() == value);
         assert_eq!(db.get("").unwrap().unwrap(), "");
         assert!(db.range(&long_key..=&long_key).last().unwrap().unwrap().0 == long_key);
     };
     let disk = Disk::new(0);
-    let db = Db::builder().open_storage(disk.clone(), &key()).unwrap();
+    let db = sealstone::Db::builder().open_storage(disk.clone(), &key()).unwrap();
     db.batch().put("", "").put(&long_key, &value).commit().unwrap();
     check(&db);
     disk.halt();
     drop(db);
     disk.mend();
-    check(&Db::builder().read_only(true).open_storage(disk.clone(), &key()).unwrap());
-    let db = Db::builder().open_storage(disk, &key()).unwrap();
+    check(&sealstone::Db::builder().read_only(true).open_storage(disk.clone(), &key()).unwrap());
+    let db = sealstone::Db::builder().open_storage(disk, &key()).unwrap();
     check(&db);
 
     db.delete_range(&long_key..=&long_key).unwrap();
@@ -55,7 +55,7 @@ fn one_byte_more_is_refused_before_anything_is_written() {
 #[cfg(unix)]
 fn the_largest_batch_commits_and_one_byte_more_does_not() {
     let folder = tempfile::tempdir().unwrap();
-    let db = Db::open(&folder, &key()).unwrap();
+    let db = sealstone::Db::open(&folder, &key()).unwrap();
     // Each operation counts for 16 bytes beyond its key and value.
     let value = vec![7; sealstone::MAX_BATCH_BYTES / 1024 - 16 - 1];
     for (last_key, expected) in [("ab", Err(ErrorKind::InvalidInput)), ("b", Ok(()))] {
