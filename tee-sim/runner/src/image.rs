@@ -34,6 +34,8 @@ pub struct Layout {
 
 pub struct Image {
     pub bytes: Vec<u8>,
+    /// Whether it was an ELF file, as cargo's tests are.
+    pub is_converted: bool,
     path: PathBuf,
 }
 
@@ -41,7 +43,8 @@ impl Image {
     pub fn read(path: &Path, layout: &Layout) -> Result<Self> {
         let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {path:?}"));
         let mut bytes = read(path)?;
-        if bytes.starts_with(b"\x7fELF") {
+        let is_converted = bytes.starts_with(b"\x7fELF");
+        if is_converted {
             let output = path.with_extension(format!("{}.sgxs", std::process::id()));
             let sizes = format!(
                 "--heap-size {} --stack-size 0x200000 --threads {}",
@@ -62,7 +65,7 @@ impl Image {
             bytes.starts_with(b"ECREATE"),
             "{path:?} is neither an .sgxs image nor an ELF file"
         );
-        Ok(Self { bytes, path: path.into() })
+        Ok(Self { bytes, is_converted, path: path.into() })
     }
 
     pub fn signature(&self, signing: &Signing) -> Result<Sigstruct> {

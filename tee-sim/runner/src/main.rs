@@ -62,5 +62,9 @@ fn run(options: &Options) -> Result<()> {
     platform.sigstruct(image.signature(&options.signing)?);
     let mut builder = EnclaveBuilder::<_, Command>::new(platform);
     builder.args(&options.command[1..]);
+    // Enclave threads change places only at usercalls, so a test's busy loop would starve the others.
+    if image.is_converted {
+        builder.num_worker_threads(16);
+    }
     builder.build(Loader(cpu))?.run()
 }
