@@ -16,6 +16,13 @@ use crate::shell::{cargo, conda, install_once, output, path_with, repository, ru
 /// The Ed25519 key whose secret is all zeros.
 const NOTARY_OWNER: &str = "3b6a27bcceb6a42d62a3a8d02a6f0d73653215771de243a63ac048a18b59da29";
 
+/// Each takes about two minutes under emulation.
+const SLOW_TESTS: [&str; 3] = [
+    "a_heartbeat_too_old_to_check_fails_closed",
+    "one_sequence_agrees_under_many_options",
+    "the_lineage_keeps_the_anchored_epoch",
+];
+
 #[derive(Args)]
 pub struct Options {
     /// Only these parts
@@ -23,6 +30,9 @@ pub struct Options {
     /// A folder with snp-milan/ and sgx-dcap/ [default: the samples in the crates sev and dcap-qvl]
     #[arg(long, value_name = "DIR")]
     evidence: Option<PathBuf>,
+    /// Also the engine's three slowest tests
+    #[arg(long)]
+    slow: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -41,7 +51,7 @@ impl Options {
         parts.iter().try_for_each(|part| match part {
             Part::Runner => check_runner(),
             Part::Product => self.test_product(),
-            Part::Engine => test_engine(),
+            Part::Engine => test_engine(if self.slow { &[] } else { &SLOW_TESTS }),
         })
     }
 
@@ -86,14 +96,16 @@ fn make_keys(folder: &Path) -> Result<()> {
 }
 
 /// Those that need files, processes or Zstandard are compiled out there.
-fn test_engine() -> Result<()> {
+fn test_engine(left_out: &[&str]) -> Result<()> {
+    left_out.iter().for_each(|name| println!("left out, without --slow: {name}"));
     let mut test = sgx_cargo(
         "test --package sealstone --package sealstone-crypto --lib --tests --no-fail-fast",
     )?;
     test.env("CARGO_TARGET_X86_64_FORTANIX_UNKNOWN_SGX_RUNNER", runner()?);
     run(test
         .env("PATH", path_with(&folder_of(&tool("ftxsgx-elf2sgxs")?))?)
-        .args(["--", "--test-threads=2"]))
+        .args(["--", "--test-threads=2"])
+        .args(left_out.iter().flat_map(|name| ["--skip", name])))
 }
 
 /// Copies the evidence from real machines that two of our dependencies ship for their own tests.
