@@ -9,7 +9,7 @@ use clap::Args;
 use sha2::{Digest, Sha256};
 
 use crate::fortanix::{runner, tool};
-use crate::sgx::{TARGET, has_official_target, sgx_cargo};
+use crate::sgx::{TARGET, build_folder, has_official_target, sgx_cargo};
 use crate::shell::{cargo, repository, run};
 
 /// One for each of 64 connections, and for the store, the listener and the link.
@@ -143,7 +143,7 @@ impl Run {
 /// Makes an image of a program that was built for release.
 pub fn convert(program: &str, heap_mib: u64, threads: u32, image: &Path) -> Result<()> {
     let mut command = Command::new(tool("ftxsgx-elf2sgxs")?);
-    command.arg(repository().join("target").join(TARGET).join("release").join(program));
+    command.arg(build_folder().join(TARGET).join("release").join(program));
     let sizes =
         format!("--heap-size {} --stack-size 0x40000 --threads {threads} --output", heap_mib << 20);
     run(command.args(sizes.split(' ')).arg(image))

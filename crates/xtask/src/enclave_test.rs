@@ -9,9 +9,9 @@ use clap::{Args, ValueEnum};
 
 use crate::enclave::{Image, NotaryImage, Signing, convert};
 use crate::fortanix::{check_runner, native_libraries, runner, tool};
-use crate::services::with_programs;
+use crate::services::{redis, with_programs};
 use crate::sgx::sgx_cargo;
-use crate::shell::{cargo, conda, install_once, output, path_with, repository, run};
+use crate::shell::{cargo, install_once, output, path_with, repository, run};
 
 /// The Ed25519 key whose secret is all zeros.
 const NOTARY_OWNER: &str = "3b6a27bcceb6a42d62a3a8d02a6f0d73653215771de243a63ac048a18b59da29";
@@ -80,8 +80,7 @@ pub fn with_enclaves(words: &str) -> Result<Command> {
     convert("examples/probe", 8, 2, &folder.join("probe-0.sgxs"))?;
     convert("examples/probe", 64, 8, &folder.join("probe-1.sgxs"))?;
 
-    let redis = conda("redis-8", &["redis-server=8", "redis-py=7"])?.join("bin");
-    let mut command = with_programs(words, [redis, folder_of(&runner()?)])?;
+    let mut command = with_programs(words, [redis()?, folder_of(&runner()?)])?;
     command.env("SEALSTONE_ENCLAVES", folder);
     Ok(command)
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use crate::enclave_test::with_enclaves;
 use crate::shell::{cargo, conda, output, run};
 
 const PACKAGES: [(&str, &str); 3] =
@@ -29,9 +30,17 @@ fn disk_tools() -> Result<[PathBuf; 2]> {
     Ok(["/usr/bin", "/usr/sbin"].map(PathBuf::from))
 }
 
-pub fn bench(arguments: &[String]) -> Result<()> {
+pub fn bench(names: &[String]) -> Result<()> {
     let words = "bench --package sealstone-benches --bench services --features services --";
-    run(crate::enclave_test::with_enclaves(words)?.args(arguments))
+    let needs_enclave = names.is_empty() || names.iter().any(|name| name == "enclave");
+    let mut command =
+        if needs_enclave { with_enclaves(words)? } else { with_programs(words, [redis()?])? };
+    run(command.args(names))
+}
+
+/// The folder of Redis's programs, and of a Python that has its client.
+pub fn redis() -> Result<PathBuf> {
+    Ok(conda("redis-8", &["redis-server=8", "redis-py=7"])?.join("bin"))
 }
 
 /// `cargo`, set up so that what it runs finds the servers, and the programs in `more`.

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell::{cargo, conda, install_once, output, run};
+use crate::shell::{cargo, conda, install_once, output, repository, run};
 
 pub const TARGET: &str = "x86_64-fortanix-unknown-sgx";
 /// An enclave cannot detect CPU features, so they are fixed when it is built.
@@ -22,8 +22,14 @@ pub fn sgx_cargo(words: &str) -> Result<Command> {
     command
         .args(["--locked", "--target", TARGET])
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
-    command.env("RUSTC_BOOTSTRAP", "sealstone_sgx");
+    // The standard library's interface to the enclave is unstable.
+    command.env("RUSTC_BOOTSTRAP", "sealstone_sgx").env("CARGO_TARGET_DIR", build_folder());
     Ok(command)
+}
+
+/// Build scripts watch `RUSTC_BOOTSTRAP`, so in a shared folder each build would undo the last.
+pub fn build_folder() -> PathBuf {
+    repository().join("target/sgx")
 }
 
 pub fn has_official_target() -> Result<bool> {
