@@ -10,8 +10,9 @@ use std::time::Instant;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use sealstone::RootKey;
-use sealstone::volume::{BLOCK_BYTES, Device, FileDevice, Oracle, Shape, Volume};
+use sealstone::volume::{BLOCK_BYTES, Device, FileDevice, Shape, Volume};
 use sealstone_crypto::{Opener, Sealer, SecretKey, Suite};
+use sealstone_volume::Oracle;
 
 use crate::rounds::medians;
 
@@ -135,7 +136,7 @@ impl Contender {
                     Shape::Balanced { arity: [2, 4, 8, 64][index - 3] }
                 };
                 Self::Tree(
-                    builder.shape(shape).create_on(device, blocks * BLOCK, &key).unwrap(),
+                    builder.shape(shape).create_device(device, blocks * BLOCK, &key).unwrap(),
                     None,
                 )
             }

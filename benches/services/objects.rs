@@ -7,7 +7,8 @@ use std::process::Command;
 use std::time::Instant;
 
 use sealstone::{
-    CompactorServer, Db, DirectoryStorage, RemoteCompactor, Requests, S3Storage, Vault, Worker,
+    CompactionWorker, CompactorServer, Db, DirectoryStorage, RemoteCompactor, S3Requests,
+    S3Storage, Vault,
 };
 use sealstone_testkit::key;
 use sealstone_testkit::services::{MinioServer, Process, VaultServer};
@@ -25,9 +26,9 @@ fn name(number: u64) -> [u8; 16] {
     fastrand::Rng::with_seed(number).u128(..).to_be_bytes()
 }
 
-fn fill(db: &Db) {
+fn fill(db: &Db, entries: u64) {
     let (mut rng, mut value) = (fastrand::Rng::with_seed(1), [0; 100]);
-    for number in 0..ENTRIES {
+    for number in 0..entries {
         rng.fill(&mut value);
         db.put(name(number), value).unwrap();
     }
@@ -51,7 +52,7 @@ fn with_local_disk(server: &MinioServer, place: &str, folder: &Path) -> S3Storag
 
 pub fn race() {
     let (reads, requests) =
-        ([(); 2].map(|()| Cell::new(Vec::new())), Cell::new((Requests::default(), 0)));
+        ([(); 2].map(|()| Cell::new(Vec::new())), Cell::new((S3Requests::default(), 0)));
     let fills: Vec<[f64; 2]> = take_turns(ROUNDS, |index| {
         let (server, folder) = (MinioServer::start(), tempfile::tempdir().unwrap());
         let storage = with_local_disk(&server, "bucket/db", folder.path());
@@ -61,7 +62,7 @@ pub fn race() {
             Db::builder().open_storage(storage.clone(), &key())
         }
         .unwrap();
-        let (rate, filled) = (per_second(ENTRIES, || fill(&db)), storage.requests());
+        let (rate, filled) = (per_second(ENTRIES, || fill(&db, ENTRIES)), storage.requests());
         db.compact().unwrap();
         read(&db, READS);
         let (warm, mut rates) = (storage.requests().gets, reads[index].take());
@@ -105,7 +106,13 @@ fn read_cold(server: &MinioServer, folder: &Path) {
     }
 }
 
+/// The larger a store is, the more of its writer's work is merging.
 pub fn offloading() {
+    println!("\nthe writer's CPU seconds, with a write buffer of 16 MiB");
+    [ENTRIES, 10_000_000].into_iter().for_each(offload);
+}
+
+fn offload(entries: u64) {
     let vault = VaultServer::start();
     let [alone, helped] = medians(ROUNDS, |index| {
         let (server, folder) = (MinioServer::start(), tempfile::tempdir().unwrap());
@@ -135,14 +142,13 @@ pub fn offloading() {
         let db = builder
             .open_storage(with_local_disk(&server, "bucket/db", folder.path()), &key())
             .unwrap();
-        fill(&db);
+        fill(&db, entries);
         let stats = db.stats().unwrap();
         assert!(stats.failed_offloads == 0 && (stats.offloaded_compactions > 0) == (index == 1));
         db.close().map(|()| cpu_seconds() - before).unwrap()
     });
-    println!(
-        "\nthe writer's CPU time for {ENTRIES} puts, write buffer 16 MiB: {alone:.1} s alone, {helped:.1} s with a worker"
-    );
+    let saved = 100.0 * (1.0 - helped / alone);
+    println!("{entries:8} puts: {alone:.1} alone, {helped:.1} with a worker, {saved:.0}% less");
 }
 
 /// Linux counts it in hundredths of a second.
@@ -163,8 +169,8 @@ fn cpu_seconds() -> f64 {
 pub fn work(place: &str) {
     let [chain, key, authority] =
         ["server.pem", "server.key", "ca.pem"].map(|name| std::fs::read(name).unwrap());
-    let worker = Worker::new(
-        S3Storage::at(place).from_env().open().unwrap(),
+    let worker = CompactionWorker::new(
+        S3Storage::at(place).with_env().open().unwrap(),
         Vault::from_env().unwrap().courier("transit", "jobs").unwrap(),
     );
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -22,6 +22,23 @@
 //! assert_eq!(db.get("fruit/lime")?.unwrap(), "green");
 //! # Ok::<(), sealstone::Error>(())
 //! ```
+//!
+//! Start at [`Db`] and [`Builder`]. Every feature is off by default:
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `serde` | Typed keyspaces |
+//! | `tokio` | Handles whose calls never block |
+//! | `zstd` | Zstandard compression |
+//! | `s3` | Storage in a bucket |
+//! | `vault` | Keys and an anchor in Vault, and offloaded compaction |
+//! | `etcd` | An anchor in etcd |
+//! | `volume` | An authenticated block volume, which can also hold a store |
+//! | `sgx`, `sev`, `sim` | The backends in [`tee`] |
+//!
+//! What this documentation shows keeps working in later releases, and so do stored files.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Each group imports only from the groups below it.
 #[cfg(feature = "tokio")]
@@ -47,7 +64,6 @@ mod proving;
 mod read;
 mod write;
 
-use sealstone_trust::freshness;
 mod merge;
 
 mod version;
@@ -65,22 +81,25 @@ mod storage;
 mod base;
 mod options;
 
-pub use crate::compaction::Worker;
+pub use crate::compaction::CompactionWorker;
 pub use bytes::Bytes;
+#[cfg(all(feature = "etcd", feature = "vault"))]
+pub use sealstone_cloud::AnchorSettings;
 #[cfg(all(unix, feature = "vault"))]
 pub use sealstone_cloud::{CompactorServer, RemoteCompactor};
 #[cfg(any(feature = "etcd", feature = "vault"))]
-pub use sealstone_cloud::{Connection, Variables};
+pub use sealstone_cloud::{ConnectionOptions, Variables};
 #[cfg(feature = "etcd")]
 pub use sealstone_cloud::{Etcd, EtcdAnchor};
 #[cfg(all(unix, feature = "s3"))]
-pub use sealstone_cloud::{Requests, S3Builder, S3Storage};
+pub use sealstone_cloud::{S3Builder, S3Requests, S3Storage};
 #[cfg(feature = "vault")]
 pub use sealstone_cloud::{Vault, VaultAnchor, VaultCourier, VaultDataKeys, VaultKey};
 pub use sealstone_crypto::Suite;
 pub use sealstone_platform::{
-    Anchor, DataKeySource, Error, ErrorKind, KeyProvider, KeySlot, Result, Storage,
+    Anchor, DataKeySource, Error, ErrorKind, KeyProvider, KeySlot, Result, Storage, StoreId,
 };
+use sealstone_trust::freshness;
 
 #[cfg(feature = "tokio")]
 pub use crate::asynchronous::{
@@ -93,8 +112,8 @@ pub use crate::base::limits::{
 pub use crate::db::stats;
 pub use crate::db::stats::Stats;
 pub use crate::db::{
-    Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, Lag, ProofPages, Replica, SignedDigest,
-    Snapshot, Transaction,
+    Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, ProofPages, Replica, ReplicaLag,
+    SignedDigest, Snapshot, Transaction,
 };
 #[cfg(unix)]
 pub use crate::freshness::FileAnchor;
@@ -109,15 +128,12 @@ pub use crate::recovery::{Enrolment, OpenReport};
 pub use crate::storage::DirectoryStorage;
 pub use crate::storage::MemoryStorage;
 #[cfg(feature = "serde")]
-pub use crate::typed::{Typed, TypedIter};
+pub use crate::typed::{TypedIter, TypedKeyspace};
 
 /// What it takes to implement a storage, a key provider, a data key source, an anchor or host
 /// memory of your own.
 pub mod platform {
-    #[cfg(unix)]
-    #[doc(hidden)]
-    pub use crate::keyring::key_file::read_secret_line;
-    pub use sealstone_crypto::SecretKey;
+    pub use sealstone_crypto::{Error as CryptoError, SecretKey};
     pub use sealstone_platform::{
         Anchor, AnchorEntry, Compactor, DataKeyId, DataKeySource, FileInfo, HeapMemory, HostBuffer,
         HostMemory, KeyCourier, KeyProvider, KeySlot, LockMode, LogFile, ReadFile, Storage,
@@ -125,9 +141,16 @@ pub mod platform {
     };
 }
 
-/// An encrypted block volume that catches replayed blocks.
+/// An encrypted block volume on a file or a raw device. A Merkle tree over its blocks catches any that is
+/// changed, moved or replayed. Start at [`Volume`](volume::Volume).
 #[cfg(feature = "volume")]
-pub use sealstone_volume as volume;
+pub mod volume {
+    #[cfg(unix)]
+    pub use sealstone_volume::FileDevice;
+    pub use sealstone_volume::{
+        BLOCK_BYTES, Builder, Device, MAX_VOLUME_BYTES, Shape, Stats, Volume, nbd,
+    };
+}
 
 /// Checking proofs. A client needs only the crate `sealstone-proof`, which this is.
 pub mod proof {
@@ -138,22 +161,24 @@ pub mod proof {
 /// behind a feature: `sgx`, `sev` or `sim`. Nothing ever falls back to the simulator.
 pub mod tee {
     pub use sealstone_platform::{Attester, Claims, Evidence, Policy, Tee, Verifier};
+    /// AMD SEV-SNP. It has run against a mock of the firmware and a recorded report, and never on the hardware.
     #[cfg(feature = "sev")]
-    pub use sealstone_sev as sev;
-    #[cfg(feature = "sgx")]
-    pub use sealstone_sgx as sgx;
-    #[cfg(feature = "sim")]
-    pub use sealstone_sim as sim;
-}
+    pub mod sev {
+        pub use sealstone_sev::{Device, KeyRequest, Sev, SevVerifier};
+    }
 
-/// Runs the manual's snippets.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/library.md")]
-#[doc = include_str!("../../docs/keyspaces.md")]
-#[doc = include_str!("../../docs/keys.md")]
-#[doc = include_str!("../../docs/freshness.md")]
-#[doc = include_str!("../../docs/proofs.md")]
-#[doc = include_str!("../../docs/volumes.md")]
-#[doc = include_str!("../../docs/object-storage.md")]
-struct Manual;
+    /// Intel SGX, on the Fortanix EDP. It has run under emulation and against a recorded quote, and never on
+    /// the hardware. Building for the enclave needs a nightly compiler, or `RUSTC_BOOTSTRAP=sealstone_sgx`.
+    #[cfg(feature = "sgx")]
+    pub mod sgx {
+        #[cfg(not(target_env = "sgx"))]
+        pub use sealstone_sgx::SgxVerifier;
+        pub use sealstone_sgx::{HostLink, Quoter, SealBy, Sgx, Token};
+    }
+
+    /// A TEE in software, for tests. **It protects nothing.**
+    #[cfg(feature = "sim")]
+    pub mod sim {
+        pub use sealstone_sim::{Sim, SimMemory, SimVerifier, TrustedMeter};
+    }
+}

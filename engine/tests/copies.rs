@@ -72,7 +72,7 @@ fn a_repeated_backup_writes_only_what_is_new_or_damaged_and_drops_what_is_gone()
     let (live, copy, mut rng) = (Disk::new(0), Disk::new(0), Rng::with_seed(1));
     let db = open(&live);
     write(&db, &mut rng, 300);
-    let first = db.backup_to_storage(copy.clone()).unwrap();
+    let first = db.backup_storage(copy.clone()).unwrap();
     let (old_image, mut image) = (copy.image(), copy.image());
     let model = write(&db, &mut rng, 5);
     db.flush().unwrap();
@@ -88,7 +88,7 @@ fn a_repeated_backup_writes_only_what_is_new_or_damaged_and_drops_what_is_gone()
     let written = Arc::new(Mutex::new(Image::new()));
     let seen = written.clone();
     copy.watch(move |name| drop(seen.lock().unwrap().insert(name.into(), Vec::new())));
-    let second = db.backup_to_storage(copy.clone()).unwrap();
+    let second = db.backup_storage(copy.clone()).unwrap();
     assert_eq!(tables(&written.lock().unwrap()), expected);
     assert_eq!(tables(&copy.image()), tables(&live.image()));
     assert!([first, second.clone()].iter().all(|beat| read(&copy, beat).unwrap() == model));
@@ -102,10 +102,10 @@ fn no_backup_restore_or_salvage_overwrites_what_it_should_not() {
     write(&db, &mut rng, 30);
     let [other, written_to, ahead] = [(); 3].map(|()| Disk::new(0));
     write(&open(&other), &mut rng, 30);
-    db.backup_to_storage(written_to.clone()).unwrap();
+    db.backup_storage(written_to.clone()).unwrap();
     open(&written_to).put("its own", "").unwrap();
     let old = Disk::holding(&live.image());
-    db.put("later", "").and_then(|()| db.backup_to_storage(ahead.clone())).unwrap();
+    db.put("later", "").and_then(|()| db.backup_storage(ahead.clone())).unwrap();
     let without_manifest =
         other.image().into_iter().filter(|(name, _)| kind(name) == "table").collect();
     let foreign = Disk::holding(&[("notes.txt".into(), vec![1])].into());
@@ -129,7 +129,7 @@ fn no_backup_restore_or_salvage_overwrites_what_it_should_not() {
     {
         let changes = target.changes();
         let outcomes = [
-            rolled_back.backup_to_storage(target.clone()).map(drop),
+            rolled_back.backup_storage(target.clone()).map(drop),
             tiny().restore_storage(live.clone(), target.clone(), &key()).map(drop),
             tiny().salvage_storage(live.clone(), target.clone(), &key()).map(drop),
         ];
@@ -156,7 +156,7 @@ fn a_backup_or_restore_that_is_struck_anywhere_loses_no_backup_and_can_be_repeat
         let (live, earlier, mut rng) = (Disk::new(0), Disk::new(0), Rng::with_seed(seed));
         let db = open(&live);
         let old = write(&db, &mut rng, 40);
-        let old_beat = db.backup_to_storage(earlier.clone()).unwrap();
+        let old_beat = db.backup_storage(earlier.clone()).unwrap();
         if seed % 2 == 1 {
             open(&earlier).compact().unwrap();
         }
@@ -172,7 +172,7 @@ fn a_backup_or_restore_that_is_struck_anywhere_loses_no_backup_and_can_be_repeat
             let [copy, restored] = [(); 2].map(|()| Disk::new(seed << 32 | point));
             copy.overwrite(&earlier.image());
             [&copy, &restored].iter().for_each(|disk| disk.plan(fault, point));
-            let outcomes = [db.backup_to_storage(copy.clone()).map(drop), restore(&restored)];
+            let outcomes = [db.backup_storage(copy.clone()).map(drop), restore(&restored)];
             let struck = [&copy, &restored].iter().filter(|disk| disk.has_struck()).count();
             for (disk, outcome) in [&copy, &restored].into_iter().zip(&outcomes) {
                 assert!(
@@ -184,7 +184,7 @@ fn a_backup_or_restore_that_is_struck_anywhere_loses_no_backup_and_can_be_repeat
             }
             let found = read(&copy, &old_beat).unwrap();
             assert!(found == new || found == old && outcomes[0].is_err());
-            db.backup_to_storage(copy.clone()).unwrap();
+            db.backup_storage(copy.clone()).unwrap();
             if outcomes[1].is_err() && read(&restored, &beat).is_err() {
                 restore(&restored).unwrap();
             }
@@ -253,7 +253,7 @@ fn salvage_reads_on_past_damage_in_a_log_and_vouches_for_nothing() {
 fn a_backup_is_salvaged_whole_when_the_record_that_confirms_it_is_damaged() {
     let (db, copy) = (open(&Disk::new(0)), Disk::new(0));
     let model = write(&db, &mut Rng::with_seed(4), 50);
-    db.backup_to_storage(copy.clone()).unwrap();
+    db.backup_storage(copy.clone()).unwrap();
     for from_end in 1..=32 {
         let (mut image, target) = (copy.image(), Disk::new(0));
         let (_, manifest) = image.iter_mut().find(|(name, _)| kind(name) == "manifest").unwrap();
@@ -267,13 +267,13 @@ fn a_backup_is_salvaged_whole_when_the_record_that_confirms_it_is_damaged() {
 fn a_damaged_table_of_a_backup_is_kept_while_the_original_is_damaged_too() {
     let (live, copy) = (Disk::new(0), Disk::new(0));
     let db = open(&live);
-    db.put("a", "1").and_then(|()| db.backup_to_storage(copy.clone())).unwrap();
+    db.put("a", "1").and_then(|()| db.backup_storage(copy.clone())).unwrap();
     for (disk, at) in [(&live, 90), (&copy, 64)] {
         let mut image = disk.image();
         image.get_mut(&tables(&disk.image())[0]).unwrap()[at] ^= 1;
         disk.overwrite(&image);
     }
     let before = copy.image();
-    assert_eq!(refusal(db.backup_to_storage(copy.clone())), ErrorKind::Tampered);
+    assert_eq!(refusal(db.backup_storage(copy.clone())), ErrorKind::Tampered);
     assert!(copy.image() == before);
 }

@@ -16,9 +16,9 @@ fn sweep(fault: Fault, seeds: u64, builder: impl Fn(u64) -> Builder) {
     let mut points = 0;
     for_each_seed(seeds, |seed| {
         let keepers = || Keepers {
-            has_volume: false,
             anchor: (seed % 2 == 1).then(|| Arc::new(MemoryAnchor::default()) as _),
             data_keys: (seed % 3 == 1).then(|| Arc::new(MemoryKeys::default()) as _),
+            ..Keepers::default()
         };
         let sweep = Sweep { builder: with_random_layout(builder(seed), seed), seed, steps: 40 };
         let struck = sweep.run_with(fault, &keepers);

@@ -106,7 +106,7 @@ fn events_tell_what_happens_and_hold_no_data() {
     let db = tiny().open_storage(disk.clone(), &key()).unwrap();
     let keyspace = db.keyspace("secret name").unwrap();
     (0..100).for_each(|number| keyspace.put(format!("secret {number}"), "secret value").unwrap());
-    db.backup_to_storage(MemoryStorage::new()).unwrap();
+    db.backup_storage(MemoryStorage::new()).unwrap();
     let mut image = disk.image();
     image.retain(|name, _| kind(name) != "table");
     disk.overwrite(&image);

@@ -1,12 +1,13 @@
 //! Replicas beside a live writer.
 
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 use fastrand::Rng;
 use sealstone::MemoryStorage;
 use sealstone::{Durability, ErrorKind, Replica, Storage};
 use sealstone_testkit::commit::Commit;
-use sealstone_testkit::keepers::{MemoryAnchor, MemoryKeys};
+use sealstone_testkit::keepers::{Hooked, MemoryAnchor, MemoryKeys, Stage};
 use sealstone_testkit::model::Model;
 use sealstone_testkit::seeds::for_each_seed;
 use sealstone_testkit::{assert_refused, eventually, key, refusal, tiny};
@@ -178,4 +179,28 @@ fn with_an_anchor_it_shows_only_what_is_anchored_and_refuses_a_stale_copy() {
     db.close().and_then(|()| replica.refresh()).unwrap();
     assert!(replica.get("a").unwrap().is_some() && replica.lag().unanchored == 0);
     assert_eq!(refusal(builder.open_replica(stale, key())), ErrorKind::Rollback);
+}
+
+#[test]
+fn it_follows_the_winner_of_a_failover_after_it_has_seen_the_loser() {
+    let (storage, anchor, swaps) =
+        (MemoryStorage::new(), MemoryAnchor::default(), AtomicU32::new(0));
+    let builder = tiny().anchor(anchor.clone());
+    let open = |builder: &sealstone::Builder| builder.clone().open_storage(storage.clone(), &key());
+    open(&builder).and_then(|db| db.put("a", "1").and_then(|()| db.close())).unwrap();
+    let (before, replica) =
+        (files(&storage), builder.clone().open_replica(storage.clone(), key()).unwrap());
+
+    // The loser claims the anchor and writes its epoch, but never anchors that.
+    let only_claims =
+        move |stage| stage != Stage::Before("swap") || swaps.fetch_add(1, SeqCst) == 0;
+    assert!(open(&tiny().anchor(Hooked::new(anchor, only_claims))).is_err());
+    assert!(files(&storage).len() > before.len());
+    replica.refresh().unwrap();
+
+    // The winner had listed the files before that.
+    put_back(&storage, &before);
+    let winner = open(&builder).unwrap();
+    winner.put("a", "2").and_then(|()| replica.refresh()).unwrap();
+    assert_eq!(replica.get("a").unwrap().unwrap(), "2");
 }

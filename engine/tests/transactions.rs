@@ -92,7 +92,7 @@ fn a_transaction_that_ends_takes_its_handles_with_it_and_a_failed_one_writes_not
         [ErrorKind::InvalidInput; 2]
     );
 
-    let own_error = db.transact(|tx| -> Result<(), Box<dyn std::error::Error>> {
+    let own_error = db.try_transact(|tx| -> Result<(), Box<dyn std::error::Error>> {
         tx.put("c", "3")?;
         Err("changed my mind".into())
     });

@@ -89,9 +89,9 @@ fn ranges_prefixes_batches_snapshots_and_transactions_are_typed() {
     let users = db.keyspace("users").unwrap().typed::<String, User>();
     let (mut batch, before) = (db.batch(), db.snapshot());
     for (name, day) in [("ad", 1), ("ada", 10), ("ada", -3), ("ada", 2), ("adam", 0)] {
-        visits.put_in(&mut batch, &(name.into(), day), &1);
+        visits.batch_put(&mut batch, &(name.into(), day), &1);
     }
-    users.put_in(&mut batch, "ada", &User::default()).commit().unwrap();
+    users.batch_put(&mut batch, "ada", &User::default()).commit().unwrap();
     let days = |entries: &mut dyn Iterator<Item = sealstone::Result<((String, i32), u8)>>| {
         entries.map(|entry| entry.unwrap().0.1).collect::<Vec<_>>()
     };
@@ -157,7 +157,7 @@ fn what_could_not_be_read_back_is_refused_before_it_is_stored() {
         raw.typed::<Tree, ()>().put(&deep(65), &()),
         raw.typed::<u8, Tree>().put(&1, &deep(300)),
         raw.typed::<[u8; 2], ()>().put(&[1_u8, 2][..], &()),
-        raw.typed::<Tree, ()>().put_in(db.batch().put("a", ""), &deep(65), &()).commit(),
+        raw.typed::<Tree, ()>().batch_put(db.batch().put("a", ""), &deep(65), &()).commit(),
     ];
     assert_eq!((outcomes.map(refusal), db.iter().count()), ([ErrorKind::InvalidInput; 5], 0));
     let typed = raw.typed::<Tree, Tree>();

@@ -25,22 +25,26 @@ const SHAPES: [Shape; 3] = [
 fn it_agrees_with_the_model() {
     for_each_seed(3, |seed| {
         let (disk, mut rng) = (Disk::new(seed), Rng::with_seed(seed));
-        let builder =
-            tiny().volume(SHAPES[seed as usize % 3]).background_threads(seed as usize % 2 * 3);
+        let (builder, shape) =
+            (tiny().background_threads(seed as usize % 2 * 3), SHAPES[seed as usize % 3]);
         let builder = builder.default_keyspace(KeyspaceOptions::new().proofs(seed == 2));
         let steps = std::iter::repeat_with(|| Step::random(&mut rng)).take(1500);
-        run_with(&builder, |builder| builder.open_device(disk.device(), &key()).unwrap(), steps);
+        run_with(
+            &builder,
+            |builder| builder.volume(shape).open_device(disk.device(), &key()).unwrap(),
+            steps,
+        );
     });
 }
 
 #[test]
 fn it_survives_each_fault_at_any_operation() {
     for_each_seed(5, |seed| {
-        // With the seed 1, every feature that a crash could set against another is on.
         let keepers = || Keepers {
             anchor: (seed % 2 == 1).then(|| Arc::new(MemoryAnchor::default()) as _),
             data_keys: (seed % 4 == 1).then(|| Arc::new(MemoryKeys::default()) as _),
             has_volume: true,
+            has_worker: false,
         };
         let builder = tiny()
             .volume(SHAPES[seed as usize % 3])
@@ -111,6 +115,18 @@ fn its_keys_are_the_volumes_too() {
     assert!([&new, &recovery].into_iter().all(|key| open(key).unwrap().contains_key("a").unwrap()));
     let files = sealstone::volume::Volume::builder().open_storage(disk.device(), &key(), false);
     assert_eq!(refusal(files), ErrorKind::WrongKey);
+}
+
+#[test]
+fn the_option_is_refused_where_it_would_hide_nothing() {
+    let (builder, storage) = (|| tiny().volume(Shape::default()), sealstone::MemoryStorage::new);
+    let refusals = [
+        refusal(builder().open_storage(storage(), &key())),
+        refusal(builder().open_replica(storage(), key())),
+        refusal(builder().restore_storage(storage(), storage(), &key())),
+        refusal(builder().salvage_storage(storage(), storage(), &key())),
+    ];
+    assert_eq!(refusals, [ErrorKind::InvalidInput; 4]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ pub trait Device: Send + 'static {
 
 /// What a derived key is bound to, beside the guest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct KeyRequest {
     /// No more privileged than the guest.
     pub vmpl: u32,

@@ -94,7 +94,7 @@ impl Attester for Sev {
         let (mut device, vmpl) = (self.device(), self.current.vmpl);
         let (report, endorsement) =
             (device.report(user_data, vmpl)?, device.certificate(vmpl).unwrap_or_default());
-        Ok(Evidence { format: crate::FORMAT.into(), report, endorsement })
+        Ok(Evidence::new(crate::FORMAT, report, endorsement))
     }
 }
 

@@ -1,4 +1,5 @@
-//! AMD SEV-SNP for Sealstone: sealing and reports inside a guest, and their verification anywhere.
+//! AMD SEV-SNP for Sealstone: sealing and reports inside a guest, and their verification anywhere. Use it as
+//! `sealstone::tee::sev`.
 //!
 //! It has run against a mock of the firmware and a recorded report, and never on the hardware.
 

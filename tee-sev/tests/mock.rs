@@ -88,7 +88,7 @@ impl Device for Firmware {
 
     fn derive_key(
         &mut self,
-        KeyRequest { vmpl, security_version, tcb }: KeyRequest,
+        KeyRequest { vmpl, security_version, tcb, .. }: KeyRequest,
     ) -> Result<SecretKey> {
         assert!(
             security_version <= self.machine.version.into() && tcb <= self.tcb(),

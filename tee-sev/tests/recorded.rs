@@ -12,7 +12,7 @@ const MEASUREMENT: &str = "7a1e5c266c0108dbc9bb94fa926951320940915d0aafb42464bd8
 fn evidence() -> Evidence {
     let [report, endorsement] =
         ["report_milan.bin", "vcek_milan.der"].map(|name| recorded(&format!("snp-milan/{name}")));
-    Evidence { format: "sev-snp".into(), report, endorsement }
+    Evidence::new("sev-snp", report, endorsement)
 }
 
 fn in_year(year: u64) -> SevVerifier {
@@ -54,7 +54,7 @@ fn recorded_report_and_certificate_are_refused_with_any_byte_altered() {
             1 << (offset % 8);
         assert!(in_year(2026).claims(&altered).is_err(), "byte {offset}");
     }
-    let bare = Evidence { endorsement: Vec::new(), ..genuine.clone() };
+    let bare = Evidence::new(&genuine.format, genuine.report.clone(), Vec::new());
     assert_refused(in_year(2026).claims(&bare), ErrorKind::Untrusted, "missing");
     in_year(2026).certificate(genuine.endorsement).claims(&bare).unwrap();
 }

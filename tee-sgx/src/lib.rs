@@ -1,7 +1,7 @@
-//! Intel SGX for Sealstone, on the Fortanix EDP.
+//! Intel SGX for Sealstone, on the Fortanix EDP. Use it as `sealstone::tee::sgx`; only what that shows is API.
 //!
-//! Inside an enclave, [`Sgx`] seals and attests, and [`HostLink`] reaches files. Outside, `Host` serves
-//! that link and `SgxVerifier` checks quotes. Building for the enclave needs a nightly compiler, or
+//! Inside an enclave, [`Sgx`] seals and attests, and [`HostLink`] reaches files. Outside, `sealstone host`
+//! serves that link and `SgxVerifier` checks quotes. Building for the enclave needs a nightly compiler, or
 //! `RUSTC_BOOTSTRAP=sealstone_sgx`: the standard library's access to host memory is unstable.
 //!
 //! It has run under emulation and against a recorded quote, and never on the hardware.
@@ -19,8 +19,10 @@ mod tee;
 mod verifier;
 
 #[cfg(unix)]
+#[doc(hidden)]
 pub use aesm::Aesm;
 #[cfg(unix)]
+#[doc(hidden)]
 pub use link::Host;
 pub use link::{HostLink, Token};
 pub use tee::{Quoter, SealBy, Sgx};

@@ -27,6 +27,7 @@ pub struct Sgx {
 
 /// Which enclaves on the same CPU can open what one has sealed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SealBy {
     /// Only this very code. An upgrade then needs the recovery key.
     #[default]
@@ -119,6 +120,7 @@ impl Sgx {
     }
 
     /// A key that stays the same for as long as the code, its version and the CPU's patch level do.
+    #[doc(hidden)]
     pub fn stable_key(&self, id: &[u8; 32]) -> Result<SecretKey> {
         self.current_key(SealBy::Measurement, id)
             .map(|key| derive("sealstone 1 sgx stable key", &key, &[]))
@@ -188,7 +190,7 @@ impl Attester for Sgx {
             .as_ref()
             .ok_or_else(|| unavailable("the enclave has no way to get quotes; give it a quoter"))?;
         let report = quoter.quote(&self.report(&quoter.target()?, user_data)?)?;
-        Ok(Evidence { format: crate::FORMAT.into(), report, endorsement: Vec::new() })
+        Ok(Evidence::new(crate::FORMAT, report, Vec::new()))
     }
 }
 

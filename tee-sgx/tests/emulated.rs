@@ -58,7 +58,7 @@ impl KeyProvider for Remote {
 impl Attester for Remote {
     fn attest(&self, user_data: &[u8; 64]) -> Result<Evidence> {
         let [format, report] = self.call("attest", &[user_data]).try_into().unwrap();
-        Ok(Evidence { format: String::from_utf8(format).unwrap(), report, endorsement: Vec::new() })
+        Ok(Evidence::new(String::from_utf8(format).unwrap(), report, Vec::new()))
     }
 }
 

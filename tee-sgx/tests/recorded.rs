@@ -12,11 +12,7 @@ const SIGNER: &str = "815f42f11cf64430c30bab7816ba596a1da0130c3b028b673133a66cf9
 const STATUS: &str = "ConfigurationAndSWHardeningNeeded";
 
 fn evidence() -> Evidence {
-    Evidence {
-        format: "sgx-dcap".into(),
-        report: recorded("sgx-dcap/sgx_quote"),
-        endorsement: Vec::new(),
-    }
+    Evidence::new("sgx-dcap", recorded("sgx-dcap/sgx_quote"), Vec::new())
 }
 
 fn collateral() -> String {

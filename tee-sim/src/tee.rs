@@ -80,7 +80,7 @@ impl Attester for Sim {
         let version = self.security_version.to_le_bytes();
         let report = [&self.measurement[..], user_data, &version, &[self.is_debug.into()]].concat();
         let report = [&report[..], checksum(&report).as_bytes()].concat();
-        Ok(Evidence { format: KIND.into(), report, endorsement: Vec::new() })
+        Ok(Evidence::new(KIND, report, Vec::new()))
     }
 }
 

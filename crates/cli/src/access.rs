@@ -4,10 +4,12 @@ use std::io::Write;
 use std::path::Path;
 
 use sealstone::{Builder, DEFAULT_KEYSPACE, DataKeyCache, Db, Keyspace};
+use serde_json::json;
 
 use crate::arguments::Access;
+use crate::credentials::read_passphrase;
 use crate::failure::{Code, Failure};
-use crate::keys::read_passphrase;
+use crate::output::report;
 use crate::{note, urls};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,7 +75,10 @@ impl Access {
             Some(reference) => format!("and the {what} is at least as new as the {reference}"),
             None => "but only --expect or --anchor can tell whether this is the latest copy".into(),
         };
-        crate::output::print(|out| writeln!(out, "ok: every live byte is genuine, {freshness}"))
+        report(
+            || json!({ "genuine": true, "as_new_as": self.reference() }),
+            |out| writeln!(out, "ok: every live byte is genuine, {freshness}"),
+        )
     }
 
     /// What the store's freshness is checked against, if anything.

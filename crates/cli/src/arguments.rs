@@ -2,14 +2,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use sealstone::Heartbeat;
 
 use crate::places::Places;
-use crate::{attest, compactor, host, proofs, serve, volume};
+use crate::{attest, compactor, examples, host, keys, keyspaces, proofs, serve, volume};
 
 const AFTER_HELP: &str = "\
-Example:
+Examples:
   sealstone keygen store.key
   export SEALSTONE_KEY_FILE=store.key
   sealstone put data greeting hello
@@ -24,10 +24,24 @@ Exit codes:
 #[derive(Parser)]
 #[command(name = "sealstone", version, after_help = AFTER_HELP)]
 pub struct Arguments {
+    /// Print results, notes and errors as lines of JSON
+    #[arg(long, global = true)]
+    pub json: bool,
     #[command(flatten)]
     pub access: Access,
     #[command(subcommand)]
     pub command: Command,
+}
+
+/// The whole command line, with its examples. `-h` leaves out the options that few stores need.
+pub fn command() -> clap::Command {
+    const COMMON: [&str; 6] =
+        ["json", "key_file", "passphrase_file", "anchor", "expect", "keyspace"];
+    let command = Arguments::command().mut_args(|option| {
+        let is_rare = !COMMON.contains(&option.get_id().as_str());
+        option.hide_short_help(is_rare)
+    });
+    examples::add_to(command)
 }
 
 #[derive(Args)]
@@ -99,7 +113,12 @@ pub enum Command {
     },
     /// Set a key's value, creating the store if need be
     #[command(allow_negative_numbers = true)]
-    Put { dir: PathBuf, key: OsString, value: OsString },
+    Put {
+        dir: PathBuf,
+        key: OsString,
+        /// Without it, or for -, the value is exactly the bytes of standard input
+        value: Option<OsString>,
+    },
     /// Print a key's value and a newline
     #[command(allow_negative_numbers = true)]
     Get {
@@ -142,8 +161,7 @@ pub enum Command {
         #[command(flatten)]
         offloading: compactor::Offloading,
     },
-    /// Do the merges of a store that another process writes, without its key
-    Compactor(compactor::Options),
+
     /// Copy the store to DEST, or bring an earlier backup there up to date; print the copy's heartbeat
     Backup { dir: PathBuf, dest: PathBuf },
     /// Copy a backup to DIR, which must hold no store; print the new heartbeat
@@ -157,10 +175,10 @@ pub enum Command {
     Salvage { dir: PathBuf, dest: PathBuf },
     /// List, set up or drop keyspaces
     #[command(subcommand)]
-    Keyspace(KeyspaceCommand),
+    Keyspace(keyspaces::Command),
     /// List, add or rotate the keys that open the store
     #[command(subcommand)]
-    Key(KeyCommand),
+    Key(keys::Command),
     /// Rewrite the store's files under new data keys
     Reencrypt {
         dir: PathBuf,
@@ -190,10 +208,14 @@ pub enum Command {
     Volume(volume::Command),
     /// Serve the store to Redis clients, creating it if need be
     Serve(Box<serve::Options>),
+    /// Do the merges of a store that another process writes, without its key
+    Compactor(compactor::Options),
     /// Start an enclave, and give it a directory, quotes and its clients' connections
     Host(host::Options),
     /// Check a server's evidence, pin its certificate and, as its owner, provision it
     Attest(Box<attest::Options>),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -204,111 +226,6 @@ pub enum TeeKind {
     Sev,
     /// Intel SGX, which only attest can use from here
     Sgx,
-}
-
-#[derive(Subcommand)]
-pub enum KeyCommand {
-    /// Print a line for each key slot: its kind, and for Vault the key's name
-    List { dir: PathBuf },
-    /// Let more keys open the store
-    Add {
-        dir: PathBuf,
-        #[command(flatten)]
-        new: NewKeys,
-        /// A key from keygen that stays through rotations; keep it offline
-        #[arg(long, value_name = "FILE")]
-        recovery_key_file: Option<PathBuf>,
-    },
-    /// Replace the store key, so that only the keys named here and the recovery keys open the store
-    ///
-    /// Run reencrypt afterwards if a removed key may have got into the wrong hands.
-    Rotate {
-        dir: PathBuf,
-        #[command(flatten)]
-        new: NewKeys,
-        /// Keep the key that this command opens the store with
-        #[arg(long)]
-        keep_current: bool,
-        /// Remove the recovery keys too
-        #[arg(long)]
-        drop_recovery: bool,
-    },
-}
-
-#[derive(Args)]
-pub struct NewKeys {
-    /// A key file; each of these options can be repeated
-    #[arg(long, value_name = "FILE")]
-    pub new_key_file: Vec<PathBuf>,
-    /// A file that holds a passphrase
-    #[arg(long, value_name = "FILE")]
-    pub new_passphrase_file: Vec<PathBuf>,
-    /// A key in Vault's transit engine: vault://MOUNT/NAME
-    #[arg(long, value_name = "URL")]
-    pub new_key_url: Vec<String>,
-    /// The trusted execution environment that this runs in
-    #[arg(long, value_name = "KIND")]
-    pub new_tee: Option<TeeKind>,
-    /// Ask for a passphrase
-    #[arg(long)]
-    pub ask_new_passphrase: bool,
-}
-
-#[derive(Subcommand)]
-pub enum KeyspaceCommand {
-    /// Print the name of each keyspace
-    List { dir: PathBuf },
-    /// Create a keyspace, and the store if need be, or change the options that are given
-    Set {
-        dir: PathBuf,
-        name: String,
-        #[command(flatten)]
-        options: KeyspaceArguments,
-    },
-    /// Delete a keyspace and all that it holds
-    Drop { dir: PathBuf, name: String },
-}
-
-#[derive(Args)]
-pub struct KeyspaceArguments {
-    /// What is sealed as one unit
-    #[arg(long)]
-    pub sealing: Option<Sealing>,
-    /// What is done to a unit before it is sealed
-    #[arg(long)]
-    pub compression: Option<Compression>,
-    /// How tables are merged
-    #[arg(long)]
-    pub compaction: Option<Compaction>,
-    /// Instead of merging, delete the oldest writes beyond this size, such as 10GiB
-    #[arg(long, value_name = "SIZE", conflicts_with = "compaction", value_parser = size)]
-    pub fifo: Option<u64>,
-    /// The size of data blocks, such as 16KiB
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    pub block_size: Option<u64>,
-    /// Whether the keyspace gives proofs; turning them on rewrites its tables
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    pub proofs: Option<bool>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Sealing {
-    PerValue,
-    PerBlock,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Compression {
-    None,
-    Lz4,
-    Zstd,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Compaction {
-    #[value(alias = "leveled")]
-    Levelled,
-    Tiered,
 }
 
 pub fn size(text: &str) -> Result<u64, &'static str> {

@@ -10,11 +10,13 @@ use sealstone::tee::sim::SimVerifier;
 use sealstone::tee::{Claims, Policy, Verifier};
 use sealstone_server::Attested;
 use sealstone_server::provision::{Provision, Settings};
+use serde_json::json;
 
 use crate::arguments::{Access, TeeKind};
+use crate::credentials::{read_key, read_password};
 use crate::failure::{Code, Failure};
-use crate::keys::{read_file, read_key, read_password};
-use crate::output::print;
+use crate::input::read_file;
+use crate::output::report;
 use crate::{note, urls};
 
 #[derive(Args)]
@@ -128,7 +130,10 @@ pub fn run(
         }
     };
     if let Some((proof_key, heartbeat)) = of_store {
-        print(|out| writeln!(out, "proof-key\t{proof_key}\nheartbeat\t{heartbeat}"))?;
+        report(
+            || json!({ "proof_key": proof_key.to_string(), "heartbeat": heartbeat.to_string() }),
+            |out| writeln!(out, "proof-key\t{proof_key}\nheartbeat\t{heartbeat}"),
+        )?;
     }
     pin.iter().try_for_each(|path| write_pem(path, &certificate))
 }
@@ -251,7 +256,20 @@ fn show(claims: &Claims) -> Result<(), Failure> {
         ("debug", yes_or_no(claims.is_debug)),
         ("hardware", yes_or_no(claims.is_hardware)),
     ];
-    print(|out| {
+    let as_json = || {
+        json!({
+            "measurement": hex::encode(&claims.measurement),
+            "signer": hex::encode(&claims.signer),
+            "product": hex::encode(&claims.product),
+            "version": claims.security_version,
+            "tcb": claims.tcb,
+            "caveat": claims.caveat,
+            "advisories": claims.advisories,
+            "debug": claims.is_debug,
+            "hardware": claims.is_hardware,
+        })
+    };
+    report(as_json, |out| {
         rows.iter()
             .filter(|(_, value)| !value.is_empty())
             .try_for_each(|(name, value)| writeln!(out, "{name}\t{value}"))

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use sealstone::{Builder, CompactorServer, Connection, RemoteCompactor, Worker};
+use sealstone::{Builder, CompactionWorker, CompactorServer, ConnectionOptions, RemoteCompactor};
 
 use crate::arguments::Access;
 use crate::failure::{Code, Failure};
-use crate::keys::read_file;
+use crate::input::read_file;
 use crate::{note, sockets, urls};
 
 #[derive(Args)]
@@ -61,8 +61,10 @@ pub fn run(access: &Access, options: &Options) -> Result<(), Failure> {
         &read_file(&options.tls_key)?,
         &read_file(&options.client_ca)?,
     )?;
-    let worker =
-        Worker::new(access.places.storage(&options.dir, false)?, urls::courier(&options.courier)?);
+    let worker = CompactionWorker::new(
+        access.places.storage(&options.dir, false)?,
+        urls::courier(&options.courier)?,
+    );
     let (listener, address) = sockets::bind(&options.listen)?;
     note(&format!("listening on {address}"));
     server.serve(&listener, &|job, progress| {
@@ -92,7 +94,7 @@ impl Offloading {
                 "with the store's own key a worker could open it; give --courier another",
             ));
         }
-        let connection = Connection::new()
+        let connection = ConnectionOptions::new()
             .trust(read_file(authority)?)?
             .identity(read_file(chain)?, read_file(key)?)?;
         Ok(builder.compactor(

@@ -16,9 +16,7 @@ pub fn write_escaped(out: &mut impl Write, bytes: &[u8], layout: Layout) -> io::
                 '\n' | '\t' if layout == Layout::Lines => write!(out, "{character}")?,
                 '\\' | '\n' | '\t' | '\r' => write!(out, "{}", character.escape_default())?,
                 _ if character.is_ascii_control() => write!(out, "\\x{:02x}", character as u8)?,
-                _ if character.is_control() || reorders_text(character) => {
-                    write!(out, "{}", character.escape_unicode())?;
-                }
+                _ if steers_terminal(character) => write!(out, "{}", character.escape_unicode())?,
                 _ => out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())?,
             }
         }
@@ -27,8 +25,9 @@ pub fn write_escaped(out: &mut impl Write, bytes: &[u8], layout: Layout) -> io::
     Ok(())
 }
 
-fn reorders_text(character: char) -> bool {
-    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// The control characters, and those that reorder text.
+pub fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,11 +13,13 @@ use std::time::Duration;
 
 use clap::Args;
 use sealstone::DirectoryStorage;
-use sealstone::tee::sgx::{Aesm, Host};
+use sealstone_sgx::{Aesm, Host};
 
 use crate::failure::{Code, Failure};
 use crate::{note, sockets};
 
+/// Well above the enclave's own limit, so that it is the one to say no.
+const MAX_CONNECTIONS: usize = 1024;
 const PIECE_BYTES: usize = 16 << 10;
 /// Replies wait here for a client that sends a whole pipeline before it reads.
 const MAX_WAITING_PIECES: usize = 8 << 10;
@@ -46,9 +48,7 @@ pub fn run(
     Options { dir, listen, aesm_socket, idle_time, runner }: Options,
 ) -> Result<(), Failure> {
     let (listener, address) = sockets::bind(&listen)?;
-    let storage = DirectoryStorage::create(&dir).map_err(|cause| {
-        sealstone::Error::io(format_args!("open the directory {dir:?}"), &cause)
-    })?;
+    let storage = DirectoryStorage::create(&dir)?;
     let host = Host::start(storage.refusing_links(), Aesm::new(aesm_socket))
         .map_err(|cause| Failure::io("open the enclave's link", &cause))?;
     let mut command = Command::new(&runner[0]);
@@ -66,22 +66,13 @@ pub fn run(
     sockets::spawn(move || {
         let port = host.enclave_port();
         note(&format!("the enclave runs in process {process}, listening on {address}"));
-        relay_all(&listener, port, idle_time.max(Duration::from_millis(1)));
+        let idle_time = idle_time.max(Duration::from_millis(1));
+        let relay = move |client| _ = relay(&client, port, idle_time);
+        sockets::serve_each(listener.incoming(), MAX_CONNECTIONS, relay);
     })?;
     match child.wait().map_err(|cause| Failure::io("wait for the enclave", &cause))? {
         status if status.success() => Ok(()),
         status => Err(Failure::new(Code::Other, format!("the enclave has ended ({status})"))),
-    }
-}
-
-fn relay_all(listener: &TcpListener, port: u16, idle_time: Duration) {
-    for client in listener.incoming() {
-        let relayed = client.and_then(|client| {
-            thread::Builder::new().spawn(move || relay(&client, port, idle_time))
-        });
-        if relayed.is_err() {
-            thread::sleep(Duration::from_millis(10));
-        }
     }
 }
 

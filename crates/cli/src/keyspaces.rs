@@ -1,33 +1,93 @@
 //! The `keyspace` commands.
 
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
 use sealstone::{CompactionStyle, KeyspaceOptions};
+use serde_json::json;
 
 use crate::access::{Mode, no_keyspace};
-use crate::arguments::{
-    Access, Compaction, Compression, KeyspaceArguments, KeyspaceCommand, Sealing,
-};
+use crate::arguments::{Access, size};
 use crate::failure::{Code, Failure};
-use crate::output::{print, write_row};
+use crate::output::{report, write_row};
+use crate::progress::through_tables;
 
-pub fn run(access: &Access, command: KeyspaceCommand) -> Result<(), Failure> {
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the name of each keyspace
+    List { dir: PathBuf },
+    /// Create a keyspace, and the store if need be, or change the options that are given
+    Set {
+        dir: PathBuf,
+        name: String,
+        #[command(flatten)]
+        options: KeyspaceArguments,
+    },
+    /// Delete a keyspace and all that it holds
+    Drop { dir: PathBuf, name: String },
+}
+
+#[derive(Args)]
+pub struct KeyspaceArguments {
+    /// What is sealed as one unit
+    #[arg(long)]
+    pub sealing: Option<Sealing>,
+    /// What is done to a unit before it is sealed
+    #[arg(long)]
+    pub compression: Option<Compression>,
+    /// How tables are merged
+    #[arg(long)]
+    pub compaction: Option<Compaction>,
+    /// Instead of merging, delete the oldest writes beyond this size, such as 10GiB
+    #[arg(long, value_name = "SIZE", conflicts_with = "compaction", value_parser = size)]
+    pub fifo: Option<u64>,
+    /// The size of data blocks, such as 16KiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub block_size: Option<u64>,
+    /// Whether the keyspace gives proofs; turning them on rewrites its tables
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub proofs: Option<bool>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Sealing {
+    PerValue,
+    PerBlock,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Compression {
+    None,
+    Lz4,
+    Zstd,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Compaction {
+    #[value(alias = "leveled")]
+    Levelled,
+    Tiered,
+}
+
+pub fn run(access: &Access, command: Command) -> Result<(), Failure> {
     match command {
-        KeyspaceCommand::List { dir } => {
+        Command::List { dir } => {
             let names = access.with_store(&dir, Mode::Read, |db| Ok(db.keyspace_names()?))?;
-            print(|out| names.iter().try_for_each(|name| write_row(out, &[name.as_bytes()])))
+            report(
+                || json!({ "keyspaces": names }),
+                |out| names.iter().try_for_each(|name| write_row(out, &[name.as_bytes()])),
+            )
         }
-        KeyspaceCommand::Set { dir, name, options } => {
-            access.with_store(&dir, Mode::Create, |db| {
-                let old =
-                    db.find_keyspace(&name)?.map(|keyspace| keyspace.options()).transpose()?;
-                db.keyspace_with(&name, options.over(old.unwrap_or_default()))?;
-                if old.is_some() && options.proofs == Some(true) {
-                    Ok(db.compact()?)
-                } else {
-                    Ok(())
-                }
-            })
-        }
-        KeyspaceCommand::Drop { dir, name } => access.with_store(&dir, Mode::Write, |db| {
+        Command::Set { dir, name, options } => access.with_store(&dir, Mode::Create, |db| {
+            let old = db.find_keyspace(&name)?.map(|keyspace| keyspace.options()).transpose()?;
+            db.keyspace_with(&name, options.over(old.unwrap_or_default()))?;
+            if old.is_some() && options.proofs == Some(true) {
+                Ok(through_tables("rewriting", db, || db.compact())?)
+            } else {
+                Ok(())
+            }
+        }),
+        Command::Drop { dir, name } => access.with_store(&dir, Mode::Write, |db| {
             db.drop_keyspace(name)?.then_some(()).ok_or_else(|| no_keyspace(Code::BadInput))
         }),
     }

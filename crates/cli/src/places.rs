@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use sealstone::{Builder, Db, DirectoryStorage, Error, KeyProvider, S3Storage, Storage};
+use sealstone::{Builder, Db, DirectoryStorage, KeyProvider, S3Storage, Storage};
 
 use crate::arguments::size;
 use crate::failure::{Code, Failure};
@@ -73,7 +73,7 @@ impl Places {
         let mut storage = self
             .object_cache
             .iter()
-            .fold(S3Storage::at(url).from_env(), |s3, dir| s3.cache(dir, self.object_cache_size));
+            .fold(S3Storage::at(url).with_env(), |s3, dir| s3.cache(dir, self.object_cache_size));
         if let Some(wal_dir) = &self.wal_dir {
             storage = storage.local_wal(directory(wal_dir, true)?);
         }
@@ -83,9 +83,21 @@ impl Places {
     /// That of a copy.
     pub fn other_storage(&self, dir: &Path, creates: bool) -> Result<Arc<dyn Storage>, Failure> {
         Ok(match bucket(dir) {
-            Some(url) => Arc::new(S3Storage::at(url).from_env().open()?),
+            Some(url) => Arc::new(S3Storage::at(url).with_env().open()?),
             None => Arc::new(self.refuse_volume().and_then(|()| directory(dir, creates))?),
         })
+    }
+
+    /// Those of the store and of a copy, if either is in a bucket. The store is made if it
+    /// `is_new`, and otherwise the copy.
+    pub fn storages_if_remote(
+        &self,
+        dir: &Path,
+        copy: &Path,
+        is_new: bool,
+    ) -> Result<Option<[Arc<dyn Storage>; 2]>, Failure> {
+        let both = |_| Ok([self.storage(dir, is_new)?, self.other_storage(copy, !is_new)?]);
+        bucket(dir).or(bucket(copy)).map(both).transpose()
     }
 
     fn refuse_volume(&self) -> Result<(), Failure> {
@@ -98,7 +110,5 @@ impl Places {
 }
 
 fn directory(path: &Path, creates: bool) -> Result<DirectoryStorage, Failure> {
-    let storage =
-        if creates { DirectoryStorage::create(path) } else { DirectoryStorage::open(path) };
-    Ok(storage.map_err(|cause| Error::io(format_args!("open the directory {path:?}"), &cause))?)
+    Ok(if creates { DirectoryStorage::create(path) } else { DirectoryStorage::open(path) }?)
 }

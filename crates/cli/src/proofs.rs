@@ -1,21 +1,23 @@
 //! The `proof` commands.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::ops::Bound;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Subcommand};
 use sealstone::proof::{Digest, Error, Freshness, Page, PublicKey, Verifier, pages};
 use sealstone::{DEFAULT_KEYSPACE, SignedDigest};
+use serde_json::{Value, json};
 
 use crate::access::Mode;
 use crate::arguments::Access;
-use crate::commands::open_input;
 use crate::failure::{Code, Failure};
-use crate::output::{Output, print, write_row};
+use crate::input::Input;
+use crate::json::byte_fields;
+use crate::output::{Output, print, report, write_row};
 
-const MAX_INPUT_BYTES: u64 = 2 << 30;
+const MAX_INPUT_BYTES: usize = 2 << 30;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -79,13 +81,15 @@ pub struct Check {
 }
 
 pub fn run(access: &Access, command: Command) -> Result<(), Failure> {
-    let show = |dir: &Path, line: fn(&sealstone::Db) -> sealstone::Result<String>| {
-        let line = access.with_store(dir, Mode::Read, |db| Ok(line(db)?))?;
-        print(|out| writeln!(out, "{line}"))
-    };
     match command {
-        Command::Key { dir } => show(&dir, |db| Ok(db.public_key()?.to_string())),
-        Command::Sequence { dir } => show(&dir, |db| Ok(db.sequence().to_string())),
+        Command::Key { dir } => {
+            let key = access.with_store(&dir, Mode::Read, |db| Ok(db.public_key()?.to_string()))?;
+            report(|| json!({ "public_key": key }), |out| writeln!(out, "{key}"))
+        }
+        Command::Sequence { dir } => {
+            let sequence = access.with_store(&dir, Mode::Read, |db| Ok(db.sequence()))?;
+            report(|| json!({ "sequence": sequence }), |out| writeln!(out, "{sequence}"))
+        }
         Command::Get { signing, key } => {
             signing.write(access, |digest| [digest.prove(key.as_encoded_bytes())])
         }
@@ -130,18 +134,10 @@ impl Signing {
 
 impl Check {
     fn run(&self, keyspace: &str) -> Result<(), Failure> {
-        let ((input, name), mut bytes) = (open_input(&self.file)?, Vec::new());
-        let read = input.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes);
-        if read.map_err(|cause| Failure::io(format_args!("read {name}"), &cause))? as u64
-            > MAX_INPUT_BYTES
-        {
-            return Err(Failure::new(
-                Code::BadInput,
-                "the proof is over 2 GiB; prove the range in parts",
-            ));
-        }
+        let bytes =
+            Input::open(&self.file)?.read_all(MAX_INPUT_BYTES, "prove the range in parts")?;
         let (digest, page) = self.check(keyspace, &bytes).map_err(sealstone::Error::from)?;
-        print(|out| show(out, keyspace, &digest, &page))
+        report(|| as_json(keyspace, &digest, &page), |out| show(out, keyspace, &digest, &page))
     }
 
     /// Gives the first page, with the entries of all.
@@ -177,6 +173,25 @@ fn show(out: &mut Output, keyspace: &str, digest: &Digest, page: &Page) -> io::R
         (None, None) => write_row(out, &[b"range", &page.start])?,
     }
     page.entries.iter().try_for_each(|(key, value)| write_row(out, &[b"present", key, value]))
+}
+
+fn as_json(keyspace: &str, digest: &Digest, page: &Page) -> Value {
+    let question = match page.key() {
+        Some(key) => byte_fields([("key", Some(key))]),
+        None => byte_fields([("start", Some(&page.start)), ("end", page.end.as_deref())]),
+    };
+    let entries = page
+        .entries
+        .iter()
+        .map(|(key, value)| byte_fields([("key", Some(key)), ("value", Some(value))]));
+    json!({
+        "store": hex::encode(digest.store()),
+        "keyspace": keyspace,
+        "epoch": digest.epoch(),
+        "sequence": digest.sequence(),
+        "about": question,
+        "entries": Vec::from_iter(entries),
+    })
 }
 
 fn challenge(text: &str) -> Result<[u8; 32], &'static str> {

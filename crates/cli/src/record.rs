@@ -29,8 +29,7 @@ pub fn write(out: &mut impl Write, key: &[u8], value: &[u8]) -> io::Result<()> {
             Ok(text) => (Some(text.into()), None),
             Err(_) => (None, Some(STANDARD.encode(bytes))),
         });
-    serde_json::to_writer(&mut *out, &Record { key, key_base64, value, value_base64 })?;
-    out.write_all(b"\n")
+    crate::json::write_line(out, &Record { key, key_base64, value, value_base64 })
 }
 
 /// The key and value of a trimmed line, or what is wrong with it.

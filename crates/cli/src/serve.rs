@@ -7,8 +7,9 @@ use sealstone_server::{Limits, Server, Setup, Tls};
 
 use crate::access::{Mode, with_open};
 use crate::arguments::{Access, size};
+use crate::credentials::read_password;
 use crate::failure::Failure;
-use crate::keys::{read_file, read_password};
+use crate::input::read_file;
 use crate::{note, sockets};
 
 #[derive(Args)]

@@ -4,7 +4,8 @@ use std::net::TcpListener;
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 use std::{fs, io};
 
 use rustix::fs::Mode;
@@ -61,6 +62,26 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
         .spawn(work)
         .map(drop)
         .map_err(|cause| Failure::io("start a thread", &cause))
+}
+
+/// Gives each client a thread, and hangs up on those beyond `max_clients`.
+pub fn serve_each<S: Send + 'static>(
+    clients: impl Iterator<Item = io::Result<S>>,
+    max_clients: usize,
+    serve: impl Fn(S) + Send + Sync + 'static,
+) {
+    let serve = Arc::new(serve);
+    for client in clients {
+        match client {
+            Ok(client) if Arc::strong_count(&serve) <= max_clients => {
+                let serve = serve.clone();
+                let _ = spawn(move || serve(client));
+            }
+            Ok(_) => {}
+            // Out of descriptors, most likely. Some will be freed.
+            Err(_) => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
 }
 
 fn cannot_listen(place: &dyn std::fmt::Debug, cause: &io::Error) -> Failure {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use sealstone::{Anchor, DataKeySource, Etcd, FileAnchor, InstanceKey, Vault, VaultKey};
 use sealstone_server::provision::AnchorSettings;
 
+use crate::credentials::read_key;
 use crate::failure::{Code, Failure};
-use crate::keys::read_key;
 
 enum Url<'a> {
     File(&'a str),

@@ -1,19 +1,17 @@
 //! The `volume` commands.
 
-use std::io::Write;
-use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::{Args, Subcommand, ValueEnum};
 use sealstone::Enrolment;
 use sealstone::volume::{Builder, Shape, Volume, nbd};
 
-use crate::arguments::{Access, NewKeys, size};
+use crate::arguments::{Access, size};
+use crate::credentials::read_key;
 use crate::failure::{Code, Failure};
-use crate::keys::read_key;
-use crate::output::print;
-use crate::{note, sockets, urls};
+use crate::keys::Rotation;
+use crate::output::report_heartbeat;
+use crate::{note, progress, sockets, urls};
 
 const MAX_CONNECTIONS: usize = 16;
 
@@ -60,10 +58,7 @@ pub enum Command {
     Rotate {
         file: PathBuf,
         #[command(flatten)]
-        new: NewKeys,
-        /// Keep the key that this command opens the volume with
-        #[arg(long)]
-        keep_current: bool,
+        rotation: Rotation,
     },
     /// Seal every block under the key of the last rotation
     Reencrypt { file: PathBuf },
@@ -106,8 +101,11 @@ pub fn run(access: &Access, command: Command) -> Result<(), Failure> {
                 .try_for_each(|key| volume.add_recovery_key(key))
                 .and(volume.close())?)
         }
-        Command::Verify { file } => change(builder.read_only(true), file, &Volume::verify)
-            .and_then(|()| access.report_verified("volume")),
+        Command::Verify { file } => {
+            let verify = |volume: &Volume| progress::spin("verifying", || volume.verify());
+            change(builder.read_only(true), file, &verify)?;
+            access.report_verified("volume")
+        }
         Command::Serve { file, socket, read_only, cache } => serve(
             &builder.read_only(read_only).cache_size(cache as usize).open(file, &*key)?,
             &socket,
@@ -118,13 +116,18 @@ pub fn run(access: &Access, command: Command) -> Result<(), Failure> {
             file,
             &|_| Ok(()),
         ),
-        Command::Rotate { file, new, keep_current } => {
-            let new = new.read()?;
-            let kept: Vec<_> =
-                new.iter().chain(keep_current.then_some(&key)).map(|key| &**key).collect();
-            change(builder, file, &|volume| volume.rotate_keys(&kept))
+        Command::Rotate { file, rotation } => {
+            let (new, volume) = (rotation.new_keys()?, builder.open(file, &key)?);
+            let kept = rotation.kept(&new, &key, (volume.id()?, volume.key_slots()?))?;
+            let rotate = match rotation.drop_recovery {
+                true => Volume::rotate_keys_dropping_recovery,
+                false => Volume::rotate_keys,
+            };
+            Ok(rotate(&volume, &kept).and(volume.close())?)
         }
-        Command::Reencrypt { file } => change(builder, file, &Volume::reencrypt),
+        Command::Reencrypt { file } => {
+            change(builder, file, &|volume| progress::spin("re-encrypting", || volume.reencrypt()))
+        }
     }
 }
 
@@ -149,33 +152,15 @@ fn serve(volume: &Volume, socket: &Path) -> Result<(), Failure> {
     let ((listener, _socket_file), stop_requests) =
         (sockets::bind_private(socket)?, sockets::stop_requests()?);
     let served = volume.clone();
-    sockets::spawn(move || accept(&listener, &Arc::new(served)))?;
+    let answer = move |stream| _ = nbd::serve(&served, stream, &|error| note(&error.to_string()));
+    sockets::spawn(move || sockets::serve_each(listener.incoming(), MAX_CONNECTIONS, answer))?;
     note(&format!("listening on {socket:?}"));
     let _ = stop_requests.recv();
     if volume.is_read_only() { Ok(()) } else { close_with_heartbeat(volume) }
 }
 
-fn accept(listener: &UnixListener, volume: &Arc<Volume>) {
-    loop {
-        // Out of descriptors, most likely. Some will be freed.
-        let Ok((stream, _)) = listener
-            .accept()
-            .inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(10)))
-        else {
-            continue;
-        };
-        if Arc::strong_count(volume) <= MAX_CONNECTIONS {
-            let volume = volume.clone();
-            let _ = sockets::spawn(move || {
-                _ = nbd::serve(&volume, stream, &|error| note(&error.to_string()))
-            });
-        }
-    }
-}
-
 fn close_with_heartbeat(volume: &Volume) -> Result<(), Failure> {
-    let heartbeat = volume.close_with_heartbeat()?;
-    print(|out| writeln!(out, "{heartbeat}"))
+    report_heartbeat(&volume.close_with_heartbeat()?)
 }
 
 /// Disk tools read a bare K, M, G or T as a power of two.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use crate::http::{self, Client, Connection, Request, Response, Variables, invalid, locked};
+use crate::http::{self, Client, ConnectionOptions, Request, Response, Variables, invalid, locked};
 
 const TLS_FILES: [&str; 3] = ["ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"];
 const MAX_ENDPOINTS: usize = 16;
@@ -20,8 +20,8 @@ const MAX_KEY_BYTES: usize = 1024;
 /// An etcd cluster, of version 3.4 or later. Clones share their connections.
 ///
 /// ```no_run
-/// # use sealstone_cloud::{Connection, Etcd};
-/// let connection = Connection::new().trust(std::fs::read("ca.pem")?)?;
+/// # use sealstone_cloud::{ConnectionOptions, Etcd};
+/// let connection = ConnectionOptions::new().trust(std::fs::read("ca.pem")?)?;
 /// let etcd = Etcd::new(["https://etcd-1:2379", "https://etcd-2:2379"], &connection)?;
 /// let anchor = etcd.user("ledger", &std::env::var("ETCD_PASSWORD")?).anchor("ledger/anchor")?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -87,7 +87,7 @@ impl Etcd {
     /// `InvalidInput` for a malformed endpoint, or for none or over 16.
     pub fn new(
         endpoints: impl IntoIterator<Item = impl AsRef<str>>,
-        connection: &Connection,
+        connection: &ConnectionOptions,
     ) -> Result<Self> {
         let client = |endpoint: &str| match endpoint.contains("://") {
             true => Client::new("etcd", endpoint, connection),
@@ -123,7 +123,7 @@ impl Etcd {
         endpoints: impl IntoIterator<Item = impl AsRef<str>>,
         variables: &Variables,
     ) -> Result<Self> {
-        let etcd = Self::new(endpoints, &Connection::from_variables(variables, TLS_FILES)?)?;
+        let etcd = Self::new(endpoints, &ConnectionOptions::from_variables(variables, TLS_FILES)?)?;
         let Some(user) = variables.get("ETCDCTL_USER") else { return Ok(etcd) };
         match (variables.get("ETCDCTL_PASSWORD"), user.split_once(':')) {
             (Some(password), _) => Ok(etcd.user(user, password)),
@@ -220,8 +220,9 @@ impl Anchor for EtcdAnchor {
         let (action, body) =
             ("read the anchor", json!({ "key": BASE64_STANDARD.encode(&self.key) }));
         let decode = |entry: Entry| {
-            let value = String::from_utf8_lossy(&BASE64_STANDARD.decode(entry.value).ok()?).into();
-            Some(AnchorEntry { version: entry.mod_revision.parse().ok()?, value })
+            let value =
+                String::from_utf8_lossy(&BASE64_STANDARD.decode(entry.value).ok()?).into_owned();
+            Some(AnchorEntry::new(entry.mod_revision.parse().ok()?, value))
         };
         let entry = self.etcd.call(action, "/v3/kv/range", &body.to_string())?.kvs.pop();
         entry

@@ -25,9 +25,9 @@ pub use anchor_settings::AnchorSettings;
 #[cfg(feature = "etcd")]
 pub use etcd::{Etcd, EtcdAnchor};
 #[cfg(feature = "http")]
-pub use http::{Connection, Variables};
+pub use http::{ConnectionOptions, Variables};
 #[cfg(all(unix, feature = "s3"))]
-pub use s3::{Requests, S3Builder, S3Storage};
+pub use s3::{S3Builder, S3Requests, S3Storage};
 #[cfg(feature = "vault")]
 pub use vault::{Vault, VaultAnchor, VaultCourier, VaultDataKeys, VaultKey};
 #[cfg(all(unix, feature = "vault"))]

@@ -14,7 +14,7 @@ use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection, Str
 use sealstone_platform::{Compactor, Error, ErrorKind, Result};
 
 use crate::http::stream::Socket;
-use crate::http::{Connection, invalid};
+use crate::http::{ConnectionOptions, invalid};
 use crate::{locked, tls};
 
 const JOB: u8 = 1;
@@ -46,7 +46,7 @@ type Work<'a> = dyn Fn(&[u8], &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<u8
 impl RemoteCompactor {
     /// Uses the worker at `HOST:PORT`. `connection` needs an identity. A worker that gives no sign of life
     /// for its timeout has stalled.
-    pub fn new(address: &str, connection: &Connection) -> Result<Self> {
+    pub fn new(address: &str, connection: &ConnectionOptions) -> Result<Self> {
         let host = address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
         let name =
             host.and_then(|(host, _)| host.trim_matches(['[', ']']).to_owned().try_into().ok());
@@ -90,7 +90,7 @@ impl RemoteCompactor {
 }
 
 impl Compactor for RemoteCompactor {
-    fn run(&self, job: &[u8], checkpoint: &dyn Fn() -> Result<()>) -> Result<Vec<u8>> {
+    fn run(&self, job: &[u8], checkpoint: &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<u8>> {
         self.exchange(job, checkpoint).map_err(|cause| {
             Error::new(
                 ErrorKind::Unavailable,
@@ -119,7 +119,8 @@ impl CompactorServer {
         Ok(Self(config.map_err(|cause| unusable(&cause))?.into()))
     }
 
-    /// Gives each job a thread, and never returns.
+    /// Gives each job a thread, and never returns. `work` is
+    /// `|job, progress| worker.run(job, progress)`, for a `CompactionWorker`.
     pub fn serve(&self, listener: &TcpListener, work: &Work) {
         let seats = Arc::new(());
         std::thread::scope(|scope| {

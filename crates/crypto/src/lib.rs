@@ -1,4 +1,5 @@
-//! The ciphers, MACs and key derivation of the Sealstone storage engine.
+//! The ciphers, MACs and key derivation of the Sealstone storage engine. Only what the crate `sealstone`
+//! exports of this is API.
 //!
 //! A [`Sealer`] encrypts and authenticates the units of one byte string, and an [`Opener`] checks
 //! them. The primitives come from `ring`, `aes-gcm`, `hmac`, `sha3`, `blake3`, `argon2` and
@@ -29,6 +30,7 @@ pub mod audit;
 mod error;
 mod gcm;
 mod hash;
+mod message;
 mod recipient;
 mod seal;
 mod secret;
@@ -37,6 +39,7 @@ mod suite;
 
 pub use error::Error;
 pub use hash::{Mac, derive, hash};
+pub use message::{open_message, seal_message};
 pub use recipient::Recipient;
 pub use seal::{MAX_SEALED_BYTES, Opener, Salt, Sealer, Verified};
 pub use secret::{SecretKey, random};

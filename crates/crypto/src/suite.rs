@@ -24,6 +24,7 @@ pub enum Suite {
 
 impl Suite {
     /// The byte that names this suite in files.
+    #[doc(hidden)]
     pub fn id(self) -> u8 {
         match self {
             Self::Aes256Gcm => 1,
@@ -32,12 +33,14 @@ impl Suite {
     }
 
     /// The suite that `id` names.
+    #[doc(hidden)]
     pub fn from_id(id: u8) -> Option<Self> {
         [Self::Aes256Gcm, Self::Aes256GcmHmacSha3].into_iter().find(|suite| suite.id() == id)
     }
 
     /// How many bytes sealing adds to a unit.
     #[inline]
+    #[doc(hidden)]
     pub fn trailer_bytes(self) -> usize {
         match self {
             Self::Aes256Gcm => TAG_BYTES,

@@ -10,7 +10,7 @@ use sealstone::proof::{Freshness, PublicKey, Verifier};
 use sealstone::tee::sim::{Sim, SimVerifier};
 use sealstone::tee::{Attester, Policy, Verifier as _};
 use sealstone::{Anchor, Db, ErrorKind, MemoryStorage, Result, Storage};
-use sealstone_notary::messages::{Change, Request, decode, encode};
+use sealstone_notary::messages::{Change, REQUEST, Request, decode, encode};
 use sealstone_notary::{
     Identity, KEYSPACE, Link, NotarizedStore, Notary, SignedOrder, Writes, attested_key,
 };
@@ -176,9 +176,9 @@ struct Lying(Notary, fn(&mut Request));
 
 impl Link for Lying {
     fn call(&mut self, request: &[u8]) -> Result<Vec<u8>> {
-        let mut request = decode(b"", request)?;
+        let mut request = decode(REQUEST, request)?;
         self.1(&mut request);
-        self.0.call(&encode(b"", &request))
+        self.0.call(&encode(REQUEST, &request))
     }
 }
 

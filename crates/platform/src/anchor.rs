@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use crate::Result;
 
 /// A compare-and-swap register that the store's host cannot roll back. One serves one store.
@@ -22,6 +20,7 @@ pub trait Anchor: Send + Sync + 'static {
 
 /// What an [`Anchor`] holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct AnchorEntry {
     /// Differs after every swap, even one that stores the same value.
     pub version: u64,
@@ -29,16 +28,9 @@ pub struct AnchorEntry {
     pub value: String,
 }
 
-impl<A: Anchor + ?Sized> Anchor for Arc<A> {
-    fn location(&self) -> String {
-        (**self).location()
-    }
-
-    fn read(&self) -> Result<Option<AnchorEntry>> {
-        (**self).read()
-    }
-
-    fn swap(&self, expected: Option<u64>, value: &str) -> Result<Option<u64>> {
-        (**self).swap(expected, value)
+impl AnchorEntry {
+    /// `value`, as of `version`.
+    pub fn new(version: u64, value: impl Into<String>) -> Self {
+        Self { version, value: value.into() }
     }
 }

@@ -1,5 +1,4 @@
 use std::fmt;
-use std::sync::Arc;
 
 use sealstone_crypto::SecretKey;
 
@@ -40,23 +39,5 @@ impl fmt::Display for StoreId {
 impl fmt::Display for DataKeyId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", u128::from_be_bytes(self.0))
-    }
-}
-
-impl<S: DataKeySource + ?Sized> DataKeySource for Arc<S> {
-    fn location(&self) -> String {
-        (**self).location()
-    }
-
-    fn issue(&self, store: StoreId, count: usize) -> Result<Vec<(DataKeyId, SecretKey)>> {
-        (**self).issue(store, count)
-    }
-
-    fn fetch(&self, store: StoreId, ids: &[DataKeyId]) -> Result<Vec<Option<SecretKey>>> {
-        (**self).fetch(store, ids)
-    }
-
-    fn retire(&self, store: StoreId, ids: &[DataKeyId]) -> Result<()> {
-        (**self).retire(store, ids)
     }
 }

@@ -19,12 +19,6 @@ pub trait HostBuffer: Send {
     fn read(&self, offset: usize, buffer: &mut [u8]);
 }
 
-impl<M: HostMemory + ?Sized> HostMemory for std::sync::Arc<M> {
-    fn allocate(&self, bytes: usize) -> Result<Box<dyn HostBuffer>> {
-        (**self).allocate(bytes)
-    }
-}
-
 /// The process's own heap, for when all of memory is trusted alike.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HeapMemory;

@@ -1,4 +1,4 @@
-use sealstone_crypto::{Opener, Sealer, SecretKey, Suite};
+use sealstone_crypto::{SecretKey, open_message, seal_message};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -12,16 +12,6 @@ pub trait KeyProvider: Send + Sync {
     /// `Ok(None)` means "not my slot". A provider that cannot tell, because its service is
     /// unreachable, returns an error instead.
     fn unwrap(&self, slot: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>>;
-}
-
-impl<P: KeyProvider + ?Sized> KeyProvider for Box<P> {
-    fn wrap(&self, store_key: &SecretKey, context: &[u8]) -> Result<KeySlot> {
-        (**self).wrap(store_key, context)
-    }
-
-    fn unwrap(&self, slot: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>> {
-        (**self).unwrap(slot, context)
-    }
 }
 
 /// A store key, wrapped for one [`KeyProvider`]. Slots are stored in the clear.
@@ -66,24 +56,20 @@ impl KeySlot {
         store_key: &SecretKey,
         context: &[u8],
     ) -> Result<Self> {
-        let suite = Suite::Aes256Gcm;
-        let mut sealer = Sealer::new(wrapping_key, suite, &binding(kind, context))?;
-        // Sized in advance: growing would leave the plain key behind in freed memory.
-        let mut wrapped = Vec::with_capacity(64 + suite.trailer_bytes());
-        wrapped.extend_from_slice(sealer.salt());
-        wrapped.extend_from_slice(store_key.expose());
-        sealer.seal_tail(parameters, &mut wrapped, sealer.salt().len())?;
+        let wrapped =
+            seal_message(wrapping_key, &binding(kind, context), parameters, store_key.expose())?;
         Self::new(kind, parameters, &wrapped)
     }
 
     /// Undoes [`KeySlot::seal`], or returns `None` if the key or anything bound differs.
     pub fn open(&self, wrapping_key: &SecretKey, context: &[u8]) -> Option<SecretKey> {
-        let (salt, unit) = self.wrapped.split_first_chunk()?;
-        let opener =
-            Opener::new(wrapping_key, Suite::Aes256Gcm, &binding(&self.kind, context), salt);
-        let mut unit = zeroize::Zeroizing::new(unit.to_vec());
-        let plain = opener.open(0, &self.parameters, &mut unit).ok()?;
-        Some(SecretKey::from_bytes(plain.bytes().try_into().ok()?))
+        let plain = open_message(
+            wrapping_key,
+            &binding(&self.kind, context),
+            &self.parameters,
+            &self.wrapped,
+        )?;
+        Some(SecretKey::from_bytes(plain[..].try_into().ok()?))
     }
 
     /// The sort of provider that made this slot, such as `root-key`.

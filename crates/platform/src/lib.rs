@@ -1,11 +1,12 @@
 //! The traits through which everything beyond Sealstone's trust boundary enters, and its error
-//! type. Backends depend on this crate, never on the engine.
+//! type. Backends depend on this crate, never on the engine. Programs use it through the crate `sealstone`.
 
 #![forbid(unsafe_code)]
 
 mod anchor;
 mod data_keys;
 mod error;
+mod forward;
 mod host_memory;
 mod key_provider;
 mod offload;

@@ -20,5 +20,5 @@ pub trait KeyCourier: Send + Sync + 'static {
 pub trait Compactor: Send + Sync + 'static {
     /// Has the worker do `job`, and returns its answer. It gives up within a bounded time if the worker
     /// stalls, and calls `checkpoint` several times a second to learn whether it should.
-    fn run(&self, job: &[u8], checkpoint: &dyn Fn() -> Result<()>) -> Result<Vec<u8>>;
+    fn run(&self, job: &[u8], checkpoint: &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<u8>>;
 }

@@ -5,7 +5,7 @@ use std::io;
 ///
 /// Files are created once, written front to back, and never renamed or reopened for writing.
 /// The engine keeps its promises about crashes only if `finish` and `sync` keep theirs.
-pub trait Storage: Any + Send + Sync {
+pub trait Storage: Send + Sync + 'static {
     /// Where the files are, for error messages.
     fn location(&self) -> String;
 
@@ -37,54 +37,14 @@ pub trait Storage: Any + Send + Sync {
 
     /// On a shared storage, makes every later append of an earlier writer fail. Returns a number that is
     /// higher than `above`, and than that of any earlier call.
+    ///
+    /// A storage that [is shared](Storage::is_shared) must implement this. No other is asked to.
     fn fence(&self, _above: u64) -> io::Result<u64> {
         Ok(0)
     }
 
     /// Drops what is cached of a file, so that it is read anew.
     fn forget(&self, _name: &str) {}
-}
-
-impl<S: Storage + ?Sized> Storage for std::sync::Arc<S> {
-    fn location(&self) -> String {
-        (**self).location()
-    }
-
-    fn create_table(&self, name: &str) -> io::Result<Box<dyn TableFile>> {
-        (**self).create_table(name)
-    }
-
-    fn create_log(&self, name: &str) -> io::Result<Box<dyn LogFile>> {
-        (**self).create_log(name)
-    }
-
-    fn open(&self, name: &str) -> io::Result<Box<dyn ReadFile>> {
-        (**self).open(name)
-    }
-
-    fn list(&self) -> io::Result<Vec<FileInfo>> {
-        (**self).list()
-    }
-
-    fn delete(&self, name: &str) -> io::Result<()> {
-        (**self).delete(name)
-    }
-
-    fn lock(&self, mode: LockMode) -> io::Result<StorageLock> {
-        (**self).lock(mode)
-    }
-
-    fn is_shared(&self) -> bool {
-        (**self).is_shared()
-    }
-
-    fn fence(&self, above: u64) -> io::Result<u64> {
-        (**self).fence(above)
-    }
-
-    fn forget(&self, name: &str) {
-        (**self).forget(name)
-    }
 }
 
 /// Holds a storage's lock until it is dropped.
@@ -101,11 +61,19 @@ pub enum LockMode {
 
 /// One entry of [`Storage::list`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct FileInfo {
     /// The file's name, without any directory.
     pub name: String,
     /// The file's size in bytes.
     pub size: u64,
+}
+
+impl FileInfo {
+    /// The file `name`, of `size` bytes.
+    pub fn new(name: impl Into<String>, size: u64) -> Self {
+        Self { name: name.into(), size }
+    }
 }
 
 /// A new file that finishes once.

@@ -42,6 +42,7 @@ pub trait Verifier: Send + Sync {
 
 /// What an [`Attester`] makes. Nothing in it is to be trusted until a [`Verifier`] has checked it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Evidence {
     /// Which verifier it is for: `sgx-dcap`, `sev-snp` or `simulated`.
     pub format: String,
@@ -91,6 +92,11 @@ pub struct Policy {
 }
 
 impl Evidence {
+    /// Evidence from its parts. `endorsement` may be empty.
+    pub fn new(format: impl Into<String>, report: Vec<u8>, endorsement: Vec<u8>) -> Self {
+        Self { format: format.into(), report, endorsement }
+    }
+
     /// Fails unless this is of `format`, and within the size that such evidence can have.
     pub fn check_format(&self, format: &str) -> Result<()> {
         if self.format != format {
@@ -171,7 +177,7 @@ impl Policy {
     }
 
     fn check(&self, claims: &Claims) -> Result<()> {
-        let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+        let hex = |bytes: &[u8]| hex::encode(bytes);
         let Claims { measurement, signer, product, security_version, tcb, .. } = claims;
         let is_patched = tcb.len() >= self.min_tcb.len()
             && tcb.iter().zip(&self.min_tcb).all(|(has, needs)| has >= needs);

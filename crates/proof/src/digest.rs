@@ -5,6 +5,7 @@ use crate::{Entry, Error, Page, PublicKey, pages};
 
 /// How a client knows that a digest is not an old one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Freshness {
     /// It covers the commit with this sequence.
     AtLeast(u64),

@@ -66,8 +66,7 @@ impl Attested {
         let parts = link.call(&[b"SEALSTONE.EVIDENCE", hex::encode(challenge).as_bytes()])?;
         let [format, report, endorsement] =
             parts.try_into().map_err(|_| Error::untrusted("it is malformed"))?;
-        let evidence =
-            Evidence { format: String::from_utf8_lossy(&format).into(), report, endorsement };
+        let evidence = Evidence::new(String::from_utf8_lossy(&format), report, endorsement);
         let chain = link.stream.get_ref().conn.peer_certificates();
         let certificate = chain
             .and_then(<[_]>::first)

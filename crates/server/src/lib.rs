@@ -1,10 +1,8 @@
 //! Serves a Sealstone store's default keyspace to Redis clients, in RESP2 and RESP3. The `sealstone`
-//! command and the enclave both run this.
+//! command and the enclave both run this. Its protocol is stable, and its Rust interface is no API.
 //!
 //! Each connection has a thread. The commands that arrive together are committed together, and no reply
 //! is sent before its commit has returned.
-
-#![forbid(unsafe_code)]
 
 mod client;
 mod command;
@@ -12,6 +10,7 @@ mod data;
 mod limits;
 pub mod provision;
 mod resp;
+mod scheduling;
 mod server;
 mod session;
 mod socket;

@@ -12,6 +12,7 @@ use crate::commit::Commit;
 use crate::disk::{Disk, Fault};
 use crate::keepers::Hooked;
 use crate::model::Model;
+use crate::offload::with_worker;
 use crate::seeds::explain_failure;
 use crate::{key, nonces};
 
@@ -34,6 +35,8 @@ pub struct Keepers {
     pub data_keys: Option<Arc<dyn DataKeySource>>,
     /// Whether the store is inside a volume on the disk.
     pub has_volume: bool,
+    /// Whether a worker does its merges, and meets the faults too. A volume cannot have one.
+    pub has_worker: bool,
 }
 
 impl Sweep {
@@ -66,6 +69,7 @@ impl Sweep {
         let anchor = keepers.anchor.map(|anchor| Hooked::new(anchor, hook.clone()));
         let data_keys = keepers.data_keys.map(|source| Hooked::new(source, hook));
         let builder = anchor.into_iter().fold(self.builder.clone(), Builder::anchor);
+        let builder = if keepers.has_worker { with_worker(builder, disk.clone()) } else { builder };
         let mut trial = Trial {
             builder: data_keys.into_iter().fold(builder, Builder::data_keys),
             usual,

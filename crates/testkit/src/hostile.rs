@@ -122,7 +122,7 @@ impl Victim {
     /// A backup must raise an alarm, or be whole.
     fn judge_backup(&self, db: &Db) -> bool {
         let copy = Disk::new(0);
-        alarm(db.backup_to_storage(copy.clone())).map(|_| self.assert_whole(&copy)).is_none()
+        alarm(db.backup_storage(copy.clone())).map(|_| self.assert_whole(&copy)).is_none()
     }
 
     /// Restores the store on `disk`, which must raise an alarm or give a whole store.

@@ -85,6 +85,13 @@ impl<S: DataKeySource> DataKeySource for Hooked<S> {
     }
 }
 
+impl MemoryAnchor {
+    /// Another anchor that holds the same for now.
+    pub fn fork(&self) -> Self {
+        Self(Arc::new(self.0.lock().unwrap().clone().into()))
+    }
+}
+
 impl Anchor for MemoryAnchor {
     fn location(&self) -> String {
         "memory".into()
@@ -98,12 +105,17 @@ impl Anchor for MemoryAnchor {
         let mut entry = self.0.lock().unwrap();
         Ok((entry.as_ref().map(|entry| entry.version) == expected).then(|| {
             let version = expected.unwrap_or(0) + 1;
-            entry.insert(AnchorEntry { version, value: value.into() }).version
+            entry.insert(AnchorEntry::new(version, value)).version
         }))
     }
 }
 
 impl MemoryKeys {
+    /// Another source that holds the same for now.
+    pub fn fork(&self) -> Self {
+        Self(Arc::new(self.0.lock().unwrap().clone().into()))
+    }
+
     /// The keys that have been issued and not retired.
     pub fn ids(&self) -> Vec<DataKeyId> {
         self.0.lock().unwrap().keys().copied().collect()

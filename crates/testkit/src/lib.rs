@@ -11,6 +11,7 @@ pub mod hostile;
 pub mod keepers;
 pub mod model;
 pub mod nonces;
+pub mod offload;
 pub mod proofs;
 #[cfg(unix)]
 pub mod resp;

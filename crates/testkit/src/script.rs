@@ -131,7 +131,7 @@ pub fn run_with(
     for step in steps.into_iter().chain([Step::Reopen { read_only_first: true }]) {
         match step {
             Step::Backup { read_only } => {
-                let heartbeat = session.db.backup_to_storage(backups.clone()).unwrap();
+                let heartbeat = session.db.backup_storage(backups.clone()).unwrap();
                 let copy =
                     expecting(&heartbeat, read_only).open_storage(backups.clone(), &key()).unwrap();
                 Session::new(copy, session.model.clone()).end();

@@ -121,13 +121,21 @@ fn evidence_says_what_runs(start: &dyn Fn(Machine) -> Subject, usual: Machine) {
     refused(&evidence, &Policy::signer([0xee; 32], []), "its signer");
     refused(&evidence, &policy.clone().min_security_version(3), "security version");
     refused(&evidence, &policy.clone().min_tcb([0xff]), "TCB");
-    refused(&Evidence { format: "other".into(), ..evidence.clone() }, &policy, "of the kind");
+    refused(
+        &Evidence::new("other", evidence.report.clone(), evidence.endorsement.clone()),
+        &policy,
+        "of the kind",
+    );
     let at = evidence.report.windows(64).position(|window| window == user_data).unwrap();
     let mut altered = evidence.clone();
     altered.report[at] ^= 1;
     for report in [altered.report, Vec::new(), evidence.report[..at].into(), vec![0xff; 1 << 20]] {
         assert_eq!(
-            refusal(verifier.claims(&Evidence { report, ..evidence.clone() })),
+            refusal(verifier.claims(&Evidence::new(
+                &evidence.format,
+                report,
+                evidence.endorsement.clone()
+            ))),
             ErrorKind::Untrusted
         );
     }

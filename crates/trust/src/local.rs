@@ -1,4 +1,4 @@
-//! The local file system. Only this module and the directory storage use it.
+//! The local file system.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
@@ -78,10 +78,6 @@ pub fn read_start(path: &Path, limit: usize, contents: &mut Vec<u8>) -> io::Resu
 pub fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut contents = Vec::new();
     open_regular(path, true)?.take(limit as u64).read_to_end(&mut contents).map(|_| contents)
-}
-
-pub fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path)
 }
 
 /// Where a chain of links ends, whether or not a file is there.

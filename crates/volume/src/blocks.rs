@@ -49,18 +49,16 @@ impl Open {
 
     /// After an error, each block is old or new.
     pub fn write_blocks(&mut self, first: u64, plain: &[u8]) -> Result<()> {
-        let mut pages = Vec::with_capacity(plain.len() / BLOCK_BYTES);
-        let outcome = self.seal_and_write(first, plain, &mut pages).and_then(|leaves| {
-            // Backwards, so that the pages which this frees are taken in rising order.
-            for (offset, leaf) in leaves.into_iter().enumerate().rev() {
-                self.tree.set(first + offset as u64, leaf)?;
-                self.tree.note_access(first + offset as u64);
-                pages.pop();
-            }
-            Ok(())
+        let count = plain.len() / BLOCK_BYTES;
+        let mut pages = Vec::with_capacity(count);
+        let outcome = self.seal_and_write(first, plain, &mut pages).and_then(|mut leaves| {
+            // It goes backwards, so the pages which it frees are taken in rising order.
+            let outcome = self.tree.set(first, &mut leaves);
+            pages.truncate(leaves.len());
+            outcome
         });
         self.tree.backing.space.reusable.extend(pages.into_iter().rev());
-        outcome
+        outcome.map(|()| (first..).take(count).for_each(|address| self.tree.note_access(address)))
     }
 
     /// Trims some of `addresses`, and returns where the rest begins.
@@ -102,11 +100,11 @@ impl Open {
         plain: &[u8],
         pages: &mut Vec<u64>,
     ) -> Result<Vec<Leaf>> {
-        let (backing, mut leaves) = (&mut self.tree.backing, Vec::with_capacity(pages.capacity()));
+        let (backing, count) = (&mut self.tree.backing, plain.len() / BLOCK_BYTES);
+        backing.space.take_many(&mut backing.medium, count, pages)?;
+        let mut leaves = Vec::with_capacity(count);
         self.buffer.clear();
-        for (address, block) in (first..).zip(plain.chunks(BLOCK_BYTES)) {
-            let page = backing.space.take(&mut backing.medium)?;
-            pages.push(page);
+        for ((address, block), &page) in (first..).zip(plain.chunks(BLOCK_BYTES)).zip(&*pages) {
             let stamp = backing.medium.seal(Role::Block(address), block, &mut self.buffer)?;
             leaves.push(Leaf { page, stamp, is_new: true, hotness: 0 });
         }

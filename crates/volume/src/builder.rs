@@ -12,9 +12,10 @@ use sealstone_trust::sequence::Sequence;
 #[cfg(unix)]
 use crate::FileDevice;
 use crate::commit::Open;
+use crate::header::Header;
 use crate::medium::Medium;
 use crate::space::Space;
-use crate::superblock::{self, FIRST_FREE_PAGE, Flushed, Header, Superblock};
+use crate::superblock::{self, FIRST_FREE_PAGE, Flushed, Superblock};
 use crate::tree::{Link, Tree};
 use crate::{
     BLOCK, Device, MAX_VOLUME_BYTES, Oracle, Shape, Volume, VolumeStorage, invalid, storage,
@@ -88,7 +89,7 @@ impl Builder {
         key: &dyn KeyProvider,
     ) -> Result<Volume> {
         self.check_creation(bytes, &sealstone_trust::local::printable(path.as_ref()))?;
-        self.create_on(FileDevice::create(path)?, bytes, key)
+        self.create_device(FileDevice::create(path)?, bytes, key)
     }
 
     /// Opens the volume in a file or on a raw device.
@@ -101,11 +102,11 @@ impl Builder {
         if device.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotAStore) {
             self.check_none_expected(&sealstone_trust::local::printable(path.as_ref()))?;
         }
-        self.open_on(device?, key)
+        self.open_device(device?, key)
     }
 
     /// Like [`Builder::create`], on any [`Device`].
-    pub fn create_on(
+    pub fn create_device(
         self,
         device: impl Device,
         bytes: u64,
@@ -128,11 +129,12 @@ impl Builder {
     }
 
     /// Like [`Builder::open`], on any [`Device`].
-    pub fn open_on(self, device: impl Device, key: &dyn KeyProvider) -> Result<Volume> {
+    pub fn open_device(self, device: impl Device, key: &dyn KeyProvider) -> Result<Volume> {
         self.open_with(Medium::new(Box::new(device)), false, key)
     }
 
     /// Opens a volume that holds files, or if it `may_create` makes one. It takes up only what they need.
+    #[doc(hidden)]
     pub fn open_storage(
         self,
         device: impl Device,
@@ -305,6 +307,8 @@ impl Builder {
         let message =
             format!("the volume {} is open read-only; open it writable for this", medium.location);
         let space = Space::new(&medium, end, list);
+        // A store has epochs of its own, and may yet be refused. Until it writes, its volume stays as it is.
+        let is_passive = self.is_read_only || header.holds_files && superblock.is_some();
         let (slot, sequence, place) = superblock
             .map_or((0, Sequence::ZERO, Default::default()), |found| {
                 (found.slot, found.sequence, found.header)
@@ -321,8 +325,8 @@ impl Builder {
             refusal: self.is_read_only.then(|| Error::new(ErrorKind::ReadOnly, message)),
             buffer: Vec::new(),
         };
-        open.tree.is_splaying = !self.is_read_only;
-        if !self.is_read_only {
+        open.tree.is_splaying = !is_passive;
+        if !is_passive {
             open.begin_epoch(header)?;
         }
         Ok(Volume::new(open))

@@ -1,16 +1,13 @@
 //! Makes a volume's state durable: write to free pages, sync, switch the superblock, sync, anchor, and only
 //! then use again what that has freed.
 
-use sealstone_crypto::SecretKey;
 use sealstone_platform::{Error, ErrorKind, Result};
 use sealstone_trust::freshness::{Claim, Heartbeat};
 use sealstone_trust::sequence::Sequence;
 
-use crate::superblock::{self, AREA_BYTES, Header, HeaderPlace, area_page};
+use crate::header::{Header, HeaderPlace};
+use crate::superblock::{self, AREA_BYTES, area_page};
 use crate::tree::Tree;
-
-/// Each rotation adds one, until a re-encryption drops the older.
-const MAX_SECRETS: usize = 64;
 
 /// An open volume.
 pub struct Open {
@@ -142,23 +139,5 @@ impl Open {
         } else {
             cause.leading_to(ErrorKind::Indeterminate, message)
         }
-    }
-}
-
-impl Header {
-    /// From now on a new secret seals.
-    pub fn add_secret(&mut self) -> Result<()> {
-        let number = self.secrets.back().map_or(0, |(number, _)| number.wrapping_add(1));
-        self.secrets.push_back((number, SecretKey::generate()?));
-        Ok(())
-    }
-
-    pub fn check_room_for_secret(&self) -> Result<()> {
-        if self.secrets.len() < MAX_SECRETS {
-            return Ok(());
-        }
-        Err(crate::invalid(format!(
-            "the volume has had {MAX_SECRETS} keys since it was last re-encrypted; do that first"
-        )))
     }
 }

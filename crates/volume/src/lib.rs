@@ -1,5 +1,6 @@
 //! An encrypted block volume on a file or a raw device. A Merkle tree over its blocks catches any that
-//! is changed, moved or replayed, and each flush is atomic across a power cut.
+//! is changed, moved or replayed, and each flush is atomic across a power cut. Use it as `sealstone::volume`;
+//! only what that shows is API.
 //!
 //! ```
 //! # let folder = tempfile::tempdir().unwrap();
@@ -26,6 +27,7 @@ mod volume;
 
 mod blocks;
 mod commit;
+mod header;
 mod superblock;
 
 mod tree;
@@ -38,6 +40,7 @@ pub use builder::Builder;
 pub use device::Device;
 #[cfg(unix)]
 pub use device::FileDevice;
+#[doc(hidden)]
 pub use storage::VolumeStorage;
 #[doc(hidden)]
 pub use tree::Oracle;

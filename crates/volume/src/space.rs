@@ -11,6 +11,10 @@ use crate::medium::{Medium, NUMBER_BYTES, PAYLOAD_BYTES, Role, Tag, put_number, 
 
 const ENTRIES_PER_PAGE: usize = (PAYLOAD_BYTES - NUMBER_BYTES - TAG_BYTES - 2) / NUMBER_BYTES;
 const MAX_PAGES: u64 = 1 << (8 * NUMBER_BYTES);
+/// How many free pages are searched for neighbours.
+const SEARCHED_PAGES: usize = 512;
+
+const MAX_SCRAP_PAGES: usize = 64;
 
 /// A page of the free list. Its tag makes it the latest. Place 0 ends the list.
 #[derive(Clone, Copy, Default)]
@@ -68,6 +72,29 @@ impl Space {
                 Ok(self.end - 1)
             }
         }
+    }
+
+    /// Adds `count` pages to `pages`: neighbours if some are at hand, since they take one write.
+    pub fn take_many(
+        &mut self,
+        medium: &mut Medium,
+        count: usize,
+        pages: &mut Vec<u64>,
+    ) -> Result<()> {
+        let skipped = self.reusable.len().saturating_sub(SEARCHED_PAGES);
+        let are_neighbours = |run: &[u64]| run.is_sorted_by(|a, b| *a == b + 1);
+        if let Some(at) = self.reusable[skipped..].windows(count).rposition(are_neighbours) {
+            pages.extend(self.reusable.drain(skipped + at..skipped + at + count).rev());
+            return Ok(());
+        }
+        // Scraps are left for single pages, as long as they are few.
+        let has_only_scraps = self.list.0 == 0 && self.reusable.len() < MAX_SCRAP_PAGES;
+        if has_only_scraps && self.end + count as u64 <= self.capacity {
+            pages.extend((self.end..).take(count));
+            self.end += count as u64;
+            return Ok(());
+        }
+        (0..count).try_for_each(|_| self.take(medium).map(|page| pages.push(page)))
     }
 
     /// Takes the next page of the list into memory. Returns false at the end.

@@ -1,7 +1,6 @@
 //! Files in a volume. What is not written costs nothing, so each file simply has an extent as large as any
 //! can be. Extent 0 is the directory, with an entry for each of the others.
 
-use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -53,15 +52,6 @@ impl VolumeStorage {
     /// The volume, for its keys and its statistics.
     pub fn volume(&self) -> &Volume {
         &self.0.volume
-    }
-
-    /// The volume behind `storage`, if it is one of these.
-    #[doc(hidden)]
-    pub fn volume_of(storage: &dyn Storage) -> Option<Volume> {
-        match (storage as &dyn Any).downcast_ref::<Arc<dyn Storage>>() {
-            Some(inner) => Self::volume_of(&**inner),
-            None => (storage as &dyn Any).downcast_ref::<Self>().map(|own| own.volume().clone()),
-        }
     }
 
     pub(crate) fn mount(volume: Volume) -> Result<Self> {
@@ -130,8 +120,7 @@ impl Storage for VolumeStorage {
     }
 
     fn list(&self) -> io::Result<Vec<FileInfo>> {
-        let describe =
-            |file: &Arc<File>| FileInfo { name: file.name.clone(), size: file.size.load(SeqCst) };
+        let describe = |file: &Arc<File>| FileInfo::new(file.name.clone(), file.size.load(SeqCst));
         Ok(locked(&self.0.state).files.values().map(describe).collect())
     }
 

@@ -1,43 +1,24 @@
 //! The start of the device: two superblocks, and two areas for the header that they name.
 
-use sealstone_crypto::{Opener, Sealer, SecretKey, hash};
+use sealstone_crypto::{SecretKey, hash, open_message, seal_message};
 use sealstone_platform::{Error, ErrorKind, KeyProvider, Result, StoreId};
 use sealstone_trust::codec::{Decoder, Malformed, Parsed, Sink, ensure};
-use sealstone_trust::freshness::{Anchoring, Epoch, Lineage};
 use sealstone_trust::keys::{KeySlots, StoreKey};
 use sealstone_trust::sequence::Sequence;
-use zeroize::Zeroizing;
 
-use crate::medium::{Medium, SUITE, Secrets};
+use crate::header::{Header, HeaderPlace};
+use crate::medium::Medium;
 use crate::space::ListPage;
 use crate::tree::{Link, Tree, decode_link, encode_link};
 use crate::{BLOCK_BYTES, Shape};
 
-const MAGIC: &[u8; 8] = b"SEALVOLM";
+pub const MAGIC: &[u8; 8] = b"SEALVOLM";
 const VERSION: u16 = 1;
 const SECTOR_BYTES: usize = 512;
 const CHECKSUM_BYTES: usize = 16;
 const AREA_PAGES: u64 = 64;
 pub const AREA_BYTES: usize = AREA_PAGES as usize * BLOCK_BYTES;
 pub const FIRST_FREE_PAGE: u64 = 2 + 2 * AREA_PAGES;
-
-/// What changes only at a writable open or a key change.
-#[derive(Clone)]
-pub struct Header {
-    pub key: StoreKey,
-    pub holds_files: bool,
-    pub secrets: Secrets,
-    pub lineage: Lineage,
-    pub anchoring: Option<Anchoring>,
-    pub generation: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct HeaderPlace {
-    pub area: u8,
-    bytes: usize,
-    hash: [u8; 32],
-}
 
 /// Whole, by its plain checksum. Sequence 0 marks a creation that has not finished.
 pub struct Superblock {
@@ -81,7 +62,7 @@ pub fn encode(
         .for_each(|n| plain.put(&n.to_le_bytes()));
     tree.backing.space.list.encode(&mut plain);
     encode_link(&tree.root, &mut plain);
-    Ok(sector(&head, &seal(&key.secret, &head, &plain)?))
+    Ok(sector(&head, &seal_message(&key.secret, &head, b"", &plain)?))
 }
 
 fn head(sequence: Sequence, store: StoreId, place: HeaderPlace) -> Vec<u8> {
@@ -192,69 +173,6 @@ impl Superblock {
     }
 }
 
-impl HeaderPlace {
-    pub fn read(&self, medium: &Medium) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.bytes];
-        medium.read(area_page(self.area), &mut bytes)?;
-        if hash(&bytes) == self.hash {
-            Ok(bytes)
-        } else {
-            Err(medium.tampered("its header is damaged"))
-        }
-    }
-}
-
-impl Header {
-    pub fn write(&self, medium: &Medium, area: u8) -> Result<HeaderPlace> {
-        // Sized in advance: growing would leave secrets behind in freed memory.
-        let mut plain = Zeroizing::new(Vec::with_capacity(
-            64 * (self.lineage.epochs().count() + self.secrets.len() + 2),
-        ));
-        plain.put(&[self.holds_files.into(), self.anchoring.is_some().into()]);
-        if let Some(Anchoring { enrolment, anchored_epoch }) = self.anchoring {
-            plain.put(&enrolment);
-            plain.put_varint(anchored_epoch);
-        }
-        plain.put_varint(self.generation);
-        plain.put_varint(self.secrets.len() as u64);
-        for (number, secret) in &self.secrets {
-            plain.put_byte(*number);
-            plain.put(secret.expose());
-        }
-        self.lineage.epochs().for_each(|epoch| epoch.encode(&mut *plain));
-
-        let mut bytes = MAGIC.to_vec();
-        self.key.slots.encode(&mut bytes);
-        bytes.put(&seal(&self.key.secret, MAGIC, &plain)?);
-        if bytes.len() > AREA_BYTES {
-            return Err(crate::invalid(
-                "the volume has been opened too often without reaching its anchor; enrol it again",
-            ));
-        }
-        medium.write(area_page(area), &bytes).map(|()| HeaderPlace {
-            area,
-            bytes: bytes.len(),
-            hash: hash(&bytes),
-        })
-    }
-
-    fn decode(input: &mut Decoder, key: StoreKey) -> Parsed<Self> {
-        let [holds_files, is_anchored] = input.array()?.map(|flag| flag == 1);
-        let anchoring = is_anchored
-            .then(|| Ok(Anchoring { enrolment: *input.array()?, anchored_epoch: input.varint()? }));
-        let (anchoring, generation) = (anchoring.transpose()?, input.varint()?);
-        let secrets = Secrets::from(
-            input.list(|input| Ok((input.byte()?, SecretKey::from_bytes(input.array()?))))?,
-        );
-        let mut lineage = Lineage::default();
-        while !input.is_empty() {
-            lineage.push(Epoch::decode(input)?, anchoring)?;
-        }
-        ensure(!secrets.is_empty() && lineage.current().is_some(), "its header is incomplete")?;
-        Ok(Self { key, holds_files, secrets, lineage, anchoring, generation })
-    }
-}
-
 fn decode_flushed(input: &mut Decoder) -> Parsed<Flushed> {
     let shape = match (input.byte()?, f64::from_bits(input.u64()?)) {
         (2, probability @ 0.0..) => Shape::Splayed { probability },
@@ -271,15 +189,6 @@ fn decode_flushed(input: &mut Decoder) -> Parsed<Flushed> {
     })
 }
 
-/// A salt and a sealed unit.
-fn seal(secret: &SecretKey, context: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
-    let (mut sealer, mut out) =
-        (Sealer::new(secret, SUITE, context)?, Vec::with_capacity(plain.len() + 64));
-    out.extend(sealer.salt().iter().chain(plain));
-    sealer.seal_tail(b"", &mut out, sealer.salt().len())?;
-    Ok(out)
-}
-
 fn unseal<T>(
     secret: &SecretKey,
     context: &[u8],
@@ -287,9 +196,5 @@ fn unseal<T>(
     parse: impl FnOnce(&mut Decoder) -> Parsed<T>,
 ) -> Parsed<T> {
     let forged = Malformed("its superblock or its header is not genuine");
-    let (salt, unit) = sealed.split_first_chunk().ok_or(forged)?;
-    let mut unit = Zeroizing::new(unit.to_vec());
-    parse(&mut Decoder::new(
-        &Opener::new(secret, SUITE, context, salt).open(0, b"", &mut unit).map_err(|_| forged)?,
-    ))
+    parse(&mut Decoder::new(&open_message(secret, context, b"", sealed).ok_or(forged)?))
 }

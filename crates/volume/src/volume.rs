@@ -3,7 +3,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use sealstone_crypto::Recipient;
-use sealstone_platform::{Error, ErrorKind, KeyProvider, KeySlot, Result};
+use sealstone_platform::{Error, ErrorKind, KeyProvider, KeySlot, Result, StoreId};
 use sealstone_trust::freshness::Heartbeat;
 use sealstone_trust::keys::{RootKey, StoreKey};
 
@@ -122,6 +122,7 @@ impl Volume {
     /// # Errors
     /// After `Indeterminate`, reads go on. Writes do once the anchor is back, or if the device failed, once
     /// the volume is reopened. `Fenced` if another writer has claimed the anchor.
+    #[doc(alias = "sync")]
     pub fn flush(&self) -> Result<()> {
         self.with_open(Open::flush)
     }
@@ -161,12 +162,17 @@ impl Volume {
         self.for_each_written(|_, _, _| Ok(()))
     }
 
-    /// Opens or closes the splay window. It is open at first.
+    /// Opens or closes the splay window, in which accesses may reshape a splayed tree. It is open at first.
     pub fn set_splaying(&self, is_open: bool) -> Result<()> {
         self.change(|open| {
             open.tree.is_splaying = is_open;
             Ok(())
         })
+    }
+
+    /// The volume's identity, which its heartbeats name.
+    pub fn id(&self) -> Result<StoreId> {
+        self.with_open(|open| Ok(open.header.key.store))
     }
 
     /// The slots through which it can be opened.
@@ -298,7 +304,7 @@ impl Volume {
         if key.secret.expose() != header.key.secret.expose() {
             header.check_room_for_secret().and_then(|()| header.add_secret())?;
         }
-        self.change(|open| open.begin_epoch(crate::superblock::Header { key, ..header }))
+        self.change(|open| open.begin_epoch(crate::header::Header { key, ..header }))
     }
 
     /// Each step is whole blocks, or part of one.

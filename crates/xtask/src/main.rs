@@ -4,6 +4,7 @@ mod enclave;
 mod enclave_test;
 mod fortanix;
 mod fuzz;
+mod packages;
 mod race;
 mod services;
 mod sgx;
@@ -24,6 +25,10 @@ enum Task {
     },
     /// Run rustfmt, clippy and the tests on the race, which is outside the workspace
     CheckRace,
+    /// Build the documentation, package every published crate, and check that the default build is lean
+    CheckPackages,
+    /// From outside the checkout, run the README's snippet, and install the command from git and from packages
+    Packages,
     /// Install real servers, and run the tests that start them on loopback
     Services {
         /// Only the tests whose names hold this
@@ -66,6 +71,8 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Race { arguments } => race::race(&arguments),
         Task::CheckRace => race::check(),
+        Task::CheckPackages => packages::check(),
+        Task::Packages => packages::try_out(),
         Task::Services { filter } => services::test(filter.as_deref()),
         Task::BenchServices { names } => services::bench(&names),
         Task::Torture { effort } => torture::torture(effort),

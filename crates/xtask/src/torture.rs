@@ -7,8 +7,17 @@ use anyhow::{Context, Result, ensure};
 
 use crate::shell::cargo;
 
-const TESTS: [&str; 7] =
-    ["copies", "crashes", "kills", "model", "tampering", "threads", "transactions"];
+const TESTS: [&str; 9] = [
+    "combined",
+    "volume",
+    "copies",
+    "crashes",
+    "kills",
+    "model",
+    "tampering",
+    "threads",
+    "transactions",
+];
 /// What the tests count as they go, and the least that a run must reach.
 const GOALS: [(&str, u64); 2] = [("crash points", 20_000), ("tamperings", 100_000)];
 

@@ -77,7 +77,15 @@ impl From<Db> for AsyncDb {
 impl AsyncDb {
     /// Runs any calls of the blocking API off the runtime, such as `backup`, `compact` or those of a
     /// typed keyspace. If this is cancelled, `work` goes on, and later calls do not wait for it.
-    pub async fn run<T, E>(
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.try_run(work).await
+    }
+
+    /// Like [`AsyncDb::run`], for work that has errors of its own.
+    pub async fn try_run<T, E>(
         &self,
         work: impl FnOnce(&Db) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E>
@@ -87,6 +95,11 @@ impl AsyncDb {
     {
         let db = self.db.clone();
         self.stragglers.run(move || work(&db)).await?
+    }
+
+    /// The blocking handle, for a thread that may block.
+    pub fn blocking(&self) -> &Db {
+        &self.db
     }
 
     /// See [`Db::keyspace`].
@@ -138,7 +151,15 @@ impl AsyncDb {
     }
 
     /// See [`Db::transact`]. `work` runs off the runtime, so it uses the blocking API.
-    pub async fn transact<T, E>(
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnMut(&mut Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.try_transact(work).await
+    }
+
+    /// See [`Db::try_transact`].
+    pub async fn try_transact<T, E>(
         &self,
         work: impl FnMut(&mut Transaction) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E>
@@ -147,7 +168,7 @@ impl AsyncDb {
         E: From<Error> + Send + 'static,
     {
         let db = self.db.clone();
-        self.stragglers.commit(move || db.transact(work)).await?
+        self.stragglers.commit(move || db.try_transact(work)).await?
     }
 
     /// See [`Db::sync`].
@@ -184,6 +205,11 @@ impl AsyncDb {
 }
 
 impl AsyncSnapshot {
+    /// The blocking handle, for a thread that may block.
+    pub fn blocking(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
     /// See [`Snapshot::keyspace`].
     pub fn keyspace(&self, keyspace: &impl AsRef<Keyspace>) -> Result<AsyncKeyspace> {
         Ok(AsyncKeyspace::new(self.snapshot.keyspace(keyspace)?, &self.stragglers))
@@ -191,6 +217,11 @@ impl AsyncSnapshot {
 }
 
 impl AsyncTransaction {
+    /// The blocking handle, for a thread that may block.
+    pub fn blocking(&self) -> &Transaction {
+        &self.transaction
+    }
+
     /// See [`Transaction::keyspace`].
     pub fn keyspace(&self, keyspace: &impl AsRef<Keyspace>) -> Result<AsyncKeyspace> {
         Ok(AsyncKeyspace::new(self.transaction.keyspace(keyspace)?, &self.stragglers))

@@ -52,6 +52,7 @@ impl Original<'_> {
             let is_there = earlier.as_ref().is_some_and(|old| old.state.names(meta.key.name()));
             if is_there {
                 if is_intact(meta, &target)? {
+                    self.context.count_streamed(meta.file_bytes);
                     continue;
                 }
                 // A damaged table is still worth more than none, so be sure of its replacement.
@@ -134,6 +135,7 @@ impl Original<'_> {
         for offset in (0..size).step_by(WRITE_BYTES) {
             let piece = &mut buffer[..(size - offset).min(WRITE_BYTES as u64) as usize];
             file.read(offset, piece)?;
+            self.context.count_streamed(piece.len() as u64);
             append(piece).map_err(|cause| target.label(name).io("write", &cause))?;
         }
         Ok(())

@@ -13,12 +13,11 @@ use crate::base::keyspace::KeyspaceId;
 use crate::base::operation::Mutation;
 use crate::base::sequence::Sequence;
 use crate::base::span::Span;
-use crate::freshness::Record;
 use crate::keyring::{Keyring, StoreId, StoreKey};
 use crate::manifest::{self, Change, KeyspaceMeta, LoadedManifest, Manifest, State};
 use crate::options::{KeyspaceOptions, Options};
 use crate::recovery::{self, Backlog, OpenReport, Terms, data_keys};
-use crate::storage::{FileId, FileKind, Files};
+use crate::storage::{FileId, FileKind, Files, Home};
 use crate::table::{Table, TableBuilder, TableContext, Workshop};
 use crate::version::{Placed, adopt};
 use crate::wal;
@@ -26,7 +25,7 @@ use crate::wal;
 /// Changes nothing in `damaged`. `make_target` is called once there is something to salvage.
 pub(crate) fn salvage(
     damaged: Box<dyn Storage>,
-    make_target: impl FnOnce() -> Result<Box<dyn Storage>>,
+    make_target: impl FnOnce() -> Result<Home>,
     provider: &dyn KeyProvider,
     options: &Options,
     terms: &Terms,
@@ -35,21 +34,22 @@ pub(crate) fn salvage(
         &Options { read_only: false, cache_bytes: 0, index_cache_bytes: None, ..options.clone() };
     let files = Files::new(damaged);
     let _lock = files.lock(LockMode::Shared)?;
-    let record = terms.anchor.as_ref().map(|anchor| Record::read(&**anchor)).transpose()?;
-    let anchored = record.and_then(|(_, record)| record?.heartbeat);
+    let anchored = terms.read_record()?.and_then(|record| record.heartbeat);
     let mut salvage = Salvage::default();
-    let LoadedManifest { key: old_key, suite, mut state, .. } =
+    let LoadedManifest { key: old_key, seal, mut state, .. } =
         salvage.read_manifest(&files, provider)?;
     recovery::settle_options(&mut state, options, false)?;
     // A file whose key is gone counts as damaged.
     data_keys::fetch_keys(&files, &mut state, data_keys::custodian(terms, old_key.store).as_ref())?;
 
-    let target = Files::new(make_target()?);
+    let home = make_target()?;
+    let target = Files::new(home.storage());
     let _target_lock = target.lock(LockMode::Exclusive)?;
     check_empty(&target)?;
     let store = StoreId(random()?);
-    let keyring = Keyring::new(store, options.suite.unwrap_or(suite), FileId::default())
-        .with_custodian(data_keys::custodian(terms, store));
+    let keyring =
+        Keyring::new(store, options.suite.unwrap_or(seal.header.suite), FileId::default())
+            .with_custodian(data_keys::custodian(terms, store));
     let context = TableContext::new(target.clone(), options)?;
     let workshop = Workshop { context: &context, keyring: &keyring, options };
 
@@ -74,6 +74,7 @@ pub(crate) fn salvage(
             old_key.recovery_holders().into_iter().filter(|old| !terms.recovery_keys.contains(old)),
         );
     }
+    home.move_in(&holders)?;
     let key = StoreKey::generate(store, &[provider], &holders)?;
     let mut new_state = State { keyspaces: state.keyspaces, ..State::default() };
     data_keys::record_source(&mut new_state, keyring.custodian.as_ref())?;

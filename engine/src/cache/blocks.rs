@@ -13,7 +13,8 @@ const RING_BYTES_PER_SLOT: usize = 1024;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct BlockId {
-    pub table_number: u64,
+    /// Random, since a writer and the one that it has fenced can give two tables one number.
+    pub table: u64,
     /// Never 0, where the file's header is.
     pub offset: u64,
 }
@@ -21,7 +22,7 @@ pub(crate) struct BlockId {
 impl BlockId {
     #[inline]
     fn hash(self) -> u64 {
-        let packed = u128::from(self.table_number) << 64 | u128::from(self.offset);
+        let packed = u128::from(self.table) << 64 | u128::from(self.offset);
         xxhash_rust::xxh3::xxh3_64(&packed.to_le_bytes())
     }
 }
@@ -177,7 +178,7 @@ mod tests {
             buffer.copy_from_slice(&block);
             Ok(())
         };
-        let id = BlockId { table_number: 1, offset: number + 64 };
+        let id = BlockId { table: 1, offset: number + 64 };
         cache.read(id, &mut buffer, from_storage).unwrap();
         assert_eq!(buffer, block);
         is_hit
@@ -187,7 +188,7 @@ mod tests {
     fn a_block_is_admitted_on_its_second_miss_until_it_is_forgotten() {
         let cache = BlockCache::new(1 << 20, &HeapMemory).unwrap();
         assert_eq!([(); 3].map(|()| is_hit(&cache, 5)), [false, false, true]);
-        cache.forget(BlockId { table_number: 1, offset: 69 });
+        cache.forget(BlockId { table: 1, offset: 69 });
         assert!(!is_hit(&cache, 5));
     }
 

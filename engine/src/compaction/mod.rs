@@ -13,7 +13,7 @@ mod tiered;
 
 pub(crate) use busy::Busy;
 pub(crate) use job::Compaction;
-pub use offload::Worker;
+pub use offload::CompactionWorker;
 pub(crate) use rekey::rekey;
 pub(crate) use sweep::Sweep;
 

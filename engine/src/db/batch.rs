@@ -68,39 +68,51 @@ impl Batch {
     /// Sets the value of `key` in `keyspace`.
     pub fn put_in(
         &mut self,
-        keyspace: &Keyspace,
+        keyspace: &impl AsRef<Keyspace>,
         key: impl AsRef<[u8]>,
         value: impl AsRef<[u8]>,
     ) -> &mut Self {
         self.add(
-            Some(keyspace),
+            Some(keyspace.as_ref()),
             Operation::put(key.as_ref(), value.as_ref(), &self.request.limits).map(Some),
         )
     }
 
     /// Removes `key` from `keyspace`.
-    pub fn delete_in(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>) -> &mut Self {
-        self.add(Some(keyspace), Operation::delete(key.as_ref()).map(Some))
+    pub fn delete_in(
+        &mut self,
+        keyspace: &impl AsRef<Keyspace>,
+        key: impl AsRef<[u8]>,
+    ) -> &mut Self {
+        self.add(Some(keyspace.as_ref()), Operation::delete(key.as_ref()).map(Some))
     }
 
     /// Removes every key in `range` from `keyspace`.
-    pub fn delete_range_in(&mut self, keyspace: &Keyspace, range: impl KeyRange) -> &mut Self {
-        self.add(Some(keyspace), Operation::delete_range(range.bounds()))
+    pub fn delete_range_in(
+        &mut self,
+        keyspace: &impl AsRef<Keyspace>,
+        range: impl KeyRange,
+    ) -> &mut Self {
+        self.add(Some(keyspace.as_ref()), Operation::delete_range(range.bounds()))
     }
 
     /// Commits only if `key` has no value in `keyspace`.
-    pub fn require_absent_in(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>) -> &mut Self {
-        self.require(Some(keyspace), key.as_ref(), None)
+    pub fn require_absent_in(
+        &mut self,
+        keyspace: &impl AsRef<Keyspace>,
+        key: impl AsRef<[u8]>,
+    ) -> &mut Self {
+        self.require(Some(keyspace.as_ref()), key.as_ref(), None)
     }
 
     /// Commits only if `key` has exactly this value in `keyspace`.
     pub fn require_value_in(
         &mut self,
-        keyspace: &Keyspace,
+        keyspace: &impl AsRef<Keyspace>,
         key: impl AsRef<[u8]>,
         value: impl AsRef<[u8]>,
     ) -> &mut Self {
-        self.require(Some(keyspace), key.as_ref(), Some(value.as_ref()))
+        self.require(Some(keyspace.as_ref()), key.as_ref(), Some(value.as_ref()))
     }
 
     /// Overrides the store's durability for this batch.

@@ -13,6 +13,7 @@ use crate::freshness::Heartbeat;
 use crate::keyring::RootKey;
 use crate::options::{Budget, Durability, KeyspaceOptions, Memory, Options};
 use crate::recovery::{Enrolment, Terms};
+use crate::storage::Home;
 
 /// Opens a store with options. All but its anchor and its data key source may differ from one open
 /// to the next.
@@ -83,8 +84,8 @@ impl Builder {
     }
 
     /// How many threads flush, compact and prepare logs, up to 64. The default is 3. With 0, the
-    /// thread whose commit fills the memtable does that work. An anchor, a data key source or a
-    /// maximum key age takes one more thread, unless this is 0.
+    /// thread whose commit fills the memtable does that work. An anchor, a data key source, a maximum key
+    /// age, a replica lag or a shared storage takes one more thread, unless this is 0.
     pub fn background_threads(mut self, count: usize) -> Self {
         self.options.background_threads = count;
         self
@@ -201,7 +202,7 @@ impl Builder {
         self
     }
 
-    /// Has a [`Worker`](crate::Worker) do the merges. It gets the data keys of each job from `courier`, and so
+    /// Has a [`CompactionWorker`](crate::CompactionWorker) do the merges. It gets the data keys of each job from `courier`, and so
     /// can read those tables and is trusted to merge them. Where it fails or stalls, the merge is done here.
     pub fn compactor(mut self, compactor: impl Compactor, courier: impl KeyCourier) -> Self {
         self.options.offload =
@@ -210,7 +211,7 @@ impl Builder {
     }
 
     /// Opens the store without writing anything. Several readers can have it open at once, but not
-    /// beside a writer.
+    /// beside a writer, unless the storage is shared between machines.
     pub fn read_only(mut self, read_only: bool) -> Self {
         self.options.read_only = read_only;
         self
@@ -224,7 +225,19 @@ impl Builder {
 
     /// Opens the store in any [`Storage`]. The errors are those of [`Builder::open`].
     pub fn open_storage(self, storage: impl Storage, key: &dyn KeyProvider) -> Result<Db> {
-        self.open_store(Box::new(storage), key).and_then(Db::new)
+        self.refuse_volume()?;
+        self.open_store(Home::new(storage), key).and_then(Db::new)
+    }
+
+    /// A storage that is given as such is in no volume, and would show what one hides.
+    pub(super) fn refuse_volume(&self) -> Result<()> {
+        #[cfg(feature = "volume")]
+        if self.volume.is_some() {
+            let message =
+                "a volume needs a path or a device, not a storage; use open or open_device";
+            return Err(crate::Error::new(crate::ErrorKind::InvalidInput, message));
+        }
+        Ok(())
     }
 
     /// What says that there must be a store, if anything.
@@ -234,13 +247,9 @@ impl Builder {
         Ok(self.terms.heartbeats(anchored.as_ref()).next().map(|(reference, _)| reference))
     }
 
-    pub(super) fn open_store(
-        self,
-        storage: Box<dyn Storage>,
-        key: &dyn KeyProvider,
-    ) -> Result<Store> {
+    pub(super) fn open_store(self, home: Home, key: &dyn KeyProvider) -> Result<Store> {
         self.terms.validate(&self.options)?;
-        Store::open(storage, key, self.options, &self.terms)
+        Store::open(home, key, self.options, &self.terms)
     }
 }
 

@@ -6,10 +6,11 @@ use super::{Builder, Db};
 use crate::backup::{self, SalvageReport};
 use crate::freshness::Heartbeat;
 use crate::recovery::Enrolment;
+use crate::storage::Home;
 
 impl Db {
     /// Like [`Db::backup`], into any [`Storage`].
-    pub fn backup_to_storage(&self, target: impl Storage) -> Result<Heartbeat> {
+    pub fn backup_storage(&self, target: impl Storage) -> Result<Heartbeat> {
         self.store().backup(Box::new(target))
     }
 }
@@ -19,10 +20,11 @@ impl Builder {
     pub fn restore_storage(
         self,
         backup: impl Storage,
-        target: impl Storage + Clone,
+        target: impl Storage,
         key: &dyn KeyProvider,
     ) -> Result<Db> {
-        self.restore_with(Box::new(backup), || Ok(target), key)
+        self.refuse_volume()?;
+        self.restore_with(backup, || Ok(Home::new(target)), key)
     }
 
     /// Like [`Builder::salvage`], between any [`Storage`]s.
@@ -32,14 +34,15 @@ impl Builder {
         target: impl Storage,
         key: &dyn KeyProvider,
     ) -> Result<SalvageReport> {
-        self.salvage_with(Box::new(damaged), || Ok(Box::new(target)), key)
+        self.refuse_volume()?;
+        self.salvage_with(Box::new(damaged), || Ok(Home::new(target)), key)
     }
 
     /// `make_target` is called only once the backup has opened.
-    pub(super) fn restore_with<S: Storage + Clone>(
+    pub(super) fn restore_with(
         mut self,
-        backup: Box<dyn Storage>,
-        make_target: impl FnOnce() -> Result<S>,
+        backup: impl Storage,
+        make_target: impl FnOnce() -> Result<Home>,
         key: &dyn KeyProvider,
     ) -> Result<Db> {
         self.terms.validate(&self.options)?;
@@ -49,12 +52,12 @@ impl Builder {
         if reader.terms.enrolment.take() == Some(Enrolment::Replace) {
             reader.terms.anchor = None;
         }
-        let backup = reader.open_store(backup, key)?;
+        let backup = reader.open_store(Home::new(backup), key)?;
         let target = make_target()?;
-        let heartbeat = backup.restore(Box::new(target.clone()))?;
+        let heartbeat = backup.restore(target.storage())?;
         drop(backup);
         let must_deposit = self.terms.data_keys.is_some() && !self.options.read_only;
-        let db = self.expect_heartbeat(heartbeat).open_storage(target, key)?;
+        let db = Db::new(self.expect_heartbeat(heartbeat).open_store(target, key)?)?;
         // A backup's manifest holds its data keys.
         if must_deposit { db.reencrypt().map(|()| db) } else { Ok(db) }
     }
@@ -62,7 +65,7 @@ impl Builder {
     pub(super) fn salvage_with(
         self,
         damaged: Box<dyn Storage>,
-        make_target: impl FnOnce() -> Result<Box<dyn Storage>>,
+        make_target: impl FnOnce() -> Result<Home>,
         key: &dyn KeyProvider,
     ) -> Result<SalvageReport> {
         self.options.validate()?;

@@ -2,15 +2,15 @@
 
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::Path;
-use std::sync::Arc;
 
-use sealstone_platform::{Error, ErrorKind, KeyProvider, Result, Storage};
+use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
 
 use super::{Builder, Db};
 use crate::backup::SalvageReport;
 use crate::freshness::{Heartbeat, Reference};
 use crate::recovery;
 use crate::storage::DirectoryStorage;
+use crate::storage::Home;
 use crate::storage::local::printable;
 
 impl Db {
@@ -35,7 +35,7 @@ impl Db {
     /// `InvalidInput` if the directory holds another store, or a copy that has commits of its own.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<Heartbeat> {
         self.store().writable()?;
-        self.backup_to_storage(directory(path.as_ref(), true, None)?)
+        self.backup_storage(directory(path.as_ref(), true, None)?)
     }
 }
 
@@ -50,9 +50,9 @@ impl Builder {
         self.terms.validate(&self.options)?;
         let demanded_by = if path.as_ref().is_dir() { None } else { self.demand()? };
         let may_create = self.options.create && !self.options.read_only && demanded_by.is_none();
-        let storage =
-            self.storage_at(path.as_ref(), key, self.options.read_only, may_create, demanded_by)?;
-        self.open_storage(storage, key)
+        let home =
+            self.home_at(path.as_ref(), key, self.options.read_only, may_create, demanded_by)?;
+        self.open_store(home, key).and_then(Db::new)
     }
 
     /// Copies a backup into a directory that holds no store, verifies it, and opens it there. The
@@ -71,8 +71,8 @@ impl Builder {
         let demanded_by = self.terms.expected.first().map(|_| Reference::Heartbeat);
         let backup = directory(backup.as_ref(), false, demanded_by)?;
         self.clone().restore_with(
-            Box::new(backup),
-            || self.storage_at(path.as_ref(), key, false, true, None),
+            backup,
+            || self.home_at(path.as_ref(), key, false, true, None),
             key,
         )
     }
@@ -92,20 +92,20 @@ impl Builder {
         path: impl AsRef<Path>,
         key: &dyn KeyProvider,
     ) -> Result<SalvageReport> {
-        let damaged = self.storage_at(damaged.as_ref(), key, true, false, None)?;
-        let target = || Ok(Box::new(self.storage_at(path.as_ref(), key, false, true, None)?) as _);
-        self.clone().salvage_with(Box::new(damaged), target, key)
+        let damaged = self.home_at(damaged.as_ref(), key, true, false, None)?.storage();
+        let target = || self.home_at(path.as_ref(), key, false, true, None);
+        self.clone().salvage_with(damaged, target, key)
     }
 
     #[cfg_attr(not(feature = "volume"), allow(unused_variables))]
-    fn storage_at(
+    fn home_at(
         &self,
         path: &Path,
         key: &dyn KeyProvider,
         read_only: bool,
         may_create: bool,
         demanded_by: Option<Reference>,
-    ) -> Result<Arc<dyn Storage>> {
+    ) -> Result<Home> {
         #[cfg(feature = "volume")]
         if self.volume.is_some() {
             use sealstone_volume::FileDevice;
@@ -116,9 +116,9 @@ impl Builder {
                 _ if may_create => FileDevice::create(path),
                 _ => FileDevice::open(path, read_only),
             };
-            return Ok(Arc::new(self.mount(device?, key, read_only, may_create, demanded_by)?));
+            return self.mount(device?, key, read_only, may_create, demanded_by);
         }
-        Ok(Arc::new(directory(path, may_create, demanded_by)?))
+        directory(path, may_create, demanded_by).map(Home::new)
     }
 }
 
@@ -131,17 +131,17 @@ fn directory(
         if may_create { DirectoryStorage::create(path) } else { DirectoryStorage::open(path) };
     storage.map_err(|cause| {
         let location = printable(path);
-        match (cause.kind(), demanded_by) {
+        match (cause.io_kind(), demanded_by) {
             _ if location.is_empty() => {
                 Error::new(ErrorKind::InvalidInput, "the store's path is empty; name a directory")
             }
-            (NotFound | NotADirectory, Some(reference)) => reference.no_store(&location),
-            (NotFound, _) if !may_create => recovery::not_a_store(&location),
-            (NotADirectory, _) => Error::new(
+            (Some(NotFound | NotADirectory), Some(reference)) => reference.no_store(&location),
+            (Some(NotFound), _) if !may_create => recovery::not_a_store(&location),
+            (Some(NotADirectory), _) => Error::new(
                 ErrorKind::NotAStore,
                 format!("{location} is not a directory, so it cannot be a store; check the path"),
             ),
-            _ => Error::io(format_args!("open the directory {location}"), &cause),
+            _ => cause,
         }
     })
 }

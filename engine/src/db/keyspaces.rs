@@ -21,7 +21,8 @@ impl Db {
         self.settle_keyspace(name.as_ref(), None)
     }
 
-    /// Like [`Db::keyspace`], and gives the keyspace `options` if it has others.
+    /// Like [`Db::keyspace`], and gives the keyspace `options` if it has others. They replace all that it
+    /// has; to change one, start from [`Keyspace::options`].
     ///
     /// # Errors
     /// Also `InvalidInput`, naming the option, for one that is out of range or cannot be changed to.

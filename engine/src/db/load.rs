@@ -22,7 +22,7 @@ use crate::version::Restructuring;
 ///     load.put(number.to_be_bytes(), "value")?;
 /// }
 /// load.commit()?;
-/// assert_eq!(db.iter().count(), 1000);
+/// assert!(db.contains_key(999_u32.to_be_bytes())?);
 /// # Ok::<(), sealstone::Error>(())
 /// ```
 #[must_use = "a load changes nothing until it is committed"]

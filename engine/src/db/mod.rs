@@ -37,7 +37,7 @@ pub use self::keyspace::Keyspace;
 pub use self::load::BulkLoad;
 pub use self::proofs::{ProofPages, SignedDigest};
 pub use self::range::KeyRange;
-pub use self::replica::{Lag, Replica};
+pub use self::replica::{Replica, ReplicaLag};
 pub use self::snapshot::Snapshot;
 use self::store::Store;
 pub use self::transaction::Transaction;
@@ -81,6 +81,10 @@ impl Db {
     }
 
     /// Makes every earlier commit survive a power cut, and anchors it if there is an anchor.
+    ///
+    /// # Errors
+    /// `Indeterminate` if the storage or the anchor fails, `Fenced` and `ReadOnly`.
+    #[doc(alias("persist", "fsync"))]
     pub fn sync(&self) -> Result<()> {
         let background = self.store().writable()?;
         background.committer.sync(background).map(drop)
@@ -129,6 +133,11 @@ impl Db {
     /// The most that this handle takes in a write.
     pub fn limits(&self) -> Limits {
         self.store().limits
+    }
+
+    /// Whether this handle refuses writes with `ReadOnly`.
+    pub fn is_read_only(&self) -> bool {
+        self.store().is_read_only()
     }
 
     /// The store's identity, which its backups share.

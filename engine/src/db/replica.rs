@@ -38,7 +38,7 @@ pub struct Replica(Arc<Shared>);
 /// How far a [`Replica`] may be behind its writer.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Lag {
+pub struct ReplicaLag {
     /// The last commit that it shows.
     pub sequence: u64,
     /// How many more it has read, which wait for the anchor.
@@ -77,6 +77,7 @@ impl Builder {
         storage: impl Storage,
         key: impl KeyProvider + 'static,
     ) -> Result<Replica> {
+        self.refuse_volume()?;
         let Self { options, terms, .. } = self.read_only(true);
         terms.validate(&options)?;
         let context =
@@ -169,10 +170,10 @@ impl Replica {
         self.0.refresh()
     }
 
-    /// See [`Lag`].
-    pub fn lag(&self) -> Lag {
+    /// See [`ReplicaLag`].
+    pub fn lag(&self) -> ReplicaLag {
         let (current, error) = (self.0.current.load(), self.0.last_error.lock().clone());
-        Lag {
+        ReplicaLag {
             sequence: current.db.sequence(),
             unanchored: current.unanchored,
             time: current.as_of.elapsed(),

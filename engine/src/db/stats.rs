@@ -1,6 +1,7 @@
 //! What [`Db::stats`] returns. Counts begin when the store is opened.
 
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use sealstone_platform::Result;
@@ -28,6 +29,9 @@ pub struct Stats {
     pub stalls: Stalls,
     /// What has been written.
     pub writes: Writes,
+    /// About how many bytes of tables have been gone through from end to end, to verify, merge or copy
+    /// them. Beside the size of the tables, it shows how far such a call has come.
+    pub streamed_bytes: u64,
     /// How many merges a [worker](crate::Builder::compactor) has done.
     pub offloaded_compactions: u64,
     /// How many it failed at, which were then done here.
@@ -179,6 +183,7 @@ impl Db {
                 compactions: meters.compactions.get(),
                 compacted_bytes: meters.compacted_bytes.get(),
             },
+            streamed_bytes: context.streamed_bytes.load(Relaxed),
             offloaded_compactions: meters.offloaded_compactions.get(),
             failed_offloads: meters.failed_offloads.get(),
             trusted_memory_bytes: trusted_bytes as u64 + meters.memtable_bytes.get(),

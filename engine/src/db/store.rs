@@ -16,6 +16,7 @@ use crate::keyring::{FileKey, StoreKey};
 use crate::manifest::LoadedManifest;
 use crate::options::{Durability, Options};
 use crate::recovery::{self, Following, OpenReport, Recovered, Terms};
+use crate::storage::Home;
 use crate::storage::{FileKind, Files};
 use crate::table::TableContext;
 use crate::version::{Restructuring, Tree, View};
@@ -43,18 +44,13 @@ enum Access {
 
 impl Store {
     pub fn open(
-        storage: Box<dyn Storage>,
+        home: Home,
         provider: &dyn KeyProvider,
         options: Options,
         terms: &Terms,
     ) -> Result<Self> {
-        #[cfg(feature = "volume")]
-        let volume = sealstone_volume::VolumeStorage::volume_of(&*storage);
-        #[cfg(feature = "volume")]
-        for holder in terms.recovery_keys.iter().filter(|_| !options.read_only) {
-            volume.iter().try_for_each(|volume| volume.add_recipient(holder))?;
-        }
-        let (files, limits) = (Files::within(storage, options.budget), options.budget.limits());
+        let (files, limits) =
+            (Files::within(home.storage(), options.budget), options.budget.limits());
         let lock =
             files.lock(if options.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
         let context = TableContext::new(files, &options)?;
@@ -67,7 +63,6 @@ impl Store {
             tree.meters.memtable_bytes.set(backlog.memtables.trusted_bytes() as u64);
             let manifest = Arc::new(LoadedManifest {
                 key,
-                suite: seal.header.suite,
                 state,
                 torn_bytes: report.torn_manifest_bytes,
                 seal,
@@ -82,6 +77,7 @@ impl Store {
                 }),
             )
         } else {
+            home.move_in(terms.recovery_keys.iter().chain(&recovered.key.recovery_holders()))?;
             let started = recovered.begin_epoch(context, options, terms)?;
             let tree = started.catalog.tree.clone();
             let committer = Committer::new(
@@ -102,7 +98,7 @@ impl Store {
             report,
             access,
             #[cfg(feature = "volume")]
-            volume,
+            volume: home.volume,
             key_change: Lock::default(),
             digesting: Lock::default(),
             storage_lock: Lock::new(Some(lock)),

@@ -24,7 +24,7 @@ const MAX_ATTEMPTS: u32 = 200;
 /// # use sealstone::{Db, ErrorKind, MemoryStorage, RootKey};
 /// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
 /// let mut tx = db.transaction();
-/// if tx.prefix("seat/").count() < 2 {
+/// if tx.prefix("seat/").collect::<Result<Vec<_>, _>>()?.len() < 2 {
 ///     tx.put("seat/ada", "")?;
 /// }
 /// db.put("seat/bob", "")?;
@@ -86,7 +86,8 @@ impl Db {
     /// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
     /// let visits = db.transact(|tx| {
     ///     let visits = tx.get("visits")?.map_or(0, |bytes| bytes[0]) + 1;
-    ///     tx.put("visits", [visits]).map(|()| visits)
+    ///     tx.put("visits", [visits])?;
+    ///     Ok(visits)
     /// })?;
     /// assert_eq!(visits, 1);
     /// # Ok::<(), sealstone::Error>(())
@@ -94,7 +95,12 @@ impl Db {
     ///
     /// # Errors
     /// `Conflict` after 200 attempts, which take about a second.
-    pub fn transact<T, E: From<Error>>(
+    pub fn transact<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
+        self.try_transact(work)
+    }
+
+    /// Like [`Db::transact`], for work that has errors of its own.
+    pub fn try_transact<T, E: From<Error>>(
         &self,
         mut work: impl FnMut(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {

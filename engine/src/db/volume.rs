@@ -1,11 +1,12 @@
 //! A store inside one volume. The volume has key slots of its own, which follow the store's.
 
 use sealstone_platform::{KeyProvider, Result};
-use sealstone_volume::{Device, Shape, Volume, VolumeStorage};
+use sealstone_volume::{Device, Shape, Volume};
 
 use super::{Builder, Db};
 use crate::freshness::Reference;
 use crate::keyring::RootKey;
+use crate::storage::Home;
 
 impl Builder {
     /// Keeps the whole store in one volume with a tree of this shape, which hides the names, number and
@@ -24,8 +25,8 @@ impl Builder {
         self.terms.validate(&self.options)?;
         let demanded_by = self.demand()?;
         let may_create = self.options.create && !self.options.read_only && demanded_by.is_none();
-        let storage = self.mount(device, key, self.options.read_only, may_create, demanded_by)?;
-        self.open_storage(storage, key)
+        let home = self.mount(device, key, self.options.read_only, may_create, demanded_by)?;
+        self.open_store(home, key).and_then(Db::new)
     }
 
     pub(super) fn mount(
@@ -35,7 +36,7 @@ impl Builder {
         read_only: bool,
         may_create: bool,
         demanded_by: Option<Reference>,
-    ) -> Result<VolumeStorage> {
+    ) -> Result<Home> {
         let cache_bytes =
             (self.options.cache_bytes / 4).min(self.options.budget.index_cache_bytes());
         let builder = Volume::builder()
@@ -43,12 +44,14 @@ impl Builder {
             .cache_size(cache_bytes)
             .shape(self.volume.unwrap_or_default());
         let location = device.location();
-        builder.open_storage(device, key, may_create).map_err(|error| match demanded_by {
-            Some(reference) if error.kind() == crate::ErrorKind::NotAStore => {
-                reference.no_store(&location)
-            }
-            _ => error,
-        })
+        let storage =
+            builder.open_storage(device, key, may_create).map_err(|error| match demanded_by {
+                Some(reference) if error.kind() == crate::ErrorKind::NotAStore => {
+                    reference.no_store(&location)
+                }
+                _ => error,
+            })?;
+        Ok(Home { volume: Some(storage.volume().clone()), ..Home::new(storage) })
     }
 }
 

@@ -130,13 +130,14 @@ impl DataKeySource for DataKeyCache {
     }
 
     fn retire(&self, store: StoreId, ids: &[DataKeyId]) -> Result<()> {
-        let removed = ids.iter().try_for_each(|id| match local::remove(&self.path(store, *id)) {
-            Err(cause) if cause.kind() != NotFound => Err(Error::io(
-                format_args!("remove a key from {}", printable(&self.directory)),
-                &cause,
-            )),
-            _ => Ok(()),
-        });
+        let removed =
+            ids.iter().try_for_each(|id| match std::fs::remove_file(self.path(store, *id)) {
+                Err(cause) if cause.kind() != NotFound => Err(Error::io(
+                    format_args!("remove a key from {}", printable(&self.directory)),
+                    &cause,
+                )),
+                _ => Ok(()),
+            });
         self.source.retire(store, ids).and(removed)
     }
 }

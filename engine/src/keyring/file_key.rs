@@ -1,112 +1,29 @@
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use sealstone_crypto::{Mac, Opener, Salt, Sealer, SecretKey, Suite, derive, random};
-use sealstone_platform::{DataKeyId, Error, ErrorKind, Result};
+use sealstone_crypto::{Mac, Opener, Salt, SecretKey, derive};
+use sealstone_platform::{DataKeyId, Result};
 use sealstone_prover::Salts;
 
 use super::header::decode_suite;
-use super::{Custodian, Deposit, FileHeader, HEADER_BYTES, StoreId};
+use super::{Deposit, FileHeader, HEADER_BYTES, StoreId};
 use crate::base::codec::{Decoder, Malformed, Parsed, Sink};
-use crate::base::lock::Lock;
 use crate::storage::{FileId, FileKind, FileLabel, FileName, InputFile};
 
 /// Far beyond any real date, and within what every system's clock type holds.
-const MAX_SECONDS: u64 = 1 << 36;
-
-/// Gives each new file its name and its own key.
-pub(crate) struct Keyring {
-    pub store: StoreId,
-    /// Without one, data keys are drawn here and kept in the manifest.
-    pub custodian: Option<Custodian>,
-    suite: Suite,
-    generation: u64,
-    next_number: AtomicU64,
-    /// A compaction worker has only these, last first.
-    reserved: Option<Lock<Vec<FileKey>>>,
-}
-
-impl Keyring {
-    /// New files get ids after `newest`.
-    pub fn new(store: StoreId, suite: Suite, newest: FileId) -> Self {
-        let next_number = AtomicU64::new(newest.number + 1);
-        Self {
-            store,
-            custodian: None,
-            suite,
-            generation: newest.generation,
-            next_number,
-            reserved: None,
-        }
-    }
-
-    /// Issues `keys`, which have their DEKs, and no others.
-    pub fn of_reserved(store: StoreId, keys: Vec<FileKey>) -> Self {
-        let reserved = Some(Lock::new(keys.into_iter().rev().collect()));
-        Self { reserved, ..Self::new(store, Suite::default(), FileId::default()) }
-    }
-
-    pub fn with_custodian(self, custodian: Option<Custodian>) -> Self {
-        Self { custodian, ..self }
-    }
-
-    /// Every file so far has a lower id, and no later one has.
-    pub fn next_id(&self) -> FileId {
-        FileId { generation: self.generation, number: self.next_number.load(Ordering::Relaxed) }
-    }
-
-    /// The header of a file that comes after all files so far, with no DEK yet.
-    pub fn next_header(&self, kind: FileKind) -> FileHeader {
-        let number = self.next_number.fetch_add(1, Ordering::Relaxed);
-        let name = FileName { id: FileId { generation: self.generation, number }, kind };
-        FileHeader { store: self.store, name, suite: self.suite, dek_id: DataKeyId::default() }
-    }
-
-    /// Gets a fresh DEK for a new table or WAL. The sealer stands just past the header.
-    pub fn issue(&self, kind: FileKind) -> Result<(FileKey, Sealer)> {
-        if let Some(reserved) = &self.reserved {
-            let exhausted = || {
-                Error::new(ErrorKind::Unavailable, "the job needs more files than it has keys for")
-            };
-            let key =
-                reserved.lock().pop().filter(|key| key.secret().is_some()).ok_or_else(exhausted)?;
-            // A salt of its own, since another attempt may have had this key.
-            let mut sealer = Sealer::new(
-                key.secret().expect("it was checked"),
-                key.header.suite,
-                &key.header.encode(),
-            )?;
-            sealer.skip(HEADER_BYTES);
-            return Ok((FileKey { salt: *sealer.salt(), ..key }, sealer));
-        }
-        let (dek_id, dek) = match &self.custodian {
-            Some(custodian) => custodian.take()?,
-            None => (DataKeyId(random()?), SecretKey::generate()?),
-        };
-        let header = FileHeader { dek_id, ..self.next_header(kind) };
-        let mut sealer = Sealer::new(&dek, header.suite, &header.encode())?;
-        let dek = match self.custodian {
-            Some(_) => Dek::Deposited(Deposit::of(dek_id, &dek).check, Some(dek)),
-            None => Dek::Held(dek),
-        };
-        sealer.skip(HEADER_BYTES);
-        let issued_seconds = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs().min(MAX_SECONDS));
-        Ok((FileKey { header, dek, salt: *sealer.salt(), issued_seconds }, sealer))
-    }
-}
+pub(super) const MAX_SECONDS: u64 = 1 << 36;
 
 /// All that the manifest records in order to open one table or WAL.
 #[derive(Clone)]
 pub(crate) struct FileKey {
     pub header: FileHeader,
-    dek: Dek,
-    salt: Salt,
+    pub(super) dek: Dek,
+    pub(super) salt: Salt,
     /// By the host's clock, so no protection rests on it.
-    issued_seconds: u64,
+    pub(super) issued_seconds: u64,
 }
 
 #[derive(Clone)]
-enum Dek {
+pub(super) enum Dek {
     /// The manifest has the key.
     Held(SecretKey),
     /// It has only a check value. The key is here once it has been fetched.
@@ -114,6 +31,12 @@ enum Dek {
 }
 
 impl FileKey {
+    /// A random number that tells this file from others.
+    #[inline]
+    pub fn fingerprint(&self) -> u64 {
+        u64::from_le_bytes(*self.salt.first_chunk().expect("a salt is longer"))
+    }
+
     pub fn name(&self) -> FileName {
         self.header.name
     }

@@ -6,17 +6,17 @@ mod custodian;
 mod file_key;
 mod header;
 mod instance_key;
+mod issuer;
 mod unlock;
 
 #[cfg(unix)]
 pub use cache::DataKeyCache;
 pub(crate) use custodian::{Custodian, Deposit};
-pub(crate) use file_key::{FileKey, Keyring};
+pub(crate) use file_key::FileKey;
 pub(crate) use header::{FileHeader, HEADER_BYTES, HeaderFault};
 pub use instance_key::InstanceKey;
+pub(crate) use issuer::Keyring;
 pub(crate) use sealstone_platform::StoreId;
-#[cfg(unix)]
-pub(crate) use sealstone_trust::keys::key_file;
 pub(crate) use sealstone_trust::keys::{KeySlots, Remembering, StoreKey};
 pub use sealstone_trust::keys::{Passphrase, RootKey};
 pub(crate) use unlock::{BackupKey, Unlock};

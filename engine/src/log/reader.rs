@@ -125,7 +125,10 @@ impl<'a> LogReader<'a> {
         else {
             return Ok(None);
         };
-        label.check_fits(self.record.len() + payload.len())?;
+        // A manifest's state is held whole anyway, and no limit keeps a store from writing a large one.
+        if label.name.kind != crate::storage::FileKind::Manifest {
+            label.check_fits(self.record.len() + payload.len())?;
+        }
         reserve_wiping(&mut self.record, payload.len());
         self.record.extend_from_slice(&payload);
         (self.link, self.offset) = (link, unit_offset + unit_bytes as u64);

@@ -1,4 +1,4 @@
-use sealstone_crypto::{Opener, Suite};
+use sealstone_crypto::Opener;
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::preamble::{MAX_PREAMBLE_BYTES, Preamble};
@@ -10,7 +10,6 @@ use crate::storage::{FileId, FileLabel, FileName, Files, InputFile};
 
 pub(crate) struct LoadedManifest {
     pub key: StoreKey,
-    pub suite: Suite,
     pub state: State,
     pub torn_bytes: u64,
     pub seal: Seal,
@@ -100,7 +99,7 @@ fn load_with(
     let mut log = LogReader::new(&file, size, preamble.bytes, opener)?;
     let state = read_records(&mut log, &file.label, key.store)?;
     let seal = Seal { header, preamble: preamble.bytes.to_vec(), end: log.end() };
-    Ok(Some(LoadedManifest { key, suite: header.suite, state, torn_bytes: log.torn_bytes(), seal }))
+    Ok(Some(LoadedManifest { key, state, torn_bytes: log.torn_bytes(), seal }))
 }
 
 pub(super) fn apply_record(state: &mut State, record: &[u8], store: StoreId) -> Parsed<()> {

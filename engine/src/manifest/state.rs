@@ -28,6 +28,8 @@ pub(crate) struct State {
     pub wals: BTreeMap<FileId, FileKey>,
     /// The last WAL that this manifest ever named.
     pub newest_wal: FileId,
+    /// Likewise, so that no later table gets the name of one that a replica or a backup still has.
+    pub newest_table: FileId,
     /// The default keyspace is always among them.
     pub keyspaces: Keyspaces,
     pub tables: BTreeMap<FileId, (Position, Arc<TableMeta>)>,
@@ -49,6 +51,7 @@ impl Default for State {
             flushed: Sequence::ZERO,
             wals: BTreeMap::new(),
             newest_wal: FileId::default(),
+            newest_table: FileId::default(),
             keyspaces: [(default.id, default)].into(),
             tables: BTreeMap::new(),
             anchoring: None,
@@ -80,6 +83,7 @@ impl State {
             }
             Change::RemoveWal(id) => self.wals.remove(&id).map(|key| self.drop_key(&key)).is_some(),
             Change::AddTable(position, meta) => {
+                self.newest_table = self.newest_table.max(meta.id());
                 // A table that moves was removed just before.
                 self.retiring.remove(&meta.key.header.dek_id);
                 self.tables.insert(meta.id(), (position, meta)).is_none()
@@ -185,9 +189,9 @@ impl State {
         (self.witness, self.retiring) = Default::default();
     }
 
-    /// The last id among the files that this state knows of.
+    /// The last id among the files that this state has known of.
     pub fn newest_id(&self) -> FileId {
-        self.tables.keys().copied().fold(self.newest_wal, FileId::max)
+        self.newest_wal.max(self.newest_table)
     }
 
     pub fn names(&self, file: FileName) -> bool {

@@ -6,6 +6,7 @@ use crate::flush::write_tables;
 use crate::manifest::State;
 use crate::memtable::MemtableWriter;
 use crate::options::Options;
+use crate::storage::Files;
 use crate::table::Workshop;
 use crate::version::{Placed, View};
 
@@ -41,14 +42,7 @@ impl Backlog {
             let keyspaces = self.memtables.memtables().keys().copied();
             self.memtables = MemtableWriter::for_store(options, keyspaces);
         }
-        if self.memtables.trusted_bytes() / 4 > options.budget.memtable_bytes() {
-            let message = format!(
-                "the WALs in {} do not fit in trusted memory; open the store writable once, or with \
-                 more trusted_memory",
-                workshop.context.files.location()
-            );
-            return Err(Error::new(ErrorKind::InvalidInput, message));
-        }
+        check_fits(&self.memtables, &workshop.context.files)?;
         self.memtables.apply(sequence, mutation);
         self.last_sequence = sequence;
         Ok(())
@@ -64,4 +58,17 @@ impl Backlog {
         self.spilled.extend(write_tables(workshop, view, memtables, self.last_sequence, &[])?);
         Ok(())
     }
+}
+
+/// For a reader, which cannot flush what a writer with larger buffers has left.
+pub(super) fn check_fits(memtables: &MemtableWriter, files: &Files) -> Result<()> {
+    if memtables.trusted_bytes() / 4 <= files.budget.memtable_bytes() {
+        return Ok(());
+    }
+    let message = format!(
+        "the WALs in {} do not fit in trusted memory; have a writer flush them, or give more \
+         trusted_memory",
+        files.location()
+    );
+    Err(Error::new(ErrorKind::InvalidInput, message))
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
 
-use super::admission::{admit, patiently};
+use super::admission::admit;
+use super::retry::patiently;
 use super::select::{newest_manifest, not_a_store};
 use super::{OpenReport, Terms, data_keys, settle_options};
 use crate::base::sequence::Sequence;
@@ -15,7 +16,7 @@ use crate::log::Link;
 use crate::manifest::LoadedManifest;
 use crate::memtable::MemtableWriter;
 use crate::options::Options;
-use crate::storage::{FileId, FileKind, FileName, Listing};
+use crate::storage::{FileId, FileName, Listing};
 use crate::table::{Table, TableContext};
 use crate::version::View;
 use crate::wal;
@@ -152,10 +153,7 @@ impl Follower {
 
     /// Reads the manifest again only if it has changed.
     fn load(&mut self, listing: &Listing, record: Option<&Record>) -> Result<Arc<LoadedManifest>> {
-        let newest = listing
-            .of_kind(FileKind::Manifest)
-            .next_back()
-            .map(|name| (name, listing.sizes[&name]));
+        let newest = listing.newest_manifest();
         if let Some((manifest, _)) =
             self.manifest.as_ref().filter(|(_, listed)| listed.is_some() && *listed == newest)
         {
@@ -217,6 +215,7 @@ impl Follower {
                     if !manifest.state.keyspaces.contains_key(&mutation.keyspace) {
                         return Err(file.label.tampered("it writes to an unknown keyspace"));
                     }
+                    super::backlog::check_fits(&tail.memtables, &self.context.files)?;
                     tail.memtables.apply(sequence, mutation);
                     Ok(())
                 },

@@ -13,6 +13,7 @@ mod follower;
 mod orphans;
 mod replay;
 mod report;
+mod retry;
 mod select;
 mod terms;
 
@@ -21,12 +22,13 @@ use std::sync::Arc;
 use sealstone_crypto::{Suite, random};
 use sealstone_platform::{KeyProvider, Result};
 
-use self::admission::{admit, patiently};
+use self::admission::admit;
 pub(crate) use self::backlog::Backlog;
 pub(crate) use self::follower::{Follower, Following};
 pub(crate) use self::orphans::{delete_orphans, is_foreign, step_over};
 pub(crate) use self::replay::replay_wals;
 pub use self::report::OpenReport;
+use self::retry::patiently;
 #[cfg(unix)]
 pub(crate) use self::select::not_a_store;
 pub(crate) use self::select::{check_creation, check_nothing_foreign, newest_manifest};
@@ -74,15 +76,19 @@ pub(crate) fn recover(
         }
         return patiently(files, || opening.recover(read_record()?.as_ref(), None, 0));
     }
-    // A first look, so that a wrong key, a wrong anchor or a long outdated copy fences nobody.
+    // A first look, so that a wrong key, anchor, source or option, or a long outdated copy, fences nobody.
     let seen_generation = patiently(files, || {
         let record = read_record()?;
         let found =
             opening.find(record.as_ref(), None, &files.list()?, &mut OpenReport::default())?;
         let Some(mut found) = found else { return Ok(0) };
-        if terms.data_keys.is_none() {
-            data_keys::fetch_keys(files, &mut found.state, None)?;
+        settle_options(&mut found.state, options, false)?;
+        let custodian = data_keys::custodian(terms, found.key.store);
+        if custodian.is_some() {
+            // The witness is enough to tell, and the writer may be retiring the others.
+            (found.state.tables, found.state.wals) = Default::default();
         }
+        data_keys::fetch_keys(files, &mut found.state, custodian.as_ref())?;
         Ok(found.seal.name().id.generation)
     })?;
     let Some(anchor) = &terms.anchor else {
@@ -142,7 +148,7 @@ impl Opening<'_> {
         let files = &context.files;
         let (listing, mut report) = (files.list()?, OpenReport::default());
         let (key, suite, mut state, seal) = match self.find(record, claim, &listing, &mut report)? {
-            Some(found) => (found.key, found.suite, found.state, Some(found.seal)),
+            Some(found) => (found.key, found.seal.header.suite, found.state, Some(found.seal)),
             None => {
                 report.created = true;
                 let key = StoreKey::generate(StoreId(random()?), &[provider], &[])?;

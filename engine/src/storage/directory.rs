@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use sealstone_platform::{FileInfo, LockMode, LogFile, ReadFile, Storage, StorageLock, TableFile};
+use sealstone_platform::{
+    Error, FileInfo, LockMode, LogFile, ReadFile, Result, Storage, StorageLock, TableFile,
+};
 
 use super::local::{
     FileLock, create_directory, create_private, open_directory, open_regular, printable,
@@ -25,20 +27,23 @@ pub struct DirectoryStorage {
 
 impl DirectoryStorage {
     /// Uses a directory that exists.
-    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        let path = path.as_ref();
-        Ok(Self {
-            directory: Arc::new(open_directory(path)?),
-            path: std::path::absolute(path)?,
-            shown_as: printable(path),
-            follows_links: true,
-        })
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::at(path.as_ref(), |_| Ok(()))
     }
 
     /// Uses a directory, creating it and its parents if need be.
-    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
-        create_directory(&std::path::absolute(&path)?)?;
-        Self::open(path)
+    pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        Self::at(path.as_ref(), create_directory)
+    }
+
+    fn at(given: &Path, prepare: fn(&Path) -> io::Result<()>) -> Result<Self> {
+        let shown_as = printable(given);
+        let (directory, path) = std::path::absolute(given)
+            .and_then(|path| {
+                prepare(&path).and_then(|()| Ok((open_directory(&path)?.into(), path)))
+            })
+            .map_err(|cause| Error::io(format_args!("open the directory {shown_as}"), &cause))?;
+        Ok(Self { path, shown_as, directory, follows_links: true })
     }
 
     /// Opens no file through a symbolic link, so that no name leads out of the directory.
@@ -80,7 +85,7 @@ impl Storage for DirectoryStorage {
             let name = entry.file_name().to_string_lossy().into_owned();
             // Someone else's broken link or vanished file is no reason to fail.
             match fs::metadata(entry.path()).or_else(|_| entry.metadata()) {
-                Ok(metadata) => files.push(FileInfo { name, size: metadata.len() }),
+                Ok(metadata) => files.push(FileInfo::new(name, metadata.len())),
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
                 Err(cause) => return Err(cause),
             }

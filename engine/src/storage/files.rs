@@ -1,17 +1,15 @@
 //! A [`Storage`] as the engine uses it: with typed names, and errors that say which file failed.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use std::{fmt, io};
 
 use sealstone_platform::{
-    Error, ErrorKind, LockMode, LogFile, ReadFile, Result, Storage, StorageLock, TableFile,
+    Error, ErrorKind, LockMode, LogFile, Result, Storage, StorageLock, TableFile,
 };
 
-use super::{FileKind, FileName};
-use crate::base::codec::Malformed;
+use super::{FileKind, FileLabel, FileName, InputFile};
 use crate::base::lock::Lock;
 use crate::options::Budget;
 
@@ -41,6 +39,11 @@ pub(crate) struct Listing {
 impl Listing {
     pub fn of_kind(&self, kind: FileKind) -> impl DoubleEndedIterator<Item = FileName> {
         self.sizes.keys().copied().filter(move |name| name.kind == kind)
+    }
+
+    /// With its size, which together change at every edit.
+    pub fn newest_manifest(&self) -> Option<(FileName, u64)> {
+        self.of_kind(FileKind::Manifest).next_back().map(|name| (name, self.sizes[&name]))
     }
 }
 
@@ -89,14 +92,7 @@ impl Files {
 
     /// No lock keeps a writer away from a reader of a shared storage.
     pub fn excuse_changes(self: &Arc<Self>) -> Result<()> {
-        let latest = |files: &Self| {
-            files.list().map(|listing| {
-                listing
-                    .of_kind(FileKind::Manifest)
-                    .next_back()
-                    .map(|name| (name, listing.sizes[&name]))
-            })
-        };
+        let latest = |files: &Self| files.list().map(|listing| listing.newest_manifest());
         let (before, files) = (latest(self)?, Arc::downgrade(self));
         let excuse = move |name| {
             let message = format!(
@@ -214,124 +210,4 @@ impl Files {
 
 fn is_clutter(name: &str) -> bool {
     name.starts_with('.') || ["lost+found", "Thumbs.db", "desktop.ini"].contains(&name)
-}
-
-/// Names a file in errors, and knows how much of it may be held at once.
-#[derive(Clone)]
-pub(crate) struct FileLabel {
-    location: Arc<str>,
-    pub name: FileName,
-    max_unit_bytes: usize,
-}
-
-impl FileLabel {
-    /// Refuses a genuine unit or record that would exhaust trusted memory.
-    #[inline]
-    pub fn check_fits(&self, bytes: usize) -> Result<()> {
-        if bytes <= self.max_unit_bytes { Ok(()) } else { Err(self.too_large(bytes)) }
-    }
-
-    #[cold]
-    pub fn too_large(&self, bytes: usize) -> Error {
-        let message = format!(
-            "{self} was written under other limits, and needs {bytes} bytes at once; open the store \
-             with more trusted_memory"
-        );
-        Error::new(ErrorKind::InvalidInput, message)
-    }
-
-    #[cold]
-    pub fn tampered(&self, finding: impl fmt::Display) -> Error {
-        tracing::warn!(file = %self, %finding, "a file is not genuine");
-        let message = format!(
-            "{self} was tampered with or damaged: {finding}; restore the store from a trusted copy"
-        );
-        Error::new(ErrorKind::Tampered, message)
-    }
-
-    #[cold]
-    pub fn malformed(&self, Malformed(finding): Malformed) -> Error {
-        self.tampered(finding)
-    }
-
-    #[cold]
-    pub fn missing(&self) -> Error {
-        self.tampered("it is missing")
-    }
-
-    #[cold]
-    pub fn io(&self, verb: &str, cause: &io::Error) -> Error {
-        Error::io(format_args!("{verb} {self}"), cause)
-    }
-
-    fn create_failure(&self, cause: &io::Error) -> Error {
-        match cause.kind() {
-            // Every new name comes after all that were listed.
-            io::ErrorKind::AlreadyExists => self.tampered("someone else has created it"),
-            _ => self.io("create", cause),
-        }
-    }
-
-    fn read_failure(&self, cause: &io::Error, excuse: &Option<Arc<Excuse>>) -> Error {
-        match cause.kind() {
-            io::ErrorKind::NotFound => excuse
-                .as_ref()
-                .and_then(|excuse| excuse(self.name))
-                .unwrap_or_else(|| self.missing()),
-            io::ErrorKind::UnexpectedEof => self.tampered("it ends too early"),
-            _ => self.io("read", cause),
-        }
-    }
-}
-
-impl fmt::Display for FileLabel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.location.trim_end_matches('/'), self.name)
-    }
-}
-
-/// An open file, whose bytes are the host's word until they are verified.
-pub(crate) struct InputFile {
-    file: Box<dyn ReadFile>,
-    pub label: FileLabel,
-    excuse: Option<Arc<Excuse>>,
-}
-
-impl InputFile {
-    pub fn size(&self) -> Result<u64> {
-        self.file.size().map_err(|cause| self.label.read_failure(&cause, &self.excuse))
-    }
-
-    #[inline]
-    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.file
-            .read_exact_at(buffer, offset)
-            .map_err(|cause| self.label.read_failure(&cause, &self.excuse))
-    }
-}
-
-/// Keeps a file in place for as long as anyone may read it, and then deletes it if it is obsolete.
-pub(crate) struct LiveFile {
-    files: Arc<Files>,
-    name: FileName,
-    obsolete: AtomicBool,
-}
-
-impl LiveFile {
-    pub fn new(files: &Arc<Files>, name: FileName) -> Self {
-        Self { files: files.clone(), name, obsolete: AtomicBool::new(false) }
-    }
-
-    /// A file is obsolete only while no manifest that could win the next open names it.
-    pub fn set_obsolete(&self, obsolete: bool) {
-        self.obsolete.store(obsolete, Ordering::Relaxed);
-    }
-}
-
-impl Drop for LiveFile {
-    fn drop(&mut self) {
-        if *self.obsolete.get_mut() {
-            self.files.discard(self.name);
-        }
-    }
 }

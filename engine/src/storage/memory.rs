@@ -68,9 +68,8 @@ impl Storage for MemoryStorage {
     }
 
     fn list(&self) -> io::Result<Vec<FileInfo>> {
-        let describe = |(name, file): (&String, &MemoryFile)| {
-            Ok(FileInfo { name: name.clone(), size: file.size()? })
-        };
+        let describe =
+            |(name, file): (&String, &MemoryFile)| Ok(FileInfo::new(name.clone(), file.size()?));
         self.0.lock().files.iter().map(describe).collect()
     }
 

@@ -3,13 +3,18 @@
 #[cfg(unix)]
 mod directory;
 mod files;
-
+mod handles;
+mod home;
+mod label;
 mod memory;
 mod name;
 
 #[cfg(unix)]
 pub use directory::DirectoryStorage;
-pub(crate) use files::{FileLabel, Files, InputFile, Listing, LiveFile};
+pub(crate) use files::{Files, Listing};
+pub(crate) use handles::{InputFile, LiveFile};
+pub(crate) use home::Home;
+pub(crate) use label::FileLabel;
 pub use memory::MemoryStorage;
 pub(crate) use name::{FileId, FileKind, FileName};
 #[cfg(unix)]

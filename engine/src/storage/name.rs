@@ -5,7 +5,7 @@ use crate::base::codec::{Decoder, Parsed, Sink, ensure};
 /// A file's identity within its store. Later files have greater ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct FileId {
-    /// Orders the writers that an anchor has admitted. It is 0 without an anchor.
+    /// Orders the writers that an anchor or a shared storage has admitted. It is 0 with neither.
     pub generation: u64,
     pub number: u64,
 }

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use sealstone_platform::Result;
 
@@ -12,6 +13,8 @@ pub(crate) struct TableContext {
     pub block_cache: BlockCache,
     pub index_cache: Arc<Budget>,
     pub open_files: Arc<Budget>,
+    /// See [`Stats::streamed_bytes`](crate::Stats::streamed_bytes).
+    pub streamed_bytes: AtomicU64,
 }
 
 impl TableContext {
@@ -21,6 +24,11 @@ impl TableContext {
             block_cache: BlockCache::new(options.block_cache_bytes(), &*options.host_memory.0)?,
             index_cache: Budget::new(options.index_cache_bytes()),
             open_files: Budget::new(options.max_open_files),
+            streamed_bytes: AtomicU64::new(0),
         }))
+    }
+
+    pub fn count_streamed(&self, bytes: u64) {
+        self.streamed_bytes.fetch_add(bytes, Relaxed);
     }
 }

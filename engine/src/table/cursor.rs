@@ -74,6 +74,9 @@ impl Window {
             // Part of a block would only be read again.
             self.range = blocks.widened(self.range.clone(), WHOLE_BLOCK_BYTES);
         }
+        if walk == Walk::Everything {
+            table.context.count_streamed(self.range.end - self.range.start);
+        }
         let buffer = sized(bytes, length(&self.range));
         match ahead {
             0 => table.read_cached(self.range.start, buffer),
@@ -108,8 +111,7 @@ impl TableCursor {
 
     fn load(&mut self, block: OpenBlock) -> Result<()> {
         let extent = block.partition.blocks.extent(block.number);
-        let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
-        let needed = if is_whole { extent.whole() } else { extent.unit.clone() };
+        let needed = extent.fetched();
         let Buffers { bytes, keys, .. } = &mut *self.scratch;
         if !self.window.holds(&needed) {
             self.window.fill(bytes, (&self.table, &block.partition.blocks), needed, self.walk)?;
@@ -217,6 +219,9 @@ impl Cursor for TableCursor {
             self.table.label.check_fits(length(&range))?;
             let unit = sized(&mut self.large_value, length(&range));
             self.table.read(range.start, unit)?;
+            if self.walk == Walk::Everything {
+                self.table.context.count_streamed(unit.len() as u64);
+            }
             unit
         };
         let value = self.table.open_value(&self.index, range.start, key, unit, unpacked);

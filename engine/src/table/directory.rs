@@ -17,6 +17,16 @@ impl Extent {
     pub fn whole(&self) -> Range<u64> {
         self.content.start..self.unit.end
     }
+
+    /// What is read and cached of a block in order to open its keys. The cache knows it by its start alone.
+    #[inline]
+    pub fn fetched(&self) -> Range<u64> {
+        if length(&self.whole()) <= super::reader::WHOLE_BLOCK_BYTES {
+            self.whole()
+        } else {
+            self.unit.clone()
+        }
+    }
 }
 
 #[inline]

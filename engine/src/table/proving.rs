@@ -12,7 +12,7 @@ use super::directory::length;
 use super::index::Partition;
 use super::key_block::{KeyBlock, Value};
 use super::merkle::{Crown, GROUP_LEAVES, MISMATCH};
-use super::reader::{Index, WHOLE_BLOCK_BYTES};
+use super::reader::Index;
 use super::scratch::{Buffers, Scratch, sized};
 use crate::base::codec::Malformed;
 use crate::base::leaves::leaf_of;
@@ -103,8 +103,7 @@ impl<'a> TableProver<'a> {
         let Buffers { bytes, keys, .. } = &mut *self.scratch;
         if self.loaded.take() != Some((number, block)) {
             let extent = partition.blocks.extent(block);
-            let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
-            self.held = if is_whole { extent.whole() } else { extent.unit.clone() };
+            self.held = extent.fetched();
             table.label.check_fits(length(&self.held))?;
             let buffer = sized(bytes, length(&self.held));
             table.read_cached(self.held.start, buffer)?;

@@ -105,8 +105,8 @@ impl Table {
         let Buffers { bytes: buffer, keys, unpacked } = &mut *scratch;
         let extent = partition.blocks.extent(block);
         partition.blocks.fences.warm(block);
-        let is_whole = length(&extent.whole()) <= WHOLE_BLOCK_BYTES;
-        let fetched = if is_whole { extent.whole() } else { extent.unit.clone() };
+        let fetched = extent.fetched();
+        let is_whole = fetched == extent.whole();
         self.label.check_fits(length(&fetched))?;
         let buffer = sized(buffer, length(&fetched));
         self.read_cached(fetched.start, buffer)?;
@@ -328,6 +328,6 @@ impl Table {
 
     #[inline]
     fn block_id(&self, offset: u64) -> BlockId {
-        BlockId { table_number: self.label.name.id.number, offset }
+        BlockId { table: self.meta.key.fingerprint(), offset }
     }
 }

@@ -1,5 +1,6 @@
 //! Reading what is left of a damaged table.
 
+use std::io::ErrorKind::PermissionDenied;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -36,14 +37,14 @@ impl Table {
         }
         let mut remains = Remains::default();
         let index = self.meta.key.opener(&self.label).and_then(|opener| self.load_index(opener));
-        let Some(index) = remains.note(index, || self.meta.span.clone()) else {
+        let Some(index) = remains.note(index, || self.meta.span.clone())? else {
             return Ok(remains);
         };
         remains.layers = index.root.layers.to_vec();
         let partitions = &index.root.partitions;
         for number in 0..partitions.child_count() {
             let partition = self.load_partition(&index, number);
-            if let Some(partition) = remains.note(partition, || span(partitions.bounds(number))) {
+            if let Some(partition) = remains.note(partition, || span(partitions.bounds(number)))? {
                 self.salvage_partition(&index, &partition, &mut remains, keep)?;
             }
         }
@@ -63,7 +64,7 @@ impl Table {
                 self.read_new(&partition.blocks.extent(block).unit).and_then(|mut unit| {
                     self.open_key_block(index, partition, block, &mut unit, &mut keys)
                 });
-            if remains.note(opened, || span(partition.blocks.bounds(block))).is_none() {
+            if remains.note(opened, || span(partition.blocks.bounds(block)))?.is_none() {
                 continue;
             }
             for (at, entry) in (0..keys.count()).map(|at| (at, keys.entry(at))) {
@@ -72,7 +73,7 @@ impl Table {
                     Value::Inline(value) => keep(entry, Some(value))?,
                     Value::Apart(range) => {
                         let value = self.read_value(index, &range, entry.key);
-                        keep(entry, remains.note(value, || Span::of_key(entry.key)).as_deref())?;
+                        keep(entry, remains.note(value, || Span::of_key(entry.key))?.as_deref())?;
                     }
                 }
             }
@@ -82,12 +83,15 @@ impl Table {
 }
 
 impl Remains {
-    fn note<T>(&mut self, outcome: Result<T>, span: impl FnOnce() -> Span) -> Option<T> {
-        let lose = |fault| {
-            self.first_fault.get_or_insert(fault);
-            self.lost.push(span());
-        };
-        outcome.map_err(lose).ok()
+    /// An outage or a refusal is no damage, and ends the salvage.
+    fn note<T>(&mut self, outcome: Result<T>, span: impl FnOnce() -> Span) -> Result<Option<T>> {
+        let Err(fault) = outcome else { return outcome.map(Some) };
+        if fault.kind() == ErrorKind::Unavailable || fault.io_kind() == Some(PermissionDenied) {
+            return Err(fault);
+        }
+        self.first_fault.get_or_insert(fault);
+        self.lost.push(span());
+        Ok(None)
     }
 }
 

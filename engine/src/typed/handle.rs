@@ -1,6 +1,7 @@
 use std::any::type_name;
 use std::borrow::Borrow;
 use std::fmt;
+use std::iter::FusedIterator;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
@@ -29,7 +30,7 @@ use crate::{Batch, Iter, Keyspace, Snapshot, Transaction};
 /// assert_eq!((round, score), (-1, 2.0));
 /// # Ok::<(), sealstone::Error>(())
 /// ```
-pub struct Typed<K, V> {
+pub struct TypedKeyspace<K, V> {
     keyspace: Keyspace,
     types: PhantomData<fn() -> (K, V)>,
 }
@@ -43,12 +44,12 @@ pub struct TypedIter<K, V> {
 
 impl Keyspace {
     /// This keyspace with typed keys and values. The store does not record the types.
-    pub fn typed<K, V>(&self) -> Typed<K, V> {
-        Typed { keyspace: self.clone(), types: PhantomData }
+    pub fn typed<K, V>(&self) -> TypedKeyspace<K, V> {
+        TypedKeyspace { keyspace: self.clone(), types: PhantomData }
     }
 }
 
-impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, V> {
+impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> TypedKeyspace<K, V> {
     /// The same keyspace as of `snapshot`. See [`Snapshot::keyspace`].
     pub fn at(&self, snapshot: &Snapshot) -> Result<Self> {
         Ok(snapshot.keyspace(self)?.typed())
@@ -103,7 +104,7 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, 
     }
 
     /// Adds a put to `batch`. An error is reported by its commit.
-    pub fn put_in<'a, Q: Serialize + ?Sized>(
+    pub fn batch_put<'a, Q: Serialize + ?Sized>(
         &self,
         batch: &'a mut Batch,
         key: &Q,
@@ -119,7 +120,7 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, 
     }
 
     /// Adds a delete to `batch`. An error is reported by its commit.
-    pub fn delete_in<'a, Q: Serialize + ?Sized>(
+    pub fn batch_delete<'a, Q: Serialize + ?Sized>(
         &self,
         batch: &'a mut Batch,
         key: &Q,
@@ -250,21 +251,23 @@ impl<K: DeserializeOwned, V: DeserializeOwned> DoubleEndedIterator for TypedIter
     }
 }
 
-impl<K, V> AsRef<Keyspace> for Typed<K, V> {
+impl<K: DeserializeOwned, V: DeserializeOwned> FusedIterator for TypedIter<K, V> {}
+
+impl<K, V> AsRef<Keyspace> for TypedKeyspace<K, V> {
     fn as_ref(&self) -> &Keyspace {
         &self.keyspace
     }
 }
 
-impl<K, V> Clone for Typed<K, V> {
+impl<K, V> Clone for TypedKeyspace<K, V> {
     fn clone(&self) -> Self {
         self.keyspace.typed()
     }
 }
 
-impl<K, V> fmt::Debug for Typed<K, V> {
+impl<K, V> fmt::Debug for TypedKeyspace<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Typed").field(&self.keyspace).finish()
+        f.debug_tuple("TypedKeyspace").field(&self.keyspace).finish()
     }
 }
 

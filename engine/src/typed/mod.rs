@@ -6,7 +6,7 @@ mod key_writer;
 
 use std::fmt;
 
-pub use handle::{Typed, TypedIter};
+pub use handle::{TypedIter, TypedKeyspace};
 
 /// Deeper than any real key, and far within the stack.
 const MAX_KEY_DEPTH: usize = 64;

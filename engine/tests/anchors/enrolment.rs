@@ -85,7 +85,7 @@ fn a_backup_opens_only_to_be_read_until_it_is_restored() {
     let builder = anchored(&anchor);
     let db = open(&builder, &disk).unwrap();
     db.put("a", "backed up").unwrap();
-    db.backup_to_storage(backup.clone()).unwrap();
+    db.backup_storage(backup.clone()).unwrap();
     assert_refused(open(&builder, &backup), ErrorKind::Rollback, "it is a backup");
     db.put("a", "later").unwrap();
     assert_eq!(value(&open(&tiny().read_only(true), &backup).unwrap(), "a").unwrap(), "backed up");

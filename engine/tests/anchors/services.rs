@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use sealstone::{Anchor, Connection, ErrorKind, Etcd, Result, Vault};
+use sealstone::{Anchor, ConnectionOptions, ErrorKind, Etcd, Result, Vault};
 use sealstone_testkit::crash::{Keepers, Sweep};
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::services::{EtcdServer, Pki, Proxy, VaultServer, free_ports};
@@ -61,9 +61,8 @@ fn with_etcd_a_crash_at_any_step_leaves_a_store_that_opens() {
     let server = EtcdServer::start();
     let etcd = server.client();
     crash_everywhere(|name| Keepers {
-        has_volume: false,
         anchor: Some(Arc::new(etcd.anchor(name).unwrap())),
-        data_keys: None,
+        ..Keepers::default()
     });
 }
 
@@ -73,9 +72,9 @@ fn with_vault_a_crash_at_any_step_leaves_a_store_that_opens() {
     let server = VaultServer::start();
     let vault = server.client();
     crash_everywhere(|name| Keepers {
-        has_volume: false,
         anchor: Some(Arc::new(vault.anchor("secret", name).unwrap())),
         data_keys: Some(Arc::new(vault.data_keys("secret", "keys").unwrap())),
+        ..Keepers::default()
     });
 }
 
@@ -125,7 +124,7 @@ fn etcd_is_reached_only_with_the_right_certificates_user_and_key() {
         |etcd, key, finding| assert_refused(read(etcd, key), ErrorKind::Unavailable, finding);
     let [port, plain_port] = [server.port, server.plain_port];
     refused(server.client_at(&[port], &Pki::generate().connection()), "anchors/a", "TLS failed");
-    let anonymous = Connection::new().trust(server.pki.read("ca.pem")).unwrap();
+    let anonymous = ConnectionOptions::new().trust(server.pki.read("ca.pem")).unwrap();
     refused(server.client_at(&[port], &anonymous), "anchors/a", "cannot reach");
     refused(server.client_at(&[plain_port], &anonymous), "anchors/a", "cannot reach");
     let misnamed = Etcd::new([format!("localhost:{port}")], &server.pki.connection()).unwrap();
@@ -139,7 +138,7 @@ fn etcd_is_reached_only_with_the_right_certificates_user_and_key() {
         None
     );
     assert_eq!(
-        read(server.client_at(&[plain_port], &Connection::new()), "anchors/a").unwrap(),
+        read(server.client_at(&[plain_port], &ConnectionOptions::new()), "anchors/a").unwrap(),
         None
     );
 }
@@ -149,7 +148,7 @@ fn etcd_is_reached_only_with_the_right_certificates_user_and_key() {
 fn a_place_in_vault_that_cannot_be_an_anchor_is_refused() {
     let server = VaultServer::start();
     let address = format!("http://127.0.0.1:{}", server.plain_port);
-    let root = Vault::new(&address, &server.root_token, &Connection::new()).unwrap();
+    let root = Vault::new(&address, &server.root_token, &ConnectionOptions::new()).unwrap();
     let create =
         |mount, path| -> Result<_> { open(&anchored(&root.anchor(mount, path)?), &Disk::new(0)) };
 

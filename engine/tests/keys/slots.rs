@@ -156,11 +156,11 @@ fn a_change_that_would_lock_everyone_out_is_refused() {
 #[test]
 fn a_backup_is_updated_across_rotations_and_then_has_the_new_keys() {
     let (backup, db) = (Disk::new(0), open(&tiny(), &Disk::new(0), &root(1)).unwrap());
-    fill(&db, "a").and_then(|()| db.backup_to_storage(backup.clone())).unwrap();
+    fill(&db, "a").and_then(|()| db.backup_storage(backup.clone())).unwrap();
     (2..5).for_each(|byte| db.rotate_keys(&[&root(byte)]).unwrap());
     assert!(opens(&backup, &root(1)));
     backup.watch(|name| assert!(name.ends_with(".manifest"), "{name} was copied again"));
-    db.backup_to_storage(backup.clone()).unwrap();
+    db.backup_storage(backup.clone()).unwrap();
     assert!(!opens(&backup, &root(1)));
     assert_filled(&open(&tiny().read_only(true), &backup, &root(4)).unwrap(), "a");
 }

@@ -20,7 +20,7 @@ pub fn available(source: &dyn DataKeySource, image: &Image) -> (usize, usize) {
 pub fn dropped_keys_are_gone_and_backups_keep_theirs(source: &(impl DataKeySource + Clone)) {
     let (builder, disk, backup) = (tiny().data_keys(source.clone()), Disk::new(0), Disk::new(0));
     let db = open(&builder, &disk, &key()).unwrap();
-    fill(&db, "a").and_then(|()| db.backup_to_storage(backup.clone())).unwrap();
+    fill(&db, "a").and_then(|()| db.backup_storage(backup.clone())).unwrap();
     let kept_by_host = disk.image();
     let (found, count) = available(source, &kept_by_host);
     assert!(found == count && count > 3);

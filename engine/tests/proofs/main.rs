@@ -116,7 +116,7 @@ fn a_number_is_never_given_to_another_commit_under_the_same_key() {
         .default_keyspace(KeyspaceOptions::new().proofs(true))
         .durability(Durability::Buffered);
     let db = builder.clone().open_storage(disk.clone(), &key()).unwrap();
-    db.backup_to_storage(backup.clone()).unwrap();
+    db.backup_storage(backup.clone()).unwrap();
     let (sequence, public_key) =
         (db.batch().put("a", "1").commit_numbered().unwrap(), db.public_key().unwrap());
     disk.halt();

@@ -7,7 +7,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use sealstone::{AsyncDb, AsyncKeyspace, ErrorKind, Typed};
+use sealstone::{AsyncDb, AsyncKeyspace, ErrorKind, TypedKeyspace};
 
 const MAX_SECRET_BYTES: usize = 64 << 10;
 
@@ -18,7 +18,7 @@ struct Vault {
     /// From a token's hash to its user.
     tokens: AsyncKeyspace,
     /// By user and name. No name can reach into another user's keys, whatever bytes it holds.
-    secrets: Typed<(String, String), String>,
+    secrets: TypedKeyspace<(String, String), String>,
 }
 
 pub async fn new(db: AsyncDb) -> sealstone::Result<Router> {
@@ -54,7 +54,7 @@ async fn list(
     User(user): User,
 ) -> Reply<Json<Vec<String>>> {
     let names = move |_: &_| secrets.prefix(&(user,)).map(|entry| Ok(entry?.0.1)).collect();
-    db.run(names).await.map(Json)
+    Ok(Json(db.run(names).await?))
 }
 
 async fn read(
@@ -72,7 +72,7 @@ async fn write(
     secret: String,
 ) -> Reply<StatusCode> {
     let mut batch = db.batch();
-    secrets.put_in(&mut batch, &(user, name), &secret);
+    secrets.batch_put(&mut batch, &(user, name), &secret);
     db.commit(batch).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -83,7 +83,7 @@ async fn remove(
     Path(name): Path<String>,
 ) -> Reply<StatusCode> {
     let mut batch = db.batch();
-    secrets.delete_in(&mut batch, &(user, name));
+    secrets.batch_delete(&mut batch, &(user, name));
     db.commit(batch).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -15,6 +15,7 @@ const KEYSPACE: &str = "enclave";
 const KEY: &str = "settings";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Record {
     /// Gives each store its own TLS key.
     pub id: [u8; 32],

@@ -130,6 +130,12 @@ impl Shared {
                 Err(io::Error::new(ErrorKind::PermissionDenied, "the link's token is wrong")),
             );
         }
+        if hello.number != super::wire::VERSION {
+            return reply(
+                &stream,
+                Err(io::Error::other("the enclave is newer than its host; upgrade the host")),
+            );
+        }
         reply(&stream, Ok(Vec::new()))?;
         stream.set_read_timeout(None)?;
         let mut session = Session::default();

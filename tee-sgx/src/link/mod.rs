@@ -79,6 +79,7 @@ impl HostLink {
     /// A second storage in the same directory, for a small store of the enclave's own. It has no lock,
     /// and a store in the first one ignores its files.
     #[must_use]
+    #[doc(hidden)]
     pub fn annex(&self) -> Self {
         Self { prefix: ".annex-", ..self.clone() }
     }
@@ -99,8 +100,12 @@ impl HostLink {
         let stream = TcpStream::connect(&*self.address)?;
         stream.set_nodelay(true)?;
         let mut connection = BufReader::with_capacity(READ_BUFFER_BYTES, stream);
-        Request { data: self.token.as_bytes(), ..Request::new(Call::Hello, "") }
-            .ask(&mut connection, 0)?;
+        Request {
+            data: self.token.as_bytes(),
+            number: wire::VERSION,
+            ..Request::new(Call::Hello, "")
+        }
+        .ask(&mut connection, 0)?;
         Ok(connection)
     }
 

@@ -65,10 +65,7 @@ impl Storage for HostLink {
         let reply = self.ask(Request::new(Call::List, ""), MAX_LISTING_BYTES)?;
         let entry = |line: &str| {
             let (size, name) = line.split_once(' ')?;
-            Some(FileInfo {
-                name: name.strip_prefix(self.prefix)?.into(),
-                size: size.parse().ok()?,
-            })
+            Some(FileInfo::new(name.strip_prefix(self.prefix)?, size.parse().ok()?))
         };
         let lines = str::from_utf8(&reply).map_err(io::Error::other)?.lines();
         Ok(lines.filter_map(entry).take(MAX_LISTING_BYTES / 32).collect())

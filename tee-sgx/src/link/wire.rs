@@ -6,6 +6,8 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 
 use super::Connection;
 
+/// An enclave's image is pinned, so a later host must go on serving this version.
+pub(super) const VERSION: u64 = 1;
 /// The most data in one request or read.
 pub(super) const MAX_DATA_BYTES: usize = 1 << 20;
 pub(super) const HEAD_BYTES: usize = 14;
@@ -25,7 +27,7 @@ pub(super) const ERRORS: [ErrorKind; 8] = [
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Call {
-    /// With the token, first on each connection.
+    /// With the token, first on each connection. The number is the link's version.
     Hello,
     /// The reply has a line for each file: its size, a space and its name.
     List,

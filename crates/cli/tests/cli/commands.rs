@@ -29,6 +29,15 @@ fn entries_go_in_and_come_out() {
 }
 
 #[test]
+fn a_value_from_standard_input_is_stored_exactly() {
+    let scratch = Scratch::new();
+    for (words, value) in [("put data a", &b"\xff\0line\r\n"[..]), ("put data a -", b"")] {
+        assert_eq!(scratch.feed(words, value).code, 0);
+        assert_eq!(scratch.feed("get data a --raw", b"").out, value);
+    }
+}
+
+#[test]
 fn a_key_file_is_private_and_never_overwritten() {
     let scratch = Scratch::new();
     let before = fs::read(scratch.path("key")).unwrap();

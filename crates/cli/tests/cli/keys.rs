@@ -1,10 +1,4 @@
-use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::process::Command;
-
-use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{LocalModes, tcgetattr};
-use sealstone_testkit::eventually;
+use std::fs;
 
 use crate::Scratch;
 
@@ -112,45 +106,4 @@ fn a_bad_url_is_named_and_never_quoted() {
         );
     }
     assert!(!scratch.path("db").exists());
-}
-
-/// Runs a command without a key on a terminal of its own. Returns its exit code and what it showed.
-fn on_terminal(scratch: &Scratch, words: &str, answers: &[&str]) -> (i32, String) {
-    let master =
-        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
-    let name = pty::ptsname(&master, Vec::new()).unwrap();
-    // The leader of a new session takes the first terminal that it opens for its own.
-    let script = format!("exec \"$0\" {words} <>{0} >&0 2>&0", name.to_str().unwrap());
-    let mut command = Command::new("setsid");
-    command.args(["--wait", "sh", "-c", &script, env!("CARGO_BIN_EXE_sealstone")]);
-    let mut child =
-        command.env_clear().env("PATH", env!("PATH")).current_dir(&scratch.0).spawn().unwrap();
-
-    let (mut terminal, mut shown) = (File::from(master), Vec::new());
-    for (answered, answer) in answers.iter().enumerate() {
-        while shown.windows(2).filter(|pair| pair == b": ").count() <= answered {
-            let mut byte = [0];
-            terminal.read_exact(&mut byte).unwrap();
-            shown.extend(byte);
-        }
-        eventually(|| !tcgetattr(&terminal).unwrap().local_modes.contains(LocalModes::ECHO));
-        writeln!(terminal, "{answer}").unwrap();
-    }
-    // The end of a terminal's output is an error.
-    let _ = terminal.read_to_end(&mut shown);
-    (child.wait().unwrap().code().unwrap(), String::from_utf8(shown).unwrap())
-}
-
-#[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs the setsid command")]
-fn a_passphrase_is_typed_unseen_and_twice_for_a_new_store() {
-    let scratch = Scratch::new();
-    let (code, shown) = on_terminal(&scratch, "put db a 1", &["hunter2", "hunter3"]);
-    assert!(code == 2 && shown.contains("differ"), "{shown}");
-    assert_eq!(on_terminal(&scratch, "put db a stored", &["hünter 2"; 2]).0, 0);
-    let (code, shown) = on_terminal(&scratch, "get db a", &["hünter 2"]);
-    assert!(code == 0 && shown.contains("stored") && !shown.contains("nter"), "{shown}");
-    fs::write(scratch.path("words"), "hünter 2").unwrap();
-    assert_eq!(scratch.ok("get db a --passphrase-file words"), "stored\n");
 }

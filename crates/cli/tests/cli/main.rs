@@ -4,13 +4,16 @@ mod cluster;
 mod commands;
 mod enclave;
 mod import;
+mod json;
 mod keys;
+mod manual;
 mod notary;
 mod operations;
 mod proofs;
 mod redis;
 mod serve;
 mod services;
+mod terminal;
 mod volume;
 
 use std::fs;

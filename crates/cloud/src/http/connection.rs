@@ -14,19 +14,19 @@ use crate::tls;
 /// Without TLS, only a server on this machine is accepted, and in an enclave none.
 #[derive(Clone)]
 #[must_use = "a connection's settings do nothing until they are given to a client"]
-pub struct Connection {
+pub struct ConnectionOptions {
     roots: RootCertStore,
     identity: Option<Arc<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>>,
     pub(crate) timeout: Duration,
 }
 
-impl Default for Connection {
+impl Default for ConnectionOptions {
     fn default() -> Self {
         Self { roots: RootCertStore::empty(), identity: None, timeout: Duration::from_secs(5) }
     }
 }
 
-impl Connection {
+impl ConnectionOptions {
     /// Trusts the system's certificate authorities, and waits 5 seconds.
     pub fn new() -> Self {
         Self::default()
@@ -100,9 +100,9 @@ impl Connection {
     }
 }
 
-impl fmt::Debug for Connection {
+impl fmt::Debug for ConnectionOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Connection").field("timeout", &self.timeout).finish_non_exhaustive()
+        f.debug_struct("ConnectionOptions").field("timeout", &self.timeout).finish_non_exhaustive()
     }
 }
 

@@ -18,7 +18,7 @@ use sealstone_platform::{Error, ErrorKind, Result};
 use zeroize::Zeroizing;
 
 use self::address::Address;
-pub use self::connection::Connection;
+pub use self::connection::ConnectionOptions;
 pub(crate) use self::response::Response;
 use self::stream::Stream;
 pub use self::variables::Variables;
@@ -47,7 +47,7 @@ pub(crate) struct Request<'a> {
 }
 
 impl Client {
-    pub fn new(service: &'static str, url: &str, connection: &Connection) -> Result<Self> {
+    pub fn new(service: &'static str, url: &str, connection: &ConnectionOptions) -> Result<Self> {
         let address = Address::parse(url).map_err(|finding| {
             invalid(format!("the address of {service} {finding}; write it as https://HOST:PORT"))
         })?;

@@ -34,7 +34,7 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 /// How many requests of each kind a storage has sent, retries included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Requests {
+pub struct S3Requests {
     /// Reads of a range.
     pub gets: u64,
     /// Whole objects, and the parts, starts and ends of uploads.
@@ -94,9 +94,9 @@ impl Bucket {
         })
     }
 
-    pub fn requests(&self) -> Requests {
+    pub fn requests(&self) -> S3Requests {
         let [gets, puts, lists, deletes] = self.counts.each_ref().map(|count| count.load(Relaxed));
-        Requests { gets, puts, lists, deletes }
+        S3Requests { gets, puts, lists, deletes }
     }
 
     /// As much of `range` as the object has, and its size.

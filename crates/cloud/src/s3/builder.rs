@@ -35,7 +35,7 @@ impl S3Builder {
     }
 
     /// Takes each setting that `object_store` knows from the `AWS_*` variables.
-    pub fn from_env(mut self) -> Self {
+    pub fn with_env(mut self) -> Self {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             name.into_string().ok().zip(value.into_string().ok())
         };
@@ -66,9 +66,9 @@ impl S3Builder {
 
     /// How long one request may take, and how long it is tried again. The default is 30 seconds, and 3 until
     /// the server has first answered.
-    pub fn patience(self, patience: Duration) -> Self {
+    pub fn timeout(self, timeout: Duration) -> Self {
         Self {
-            patience: patience.clamp(Duration::from_millis(10), Duration::from_secs(3600)),
+            patience: timeout.clamp(Duration::from_millis(10), Duration::from_secs(3600)),
             ..self
         }
     }

@@ -15,7 +15,7 @@ use sealstone_platform::{
     Error, ErrorKind, FileInfo, LockMode, LogFile, ReadFile, Storage, StorageLock, TableFile,
 };
 
-pub use self::bucket::Requests;
+pub use self::bucket::S3Requests;
 use self::bucket::{Bucket, start};
 pub use self::builder::S3Builder;
 use self::cache::DiskCache;
@@ -31,7 +31,7 @@ const WRITERS: &str = ".writers";
 ///
 /// ```no_run
 /// # use sealstone_cloud::S3Storage;
-/// let storage = S3Storage::at("s3://ledgers/main").from_env().cache("cache", 10 << 30).open()?;
+/// let storage = S3Storage::at("s3://ledgers/main").with_env().cache("cache", 10 << 30).open()?;
 /// # Ok::<(), sealstone_platform::Error>(())
 /// ```
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl S3Storage {
     }
 
     /// What it has asked of the server so far.
-    pub fn requests(&self) -> Requests {
+    pub fn requests(&self) -> S3Requests {
         self.0.bucket.requests()
     }
 
@@ -161,7 +161,7 @@ impl Storage for S3Storage {
                 .filter(|file| file.name.ends_with(".wal"))
                 .map(|file| (file.name, file.size)),
         );
-        Ok(sizes.into_iter().map(|(name, size)| FileInfo { name, size }).collect())
+        Ok(sizes.into_iter().map(|(name, size)| FileInfo::new(name, size)).collect())
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {

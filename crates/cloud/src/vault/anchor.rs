@@ -17,7 +17,7 @@ impl Anchor for VaultAnchor {
 
     fn read(&self) -> Result<Option<AnchorEntry>> {
         let found = self.vault.get(&self.place)?;
-        Ok(found.map(|(version, value)| AnchorEntry { version, value: value.to_string() }))
+        Ok(found.map(|(version, value)| AnchorEntry::new(version, value.to_string())))
     }
 
     fn swap(&self, expected: Option<u64>, value: &str) -> Result<Option<u64>> {

@@ -1,5 +1,5 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
-use sealstone_crypto::{Opener, Sealer, SecretKey, Suite};
+use sealstone_crypto::{SecretKey, open_message, seal_message};
 use sealstone_platform::{DataKeyId, KeyCourier, KeyProvider, KeySlot, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -60,16 +60,10 @@ impl VaultCourier {
 impl KeyCourier for VaultCourier {
     fn dispatch(&self, keys: &[(DataKeyId, SecretKey)]) -> Result<Vec<u8>> {
         let secret = SecretKey::generate()?;
-        let (slot, mut sealer) =
-            (self.0.wrap(&secret, CONTEXT)?, Sealer::new(&secret, Suite::Aes256Gcm, CONTEXT)?);
-        let mut sealed = Vec::with_capacity(ENTRY_BYTES * (keys.len() + 1));
-        sealed.extend(
-            sealer
-                .salt()
-                .iter()
-                .chain(keys.iter().flat_map(|(id, key)| id.0.iter().chain(key.expose()))),
-        );
-        sealer.seal_tail(b"", &mut sealed, sealer.salt().len())?;
+        let slot = self.0.wrap(&secret, CONTEXT)?;
+        let mut plain = Zeroizing::new(Vec::with_capacity(ENTRY_BYTES * keys.len()));
+        plain.extend(keys.iter().flat_map(|(id, key)| id.0.iter().chain(key.expose())));
+        let sealed = seal_message(&secret, CONTEXT, b"", &plain)?;
 
         let body = json!({ "keys": BASE64_STANDARD.encode(sealed) }).to_string();
         let token = self
@@ -102,12 +96,8 @@ impl KeyCourier for VaultCourier {
         let parcel: Envelope<Parcel> =
             self.call("unwrap", &json!({ "token": token }).to_string(), None)?;
 
-        let mut sealed =
-            Zeroizing::new(BASE64_STANDARD.decode(parcel.data.keys).map_err(|_| foreign())?);
-        let (salt, unit) = sealed.split_first_chunk_mut().ok_or_else(foreign)?;
-        let plain = Opener::new(&secret, Suite::Aes256Gcm, CONTEXT, salt)
-            .open(0, b"", unit)
-            .map_err(|_| foreign())?;
+        let sealed = BASE64_STANDARD.decode(parcel.data.keys).map_err(|_| foreign())?;
+        let plain = open_message(&secret, CONTEXT, b"", &sealed).ok_or_else(foreign)?;
         let entry = |bytes: &[u8]| {
             Some((DataKeyId(*bytes.first_chunk()?), SecretKey::from_bytes(bytes.last_chunk()?)))
         };

@@ -20,7 +20,7 @@ pub use self::anchor::VaultAnchor;
 pub use self::courier::VaultCourier;
 pub use self::data_keys::VaultDataKeys;
 pub use self::transit::VaultKey;
-use crate::http::{self, Client, Connection, Request, Response, Variables, invalid, locked};
+use crate::http::{self, Client, ConnectionOptions, Request, Response, Variables, invalid, locked};
 
 const TLS_FILES: [&str; 3] = ["VAULT_CACERT", "VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY"];
 const MAX_PATH_BYTES: usize = 512;
@@ -67,7 +67,7 @@ impl Vault {
     ///
     /// # Errors
     /// `InvalidInput` for a malformed address or token.
-    pub fn new(address: &str, token: &str, connection: &Connection) -> Result<Self> {
+    pub fn new(address: &str, token: &str, connection: &ConnectionOptions) -> Result<Self> {
         Ok(Self {
             client: Arc::new(Client::new("Vault", address, connection)?),
             token: Arc::new(Mutex::new(http::header_value("the Vault token", token)?)),
@@ -95,7 +95,8 @@ impl Vault {
         };
         let address = needed("VAULT_ADDR", "set it to Vault's address")?;
         let token = needed("VAULT_TOKEN", "set it, or run `vault login`")?;
-        let vault = Self::new(address, token, &Connection::from_variables(variables, TLS_FILES)?)?;
+        let vault =
+            Self::new(address, token, &ConnectionOptions::from_variables(variables, TLS_FILES)?)?;
         variables.get("VAULT_NAMESPACE").into_iter().try_fold(vault, Self::namespace)
     }
 

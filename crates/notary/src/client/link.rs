@@ -5,7 +5,9 @@ use std::time::Duration;
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use crate::Notary;
-use crate::trusted::messages::{KINDS, Request, Response, decode, encode, receive, send};
+use crate::trusted::messages::{
+    KINDS, REQUEST, RESPONSE, Request, Response, decode, encode, receive, send,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -54,7 +56,10 @@ impl Link for Remote {
 }
 
 pub(crate) fn ask(link: &mut (impl Link + ?Sized), request: &Request) -> Result<Vec<u8>> {
-    decode::<Response>(b"", &link.call(&encode(b"", request))?)?.map_err(|(kind, message)| {
+    // The notary may have obeyed, whatever became of its answer.
+    let response: Response = decode(RESPONSE, &link.call(&encode(REQUEST, request))?)
+        .map_err(|cause| cause.leading_to(ErrorKind::Indeterminate, cause.to_string()))?;
+    response.map_err(|(kind, message)| {
         Error::new(
             *KINDS.get(usize::from(kind)).unwrap_or(&KINDS[0]),
             message.replace(char::is_control, " "),

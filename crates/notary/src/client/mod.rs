@@ -42,7 +42,7 @@ impl Identity {
     }
 
     /// As the owner, checks a new notary's evidence, and gives it its anchor and its writers. Returns
-    /// its public key. For the enclave, `anchor` is the JSON of an `AnchorSettings`.
+    /// its public key. For the enclave, `anchor` is what `sealstone::AnchorSettings::to_json` gives.
     ///
     /// # Errors
     /// `Untrusted` if the evidence is refused; nothing has been sent then.
@@ -146,7 +146,13 @@ fn evidence_of(link: &mut impl Link) -> Result<(Vec<u8>, Evidence, [u8; 32])> {
     let challenge = random()?;
     let Attestation { format, report, endorsement, subject } =
         decode(b"", &ask(link, &Request::Evidence(challenge))?)?;
-    Ok((subject, Evidence { format, report, endorsement }, challenge))
+    Ok((subject, Evidence::new(format, report, endorsement), challenge))
+}
+
+impl std::fmt::Debug for SignedOrder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SignedOrder").finish_non_exhaustive()
+    }
 }
 
 impl std::fmt::Debug for Identity {

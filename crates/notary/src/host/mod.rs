@@ -60,7 +60,8 @@ impl<L: Link> NotarizedStore<L> {
     }
 
     /// A proof of the value of `key`, or that it has none, under a new digest.
-    pub fn prove(&mut self, key: &[u8], challenge: Option<[u8; 32]>) -> Result<Vec<u8>> {
+    pub fn prove(&mut self, key: impl AsRef<[u8]>, challenge: Option<[u8; 32]>) -> Result<Vec<u8>> {
+        let key = key.as_ref();
         let mut pages =
             self.prove_range(key, Some(&[key, &[0]].concat()), challenge, usize::MAX)?;
         pages.next().expect("there is always a page")

@@ -20,6 +20,9 @@ type Id = [u8; 16];
 #[derive(Clone)]
 pub(super) struct Runs(pub Keyspace);
 
+/// It begins each stored leaf.
+const ROW_VERSION: &[u8] = &[1];
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Stored {
     index: u64,
@@ -100,8 +103,10 @@ impl RunWriter<'_> {
         tree.push_noting(item.leaf().subtree(), |level, index, node| {
             nodes.push((level, index, node))
         });
-        self.keyspace
-            .put(leaf_key(&prefix, &item.key), encode(b"", &Stored { index, item, opening }))?;
+        self.keyspace.put(
+            leaf_key(&prefix, &item.key),
+            encode(ROW_VERSION, &Stored { index, item, opening }),
+        )?;
         self.put_nodes(&prefix, nodes)
     }
 
@@ -177,7 +182,7 @@ impl Tree for StoredTree<'_> {
 }
 
 fn parsed(entries: Iter) -> impl DoubleEndedIterator<Item = Result<Stored>> {
-    entries.map(|entry| decode(b"", &entry?.1))
+    entries.map(|entry| decode(ROW_VERSION, &entry?.1))
 }
 
 fn listing(roots: &Roots) -> Vec<u8> {

@@ -4,7 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
-use sealstone_crypto::{Opener, Sealer, SecretKey, Suite, derive, hash};
+use sealstone_crypto::{SecretKey, derive, hash, open_message, seal_message};
 use sealstone_platform::{Anchor, Error, ErrorKind, KeyProvider, KeySlot, Result, Storage};
 use sealstone_proof::format::Hash;
 use sealstone_prover::Signer;
@@ -172,20 +172,12 @@ fn read(storage: &dyn Storage, name: &str) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// A salt and a sealed unit.
 pub fn seal(secret: &SecretKey, context: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
-    let mut sealer = Sealer::new(secret, Suite::Aes256Gcm, context)?;
-    let mut bytes = Vec::with_capacity(plain.len() + 64);
-    bytes.extend(sealer.salt().iter().chain(plain));
-    sealer.seal_tail(b"", &mut bytes, sealer.salt().len())?;
-    Ok(bytes)
+    Ok(seal_message(secret, context, b"", plain)?)
 }
 
 pub fn unseal(secret: &SecretKey, context: &[u8], sealed: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
-    let (salt, unit) = sealed.split_first_chunk().ok_or_else(tampered)?;
-    let (opener, mut unit) =
-        (Opener::new(secret, Suite::Aes256Gcm, context, salt), Zeroizing::new(unit.to_vec()));
-    Ok(opener.open(0, b"", &mut unit).map_err(|_| tampered())?.to_vec().into())
+    open_message(secret, context, b"", sealed).ok_or_else(tampered)
 }
 
 fn tampered() -> Error {

@@ -11,6 +11,8 @@ use zeroize::Zeroizing;
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 pub const MAX_KEY_BYTES: usize = 16 << 10;
 
+pub const REQUEST: &[u8; 8] = b"SEALNTQ1";
+pub const RESPONSE: &[u8; 8] = b"SEALNTA1";
 /// What is signed begins with one of these.
 pub const PROVISION: &[u8; 8] = b"SEALPRV1";
 pub const ORDER: &[u8; 8] = b"SEALORD1";

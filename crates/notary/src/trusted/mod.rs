@@ -74,13 +74,13 @@ impl Notary {
 
     pub(crate) fn answer(&mut self, request: &[u8]) -> Vec<u8> {
         let response: Response =
-            decode(b"", request).and_then(|request| self.obey(request)).map_err(|error| {
+            decode(REQUEST, request).and_then(|request| self.obey(request)).map_err(|error| {
                 (
                     KINDS.iter().position(|kind| *kind == error.kind()).unwrap_or(0) as u8,
                     error.to_string(),
                 )
             });
-        encode(b"", &response)
+        encode(RESPONSE, &response)
     }
 
     fn obey(&mut self, request: Request) -> Result<Vec<u8>> {
@@ -135,7 +135,7 @@ impl Notary {
                     (recipient.to_vec(), user_data_for_owner(&*recipient, challenge))
                 }
             };
-        let Evidence { format, report, endorsement } = self.tee.attest(&user_data)?;
+        let Evidence { format, report, endorsement, .. } = self.tee.attest(&user_data)?;
         Ok(encode(b"", &Attestation { format, report, endorsement, subject }))
     }
 

@@ -19,11 +19,14 @@ use crate::limits::Permit;
 use crate::resp::{Parsed, Parser, Replies, size_of_request};
 use crate::server::{Current, Server};
 use crate::socket::{Socket, Stream, Wire};
-use crate::tls;
+use crate::{scheduling, tls};
 
 const READ_BYTES: usize = 16 << 10;
 /// Replies beyond this are sent without waiting for the rest of their pipeline.
 const SEND_BYTES: usize = 16 << 10;
+
+/// A client that sends this many commands at once cares more for throughput than for latency.
+const LONG_PIPELINE: usize = 8;
 
 /// What a stranger gets before it has shown who it is.
 const STRANGER_TIME: Duration = Duration::from_secs(10);
@@ -116,6 +119,7 @@ impl Session<'_> {
 
     fn serve(&mut self) -> io::Result<()> {
         let (mut parser, mut buffer) = (Parser::default(), vec![0; READ_BYTES]);
+        let mut has_pipelined = false;
         while !self.is_ending {
             let count = self.wire.read(&mut buffer)?;
             if count == 0 || self.current.is_replaced.load(Relaxed) {
@@ -123,6 +127,10 @@ impl Session<'_> {
             }
             parser.push(&buffer[..count]);
             self.take_requests(&mut parser)?;
+            if self.gathered.len() >= LONG_PIPELINE && !std::mem::replace(&mut has_pipelined, true)
+            {
+                scheduling::prefer_throughput();
+            }
             self.run_gathered()?;
             self.send()?;
             let is_small = parser.is_between_requests()

@@ -63,10 +63,8 @@ impl Storage for Disk {
     }
 
     fn list(&self) -> io::Result<Vec<FileInfo>> {
-        let describe = |name: &String, bytes: &Vec<u8>| FileInfo {
-            name: name.clone(),
-            size: bytes.len() as u64,
-        };
+        let describe =
+            |name: &String, bytes: &Vec<u8>| FileInfo::new(name.clone(), bytes.len() as u64);
         let mut state = self.state();
         if let Some(image) = state.admit_read()? {
             return Ok(image.iter().map(|(name, bytes)| describe(name, bytes)).collect());

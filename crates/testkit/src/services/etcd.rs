@@ -1,4 +1,4 @@
-use sealstone::{Connection, Etcd};
+use sealstone::{ConnectionOptions, Etcd};
 use serde_json::json;
 
 use super::{Pki, Process, free_ports, program, request};
@@ -77,7 +77,7 @@ impl EtcdServer {
     }
 
     /// The same through a proxy, or with other settings.
-    pub fn client_at(&self, ports: &[u16], connection: &Connection) -> Etcd {
+    pub fn client_at(&self, ports: &[u16], connection: &ConnectionOptions) -> Etcd {
         let endpoints = ports.iter().map(|port| format!("127.0.0.1:{port}"));
         Etcd::new(endpoints, connection).unwrap().user("store", PASSWORD)
     }

@@ -59,7 +59,7 @@ impl MinioServer {
         self.process = Some(Process::start(&mut command, folder, is_ready));
     }
 
-    /// What makes `S3Builder::from_env` its client.
+    /// What makes `S3Builder::with_env` its client.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         vec![
             ("AWS_ACCESS_KEY_ID", USER.into()),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
 };
-use sealstone::Connection;
+use sealstone::ConnectionOptions;
 
 /// A folder with a new authority in `ca.pem`, and under it `server.pem`, `server.key`, `client.pem` and
 /// `client.key`.
@@ -54,8 +54,8 @@ impl Pki {
     }
 
     /// Trusts the authority, and presents the client's certificate.
-    pub fn connection(&self) -> Connection {
-        let connection = Connection::new().trust(self.read("ca.pem")).unwrap();
+    pub fn connection(&self) -> ConnectionOptions {
+        let connection = ConnectionOptions::new().trust(self.read("ca.pem")).unwrap();
         connection.identity(self.read("client.pem"), self.read("client.key")).unwrap()
     }
 

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
 use sealstone::Storage;
-use sealstone::tee::sgx::{Aesm, Host};
+use sealstone_sgx::{Aesm, Host};
 
 use super::program;
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use sealstone::{Connection, Vault};
+use sealstone::{ConnectionOptions, Vault};
 use serde_json::{Value, json};
 
 use super::{Pki, Process, free_ports, program, request};
@@ -108,7 +108,7 @@ impl VaultServer {
     }
 
     /// The same through a proxy, or with other settings.
-    pub fn client_at(&self, port: u16, connection: &Connection) -> Vault {
+    pub fn client_at(&self, port: u16, connection: &ConnectionOptions) -> Vault {
         Vault::new(&format!("https://127.0.0.1:{port}"), &self.token(), connection).unwrap()
     }
 

@@ -71,9 +71,9 @@ impl Anchor for FileAnchor {
         if line.is_empty() {
             return Ok(None);
         }
-        let entry = line.split_once(' ').and_then(|(version, value)| {
-            Some(AnchorEntry { version: version.parse().ok()?, value: value.into() })
-        });
+        let entry = line
+            .split_once(' ')
+            .and_then(|(version, value)| Some(AnchorEntry::new(version.parse().ok()?, value)));
         entry.map(Some).ok_or_else(|| self.not_an_anchor())
     }
 

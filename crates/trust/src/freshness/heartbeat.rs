@@ -86,7 +86,12 @@ impl FromStr for Heartbeat {
 
     /// Ignores surrounding white space and a byte order mark, as a saved file may have them.
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse(text.trim_start_matches('\u{feff}').trim()).ok_or_else(|| {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        Self::parse(text).ok_or_else(|| {
+            if super::is_newer(text) {
+                let message = "this heartbeat is in a newer format; upgrade Sealstone";
+                return Error::new(ErrorKind::UnsupportedVersion, message);
+            }
             let message = format!(
                 "this is not a heartbeat; give the whole line, {PREFIX}:STORE:EPOCH:SEQUENCE:MAC"
             );

@@ -17,3 +17,9 @@ pub use file_anchor::FileAnchor;
 pub use heartbeat::Heartbeat;
 pub use lineage::{Anchoring, Epoch, Lineage, MAX_EPOCHS};
 pub use record::Record;
+
+/// Heartbeats and anchors' records begin with `sealstone` and their version.
+fn is_newer(text: &str) -> bool {
+    let version = text.strip_prefix("sealstone").and_then(|rest| rest.split([':', '-']).next());
+    version.and_then(|digits| digits.parse::<u32>().ok()).is_some_and(|version| version > 1)
+}

@@ -25,6 +25,13 @@ impl Record {
     pub fn read(anchor: &dyn Anchor) -> Result<(Option<u64>, Option<Self>)> {
         let Some(entry) = anchor.read()? else { return Ok((None, None)) };
         match Self::parse(&entry.value) {
+            None if super::is_newer(&entry.value) => {
+                let message = format!(
+                    "{} was written in a newer format; upgrade Sealstone",
+                    anchor.location()
+                );
+                Err(Error::new(ErrorKind::UnsupportedVersion, message))
+            }
             None if !entry.value.trim().is_empty() => {
                 let message = format!(
                     "{} holds something that is not an anchor's record; check its name",

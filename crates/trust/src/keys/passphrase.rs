@@ -56,6 +56,7 @@ impl Passphrase {
     }
 
     /// Whether it begins or ends with white space, which counts like any other character.
+    #[doc(hidden)]
     pub fn has_outer_space(&self) -> bool {
         self.bytes.trim_ascii().len() != self.bytes.len()
     }

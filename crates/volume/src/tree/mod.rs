@@ -40,7 +40,7 @@ pub struct Tree {
     pub root: Link,
     pub blocks: u64,
     pub shape: Shape,
-    /// The paper's splay window.
+    /// Whether accesses may splay the tree.
     pub is_splaying: bool,
     pub backing: Backing,
     rng: fastrand::Rng,
@@ -130,34 +130,10 @@ impl Tree {
         }
     }
 
-    pub fn set(&mut self, address: u64, new: Leaf) -> Result<()> {
-        let (backing, mut link, mut range) = (&mut self.backing, &mut self.root, 0..self.blocks);
-        loop {
-            match link {
-                Link::Leaf(old) => {
-                    backing.release(old);
-                    **old = Leaf { hotness: old.hotness, ..new };
-                    return Ok(());
-                }
-                Link::Empty(_) if range.end - range.start == 1 => {
-                    backing.cached_bytes += size_of::<Leaf>() + 16;
-                    *link = Link::Leaf(new.into());
-                    return Ok(());
-                }
-                Link::Empty(_) => {
-                    let node = Node::over(&range, backing.arity);
-                    backing.cached_bytes += node.memory_bytes();
-                    *link = Link::Node(node);
-                }
-                Link::Node(node) => {
-                    backing.verify(node, &range)?;
-                    backing.change(node);
-                    let index;
-                    (index, range) = node.step(&range, address);
-                    link = &mut node.children[index];
-                }
-            }
-        }
+    /// Gives the addresses from `first` on these leaves, of which there is at least one. It takes
+    /// them from the back, so after an error `leaves` has those that were not set.
+    pub fn set(&mut self, first: u64, leaves: &mut Vec<Leaf>) -> Result<()> {
+        self.backing.set(&mut self.root, 0..self.blocks, first, leaves)
     }
 
     /// The first of `addresses` that has a leaf.
@@ -216,6 +192,46 @@ impl Backing {
         node.state = State::Changed;
         if node.page > 0 {
             self.space.retired.push(std::mem::take(&mut node.page));
+        }
+    }
+
+    /// Sets those of `leaves` that belong in `range`, which the last of them does.
+    fn set(
+        &mut self,
+        mut link: &mut Link,
+        mut range: Range<u64>,
+        first: u64,
+        leaves: &mut Vec<Leaf>,
+    ) -> Result<()> {
+        loop {
+            match link {
+                Link::Leaf(old) => {
+                    self.release(old);
+                    **old = Leaf { hotness: old.hotness, ..leaves.pop().expect("one is left") };
+                    return Ok(());
+                }
+                Link::Empty(_) if range.end - range.start == 1 => {
+                    self.cached_bytes += size_of::<Leaf>() + 16;
+                    *link = Link::Leaf(leaves.pop().expect("one is left").into());
+                    return Ok(());
+                }
+                Link::Empty(_) => {
+                    let node = Node::over(&range, self.arity);
+                    self.cached_bytes += node.memory_bytes();
+                    *link = Link::Node(node);
+                }
+                Link::Node(node) => {
+                    self.verify(node, &range)?;
+                    self.change(node);
+                    let (mut index, mut below) = node.step(&range, first + leaves.len() as u64 - 1);
+                    while below.start > first.max(range.start) {
+                        self.set(&mut node.children[index], below, first, leaves)?;
+                        index -= 1;
+                        below = node.range_of(&range, index);
+                    }
+                    (link, range) = (&mut node.children[index], below);
+                }
+            }
         }
     }
 

@@ -149,3 +149,29 @@ fn child_range(range: &Range<u64>, split: u64, index: usize, arity: usize) -> Ra
     let edge = |index: usize| range.end.min(range.start + index as u64 * (split - range.start));
     edge(index)..if index + 1 == arity { range.end } else { edge(index + 1) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A parent that vouched for less would let the host point it at a stale page, which a change
+    /// would then free while it is in use.
+    #[test]
+    fn a_hash_covers_the_range_the_split_and_all_of_each_link() {
+        let changes: [fn(&mut Range<u64>, &mut u64, &mut Node); 6] = [
+            |_, _, _| (),
+            |range, _, _| range.start += 1,
+            |_, split, _| *split += 1,
+            |_, _, child| child.page += 1,
+            |_, _, child| child.hash[31] += 1,
+            |_, _, child| child.height += 1,
+        ];
+        let hashes = changes.map(|change| {
+            let (mut range, mut split, mut child) = (0..8, 4, Node::over(&(0..4), 2));
+            change(&mut range, &mut split, &mut child);
+            let parent = Node::new(split, [Link::Node(child), Link::Empty(2)].into());
+            parent.compute_hash(&range, &mut Vec::new())
+        });
+        assert_eq!(std::collections::BTreeSet::from(hashes).len(), changes.len());
+    }
+}

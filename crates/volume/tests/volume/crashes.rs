@@ -17,7 +17,7 @@ fn new_key() -> RootKey {
 /// Works until the first error. Returns the last flushed state, and the one that may have followed it.
 fn work(builder: &Builder, disk: &Disk, seed: u64) -> Option<[Vec<u8>; 2]> {
     let (mut volume, mut rng) = (
-        builder.clone().create_on(disk.device(), BYTES as u64, &key()).ok()?,
+        builder.clone().create_device(disk.device(), BYTES as u64, &key()).ok()?,
         Rng::with_seed(seed),
     );
     let [mut flushed, mut model] = [(); 2].map(|()| vec![0; BYTES]);
@@ -30,7 +30,7 @@ fn work(builder: &Builder, disk: &Disk, seed: u64) -> Option<[Vec<u8>; 2]> {
         let outcome = match round {
             2 => volume
                 .close()
-                .and_then(|()| builder.clone().open_on(disk.device(), &key()))
+                .and_then(|()| builder.clone().open_device(disk.device(), &key()))
                 .map(|new| volume = new),
             5 => volume.rotate_keys(&[&new_key()]),
             _ => volume.flush(),
@@ -74,11 +74,11 @@ fn a_fault_at_any_operation_leaves_one_whole_flush_and_none_that_returned_is_los
                 if rng.bool() {
                     disk.plan(Fault::ALL[rng.usize(..5)], rng.u64(..8));
                 }
-                let open = |key| builder.clone().open_on(disk.device(), &key);
+                let open = |key| builder.clone().open_device(disk.device(), &key);
                 let opened = open(key()).or_else(|error| match error.kind() {
                     ErrorKind::WrongKey => open(new_key()),
                     ErrorKind::NotAStore if states.is_none() => {
-                        builder.clone().create_on(disk.device(), BYTES as u64, &key())
+                        builder.clone().create_device(disk.device(), BYTES as u64, &key())
                     }
                     _ => Err(error),
                 });
@@ -105,7 +105,7 @@ fn a_fault_at_any_operation_leaves_one_whole_flush_and_none_that_returned_is_los
 #[test]
 fn a_full_disk_refuses_writes_and_serves_reads_and_work_goes_on_once_there_is_room() {
     let disk = Disk::new(0);
-    let volume = builder(2).create_on(disk.device(), 1 << 20, &key()).unwrap();
+    let volume = builder(2).create_device(disk.device(), 1 << 20, &key()).unwrap();
     volume.write_at(&[1; 1 << 20], 0).and_then(|()| volume.flush()).unwrap();
     disk.plan(Fault::Full, 0);
     assert_eq!(

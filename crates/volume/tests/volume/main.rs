@@ -5,11 +5,12 @@ mod nbd;
 mod tampering;
 
 use fastrand::Rng;
-use sealstone::volume::{BLOCK_BYTES, Builder, Oracle, Shape, Volume};
+use sealstone::volume::{BLOCK_BYTES, Builder, Shape, Volume};
 use sealstone::{ErrorKind, Result, RootKey};
 use sealstone_testkit::disk::Disk;
 use sealstone_testkit::seeds::for_each_seed;
 use sealstone_testkit::{assert_refused, key, nonces, refusal};
+use sealstone_volume::Oracle;
 
 const BLOCK: u64 = BLOCK_BYTES as u64;
 
@@ -52,7 +53,8 @@ fn every_shape_agrees_with_the_model_within_its_cache_and_its_device() {
             (Disk::new(seed), Rng::with_seed(seed), builder(seed).cache_size(64 << 10));
         let mut model = vec![0; rng.usize(2000..3000) * BLOCK_BYTES];
         let device = || disk.raw_device(30 << 20);
-        let mut volume = builder.clone().create_on(device(), model.len() as u64, &key()).unwrap();
+        let mut volume =
+            builder.clone().create_device(device(), model.len() as u64, &key()).unwrap();
         let shape = volume.shape();
         for _ in 0..8000 {
             match rng.u16(..1000) {
@@ -66,8 +68,10 @@ fn every_shape_agrees_with_the_model_within_its_cache_and_its_device() {
                 994..998 => volume.flush().unwrap(),
                 _ => {
                     volume.close().unwrap();
-                    volume =
-                        Volume::builder().cache_size(64 << 10).open_on(device(), &key()).unwrap();
+                    volume = Volume::builder()
+                        .cache_size(64 << 10)
+                        .open_device(device(), &key())
+                        .unwrap();
                 }
             }
             assert!(volume.stats().unwrap().cached_bytes < 160 << 10);
@@ -85,12 +89,12 @@ fn a_hot_block_rises_and_stays_up_across_a_restart() {
         let disk = Disk::new(0);
         let volume = Volume::builder()
             .shape(Shape::SPLAYED)
-            .create_on(disk.device(), 4 << 40, &key())
+            .create_device(disk.device(), 4 << 40, &key())
             .unwrap();
         volume.set_splaying(is_splaying).unwrap();
         (0..3000).for_each(|_| volume.write_at(&[7; BLOCK_BYTES], 123_456_789 * BLOCK).unwrap());
         volume.close().unwrap();
-        let volume = Volume::builder().read_only(true).open_on(disk.device(), &key()).unwrap();
+        let volume = Volume::builder().read_only(true).open_device(disk.device(), &key()).unwrap();
         [(); 2].map(|()| {
             volume
                 .read_at(&mut [0], 123_456_789 * BLOCK)
@@ -105,7 +109,7 @@ fn a_hot_block_rises_and_stays_up_across_a_restart() {
 
 #[test]
 fn no_order_of_accesses_makes_the_tree_too_deep() {
-    let volume = builder(5).create_on(Disk::new(0).device(), 1 << 40, &key()).unwrap();
+    let volume = builder(5).create_device(Disk::new(0).device(), 1 << 40, &key()).unwrap();
     for block in 0..600 {
         (0..8).for_each(|_| volume.write_at(&[1; BLOCK_BYTES], block * BLOCK).unwrap());
     }
@@ -134,7 +138,7 @@ fn a_rotation_shuts_the_old_key_out_and_a_reencryption_drops_the_old_secrets() {
     let (disk, [new, recovery]) =
         (Disk::new(0), [8, 9].map(|byte| RootKey::from_bytes([byte; 32])));
     let (volume, mut rng, mut model) = (
-        builder(4).create_on(disk.device(), 8 << 20, &key()).unwrap(),
+        builder(4).create_device(disk.device(), 8 << 20, &key()).unwrap(),
         Rng::with_seed(1),
         vec![0; 8 << 20],
     );
@@ -150,7 +154,7 @@ fn a_rotation_shuts_the_old_key_out_and_a_reencryption_drops_the_old_secrets() {
     let heartbeat = volume.heartbeat().unwrap();
     volume.reencrypt().and_then(|()| volume.close()).unwrap();
     let open = |key: &RootKey| {
-        Volume::builder().expect_heartbeat(heartbeat.clone()).open_on(disk.device(), key)
+        Volume::builder().expect_heartbeat(heartbeat.clone()).open_device(disk.device(), key)
     };
     assert_eq!(refusal(open(&key())), ErrorKind::WrongKey);
     for key in [new, recovery] {
@@ -164,7 +168,7 @@ fn a_rotation_shuts_the_old_key_out_and_a_reencryption_drops_the_old_secrets() {
 #[test]
 fn a_splayed_tree_that_is_trimmed_keeps_no_node_under_an_old_secret() {
     let (disk, mut rng) = (Disk::new(0), Rng::with_seed(1));
-    let volume = builder(5).create_on(disk.device(), 1 << 30, &key()).unwrap();
+    let volume = builder(5).create_device(disk.device(), 1 << 30, &key()).unwrap();
     (0..300).for_each(|_| volume.write_at(&[1; BLOCK_BYTES], rng.u64(..1 << 18) * BLOCK).unwrap());
     volume.flush().and_then(|()| volume.trim(0, 1 << 30)).unwrap();
     volume
@@ -193,7 +197,7 @@ fn bad_arguments_and_other_files_are_refused_and_nothing_is_lost() {
         );
     }
     assert_refused(
-        builder(0).create_on(Disk::new(0).raw_device(1 << 30), 1 << 30, &key()),
+        builder(0).create_device(Disk::new(0).raw_device(1 << 30), 1 << 30, &key()),
         ErrorKind::InvalidInput,
         "needs a device",
     );

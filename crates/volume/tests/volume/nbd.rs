@@ -47,7 +47,7 @@ fn converse(volume: &Volume, input: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_bad_request_gets_an_error_and_the_next_one_is_served() {
-    let volume = Volume::builder().create_on(Disk::new(0).device(), 1 << 30, &key()).unwrap();
+    let volume = Volume::builder().create_device(Disk::new(0).device(), 1 << 30, &key()).unwrap();
     let too_long = nbd::MAX_REQUEST_BYTES + 1;
     for (bad, status) in [
         (request(0, 0, (1 << 30) - 1, 2, b""), 22),
@@ -92,20 +92,24 @@ fn a_write_with_fua_is_durable_when_it_is_answered() {
         }
         let (disk, input, mut found) =
             (Disk::new(0), [HANDSHAKE, &request(flags, 1, 0, 1, &[7])].concat(), [9]);
-        let volume = Volume::builder().create_on(disk.device(), 1 << 20, &key()).unwrap();
+        let volume = Volume::builder().create_device(disk.device(), 1 << 20, &key()).unwrap();
         nbd::serve(&volume, Cut(Script(Cursor::new(&input), &mut Vec::new()), &disk), &|_| ())
             .unwrap();
         drop(volume);
         disk.mend();
         disk.cut_power();
-        Volume::builder().open_on(disk.device(), &key()).unwrap().read_at(&mut found, 0).unwrap();
+        Volume::builder()
+            .open_device(disk.device(), &key())
+            .unwrap()
+            .read_at(&mut found, 0)
+            .unwrap();
         assert_eq!(found, [expected]);
     }
 }
 
 #[test]
 fn no_damage_to_a_conversation_causes_a_panic() {
-    let volume = Volume::builder().create_on(Disk::new(0).device(), 1 << 16, &key()).unwrap();
+    let volume = Volume::builder().create_device(Disk::new(0).device(), 1 << 16, &key()).unwrap();
     let go =
         b"\0\0\0\x03IHAVEOPT\0\0\0\x03\0\0\0\0IHAVEOPT\0\0\0\x07\0\0\0\x09\0\0\0\x01a\0\x01\0\x03";
     let genuine = [

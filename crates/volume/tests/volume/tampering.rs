@@ -17,7 +17,7 @@ fn any_page_that_is_replayed_moved_or_altered_gives_the_right_data_or_an_alarm()
         let (disk, mut rng, mut model) =
             (Disk::new(0), Rng::with_seed(seed), vec![0; 150 * BLOCK_BYTES]);
         let (volume, mut history) = (
-            builder(seed).create_on(disk.device(), model.len() as u64, &key()).unwrap(),
+            builder(seed).create_device(disk.device(), model.len() as u64, &key()).unwrap(),
             Vec::new(),
         );
         for _ in 0..12 {
@@ -43,7 +43,7 @@ fn any_page_that_is_replayed_moved_or_altered_gives_the_right_data_or_an_alarm()
                 let volume = Volume::builder()
                     .read_only(true)
                     .expect_heartbeat(heartbeat.clone())
-                    .open_on(device, &key());
+                    .open_device(device, &key());
                 match volume.map(|volume| (read_all(&volume), volume.verify())) {
                     Ok((Ok(found), _)) => assert!(found == model, "page {page}"),
                     Err(error) | Ok((Err(error), Err(_))) => {
@@ -65,7 +65,7 @@ fn an_old_tree_with_its_old_blocks_is_refused_by_the_hashes_alone() {
     for_each_seed(6, |seed| {
         let disk = Disk::new(0);
         let (volume, mut images) =
-            (builder(seed).create_on(disk.device(), 8192, &key()).unwrap(), Vec::new());
+            (builder(seed).create_device(disk.device(), 8192, &key()).unwrap(), Vec::new());
         for round in 0..12 {
             volume.write_at(&[round; 8192], 0).and_then(|()| volume.flush()).unwrap();
             images.push(disk.image().remove(DEVICE).unwrap());
@@ -74,7 +74,7 @@ fn an_old_tree_with_its_old_blocks_is_refused_by_the_hashes_alone() {
         let refusal_of = |old: &Vec<u8>| {
             let spliced = [&latest[..130 * BLOCK_BYTES], &old[130 * BLOCK_BYTES..]].concat();
             let device = Disk::holding(&Image::from([(DEVICE.into(), spliced)])).device();
-            read_all(&Volume::builder().read_only(true).open_on(device, &key()).unwrap())
+            read_all(&Volume::builder().read_only(true).open_device(device, &key()).unwrap())
                 .unwrap_err()
                 .to_string()
         };
@@ -112,7 +112,7 @@ fn reads_go_on_while_the_anchor_is_out() {
     let builder = builder(5)
         .cache_size(64 << 10)
         .anchor(Hooked::new(MemoryAnchor::default(), move |_| is_up.load(SeqCst)));
-    let volume = builder.create_on(Disk::new(0).device(), 8 << 20, &key()).unwrap();
+    let volume = builder.create_device(Disk::new(0).device(), 8 << 20, &key()).unwrap();
     volume
         .write_at(&vec![1; 8 << 20], 0)
         .and_then(|()| volume.flush())
@@ -126,13 +126,13 @@ fn reads_go_on_while_the_anchor_is_out() {
 fn an_old_or_emptied_volume_is_a_rollback_and_a_second_writer_fences_the_first() {
     let (disk, anchored) = (Disk::new(0), builder(2).anchor(MemoryAnchor::default()));
     let open = |builder: &Builder, image: &Image| -> Result<_> {
-        builder.clone().open_on(Disk::holding(image).device(), &key())
+        builder.clone().open_device(Disk::holding(image).device(), &key())
     };
-    let volume = builder(2).create_on(disk.device(), 1 << 20, &key()).unwrap();
+    let volume = builder(2).create_device(disk.device(), 1 << 20, &key()).unwrap();
     let write = |volume: &Volume| volume.write_at(b"a", 0).and_then(|()| volume.heartbeat());
     let (old, heartbeat) = (disk.image(), write(&volume).unwrap());
     let fork = Disk::holding(&old);
-    let forked = builder(2).open_on(fork.device(), &key()).unwrap();
+    let forked = builder(2).open_device(fork.device(), &key()).unwrap();
     (0..3).for_each(|_| _ = write(&forked).unwrap());
     for image in [old, fork.image(), Image::new()] {
         assert_eq!(
@@ -144,7 +144,7 @@ fn an_old_or_emptied_volume_is_a_rollback_and_a_second_writer_fences_the_first()
     volume.close().unwrap();
     assert_eq!(refusal(open(&anchored, &disk.image())), ErrorKind::InvalidInput);
     let (first, old) = (
-        anchored.clone().enrol(Enrolment::IfEmpty).open_on(disk.device(), &key()).unwrap(),
+        anchored.clone().enrol(Enrolment::IfEmpty).open_device(disk.device(), &key()).unwrap(),
         disk.image(),
     );
     write(&first).unwrap();
@@ -153,7 +153,7 @@ fn an_old_or_emptied_volume_is_a_rollback_and_a_second_writer_fences_the_first()
         [ErrorKind::Rollback; 2]
     );
     assert_eq!(
-        refusal(anchored.clone().create_on(Disk::new(0).device(), 1 << 20, &key())),
+        refusal(anchored.clone().create_device(Disk::new(0).device(), 1 << 20, &key())),
         ErrorKind::Rollback
     );
     assert_eq!(refusal(open(&builder(2), &disk.image())), ErrorKind::InvalidInput);

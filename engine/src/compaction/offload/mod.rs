@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use self::messages::{Job, decode_answer};
-pub use self::worker::Worker;
+pub use self::worker::CompactionWorker;
 use crate::base::codec::{Malformed, Parsed, ensure};
 use crate::base::sequence::Sequence;
 use crate::base::span::Span;
@@ -212,7 +212,7 @@ mod tests {
     struct Lying(Handover, MemoryStorage, Lie);
 
     impl Compactor for Lying {
-        fn run(&self, bytes: &[u8], _: &dyn Fn() -> Result<()>) -> Result<Vec<u8>> {
+        fn run(&self, bytes: &[u8], _: &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<u8>> {
             let holds =
                 |(_, key): &(_, SecretKey)| bytes.windows(32).any(|window| window == key.expose());
             let job = Job::decode(bytes).unwrap();
@@ -220,7 +220,8 @@ mod tests {
                 self.0.0.lock().len() == job.runs.concat().len() + job.outputs.len()
                     && !self.0.0.lock().iter().any(holds)
             );
-            let answer = Worker::new(self.1.clone(), self.0.clone()).run(bytes, &|| Ok(()))?;
+            let answer =
+                CompactionWorker::new(self.1.clone(), self.0.clone()).run(bytes, &|| Ok(()))?;
             let (mut hash, mut tables) =
                 (sealstone_crypto::hash(bytes), decode_answer(bytes, &answer, job.store).unwrap());
             self.2(&mut hash, &mut tables, &job, &self.1);

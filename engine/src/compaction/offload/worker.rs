@@ -17,12 +17,12 @@ use crate::version::Run;
 /// Does the merges of a store that has a [`compactor`](crate::Builder::compactor), on the same storage. It
 /// never has the store key, and only the store installs what it writes.
 #[derive(Clone)]
-pub struct Worker {
+pub struct CompactionWorker {
     storage: Arc<dyn Storage>,
     courier: Arc<dyn KeyCourier>,
 }
 
-impl Worker {
+impl CompactionWorker {
     /// `courier` must give out what the store's has dispatched.
     pub fn new(storage: impl Storage, courier: impl KeyCourier) -> Self {
         Self { storage: Arc::new(storage), courier: Arc::new(courier) }
@@ -79,8 +79,8 @@ impl Worker {
     }
 }
 
-impl fmt::Debug for Worker {
+impl fmt::Debug for CompactionWorker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Worker").field(&self.storage.location()).finish()
+        f.debug_tuple("CompactionWorker").field(&self.storage.location()).finish()
     }
 }

@@ -40,7 +40,7 @@ struct State {
     busy: Busy,
     /// While a task waits for its levels, no new compaction takes them.
     waiting_tasks: usize,
-    /// How many jobs have found the data key source unavailable, and the last one's error.
+    /// How many jobs have found a service unavailable, and the last one's error.
     outages: u64,
     last_outage: Option<Error>,
     /// After an outage no job starts, until someone needs one or the upkeep tries again.

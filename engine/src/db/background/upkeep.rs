@@ -1,5 +1,5 @@
-//! The work that an anchor, a data key source and a maximum key age bring. It has a thread of its
-//! own, so that no flush waits for a service. Without one, it is done after each job.
+//! The work that an anchor, a data key source, a maximum key age and replicas bring. It has a thread
+//! of its own, so that no flush waits for a service. Without one, it is done after each job.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar};

@@ -1,0 +1,82 @@
+//! Each trait is also implemented for a `Box` and an `Arc` of it, so that a backend can be chosen at run time.
+
+use std::io;
+use std::sync::Arc;
+
+use sealstone_crypto::SecretKey;
+
+use crate::*;
+
+macro_rules! forward {
+    ($trait:ident for $($pointer:ty),+; $methods:tt) => {
+        $(forward!(@one $trait, $pointer, $methods);)+
+    };
+    (@one $trait:ident, $pointer:ty, {
+        $(fn $method:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)+
+    }) => {
+        impl<T: $trait + ?Sized> $trait for $pointer {$(
+            fn $method(&self, $($argument: $type),*) $(-> $result)? {
+                (**self).$method($($argument),*)
+            }
+        )+}
+    };
+}
+
+forward!(Anchor for Box<T>, Arc<T>; {
+    fn location() -> String;
+    fn read() -> Result<Option<AnchorEntry>>;
+    fn swap(expected: Option<u64>, value: &str) -> Result<Option<u64>>;
+});
+
+forward!(Attester for &T, Box<T>, Arc<T>; {
+    fn attest(user_data: &[u8; 64]) -> Result<Evidence>;
+});
+
+forward!(Compactor for Box<T>, Arc<T>; {
+    fn run(job: &[u8], checkpoint: &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<u8>>;
+});
+
+forward!(DataKeySource for Box<T>, Arc<T>; {
+    fn location() -> String;
+    fn issue(store: StoreId, count: usize) -> Result<Vec<(DataKeyId, SecretKey)>>;
+    fn fetch(store: StoreId, ids: &[DataKeyId]) -> Result<Vec<Option<SecretKey>>>;
+    fn retire(store: StoreId, ids: &[DataKeyId]) -> Result<()>;
+});
+
+forward!(HostMemory for Box<T>, Arc<T>; {
+    fn allocate(bytes: usize) -> Result<Box<dyn HostBuffer>>;
+});
+
+forward!(KeyCourier for Box<T>, Arc<T>; {
+    fn dispatch(keys: &[(DataKeyId, SecretKey)]) -> Result<Vec<u8>>;
+    fn collect(ticket: &[u8]) -> Result<Vec<(DataKeyId, SecretKey)>>;
+    fn exposes(slot: &KeySlot) -> bool;
+});
+
+forward!(KeyProvider for &T, Box<T>, Arc<T>; {
+    fn wrap(store_key: &SecretKey, context: &[u8]) -> Result<KeySlot>;
+    fn unwrap(slot: &KeySlot, context: &[u8]) -> Result<Option<SecretKey>>;
+});
+
+forward!(Storage for Box<T>, Arc<T>; {
+    fn location() -> String;
+    fn create_table(name: &str) -> io::Result<Box<dyn TableFile>>;
+    fn create_log(name: &str) -> io::Result<Box<dyn LogFile>>;
+    fn open(name: &str) -> io::Result<Box<dyn ReadFile>>;
+    fn list() -> io::Result<Vec<FileInfo>>;
+    fn delete(name: &str) -> io::Result<()>;
+    fn lock(mode: LockMode) -> io::Result<StorageLock>;
+    fn is_shared() -> bool;
+    fn fence(above: u64) -> io::Result<u64>;
+    fn forget(name: &str);
+});
+
+forward!(Tee for Box<T>, Arc<T>; {
+    fn host_memory() -> Arc<dyn HostMemory>;
+    fn is_outdated(slot: &KeySlot) -> bool;
+});
+
+forward!(Verifier for &T, Box<T>, Arc<T>; {
+    fn claims(evidence: &Evidence) -> Result<Claims>;
+    fn verify(evidence: &Evidence, policy: &Policy, user_data: &[u8; 64]) -> Result<Claims>;
+});

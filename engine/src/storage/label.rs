@@ -1,0 +1,82 @@
+use std::sync::Arc;
+use std::{fmt, io};
+
+use sealstone_platform::{Error, ErrorKind, Result};
+
+use super::FileName;
+use super::files::Excuse;
+use crate::base::codec::Malformed;
+
+/// Names a file in errors, and knows how much of it may be held at once.
+#[derive(Clone)]
+pub(crate) struct FileLabel {
+    pub(super) location: Arc<str>,
+    pub name: FileName,
+    pub(super) max_unit_bytes: usize,
+}
+
+impl FileLabel {
+    /// Refuses a genuine unit or record that would exhaust trusted memory.
+    #[inline]
+    pub fn check_fits(&self, bytes: usize) -> Result<()> {
+        if bytes <= self.max_unit_bytes { Ok(()) } else { Err(self.too_large(bytes)) }
+    }
+
+    #[cold]
+    pub fn too_large(&self, bytes: usize) -> Error {
+        let message = format!(
+            "{self} was written under other limits, and needs {bytes} bytes at once; open the store \
+             with more trusted_memory"
+        );
+        Error::new(ErrorKind::InvalidInput, message)
+    }
+
+    #[cold]
+    pub fn tampered(&self, finding: impl fmt::Display) -> Error {
+        tracing::warn!(file = %self, %finding, "a file is not genuine");
+        let message = format!(
+            "{self} was tampered with or damaged: {finding}; restore the store from a trusted copy"
+        );
+        Error::new(ErrorKind::Tampered, message)
+    }
+
+    #[cold]
+    pub fn malformed(&self, Malformed(finding): Malformed) -> Error {
+        self.tampered(finding)
+    }
+
+    #[cold]
+    pub fn missing(&self) -> Error {
+        self.tampered("it is missing")
+    }
+
+    #[cold]
+    pub fn io(&self, verb: &str, cause: &io::Error) -> Error {
+        Error::io(format_args!("{verb} {self}"), cause)
+    }
+
+    pub(super) fn create_failure(&self, cause: &io::Error) -> Error {
+        match cause.kind() {
+            // Every new name comes after all that were listed.
+            io::ErrorKind::AlreadyExists => self.tampered("someone else has created it"),
+            _ => self.io("create", cause),
+        }
+    }
+
+    pub(super) fn read_failure(&self, cause: &io::Error, excuse: &Option<Arc<Excuse>>) -> Error {
+        match cause.kind() {
+            io::ErrorKind::NotFound => excuse
+                .as_ref()
+                .and_then(|excuse| excuse(self.name))
+                .unwrap_or_else(|| self.missing()),
+            io::ErrorKind::UnexpectedEof => self.tampered("it ends too early"),
+            _ => self.io("read", cause),
+        }
+    }
+}
+
+impl fmt::Display for FileLabel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.location.trim_end_matches('/'), self.name)
+    }
+}
