@@ -1,0 +1,5 @@
+//! Features that meet each other.
+#![cfg(unix)]
+
+mod pairs;
+mod rig;
