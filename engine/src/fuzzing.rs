@@ -22,8 +22,8 @@ pub fn plain_inputs(input: &[u8]) {
             assert_eq!(heartbeat.to_string().parse().ok(), Some(heartbeat));
         }
     }
-    let _ = keyring::key_file::parse(input);
-    let _ = keyring::key_file::parse_line(input);
+    let _ = sealstone_trust::keys::key_file::parse(input);
+    let _ = sealstone_trust::keys::key_file::parse_line(input);
     manifest::fuzzing::parse_preamble(input);
     let _ = FileHeader::decode(input);
     if let Some(fields) = input.get(..60) {
