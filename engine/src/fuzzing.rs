@@ -9,7 +9,7 @@ use crate::keyring::{FileHeader, Keyring, StoreId};
 use crate::log::LogWriter;
 use crate::memtable::MemtableWriter;
 use crate::storage::{FileId, FileKind, FileName, Files};
-use crate::{Heartbeat, MemoryStorage, keyring, log, manifest, table, wal};
+use crate::{Heartbeat, MemoryStorage, log, manifest, table, wal};
 
 /// What is parsed without a key: names, heartbeats, anchors, key files, headers and key slots.
 pub fn plain_inputs(input: &[u8]) {
