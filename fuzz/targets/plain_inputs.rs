@@ -2,6 +2,12 @@
 
 #![no_main]
 
+#[allow(dead_code)]
+#[path = "../../crates/cli/src/escape.rs"]
+mod escape;
+#[allow(dead_code)]
+#[path = "../../crates/cli/src/json.rs"]
+mod json;
 #[path = "../../crates/cli/src/lines.rs"]
 mod lines;
 #[path = "../../crates/cli/src/record.rs"]
