@@ -17,6 +17,14 @@ pub fn tool_folder(name: &str) -> PathBuf {
 pub fn cargo(words: &str) -> Command {
     let mut command = Command::new("cargo");
     command.current_dir(repository()).args(words.split_whitespace());
+    // `cargo run` sets these for us. ring's build script watches them, so passing them on would
+    // rebuild everything that a plain `cargo` has built.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
     command
 }
 

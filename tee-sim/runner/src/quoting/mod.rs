@@ -151,8 +151,7 @@ mod tests {
         );
         assert!(ours.quote(&report(Cpu::new("other", 1), &target)).is_err());
 
-        let evidence =
-            Evidence::new("sgx-dcap", quote, Vec::new());
+        let evidence = Evidence::new("sgx-dcap", quote, Vec::new());
         let verifier = SgxVerifier::new(read("collateral.json")).unwrap();
         assert!(verifier.claims(&evidence).is_err());
         let claims = verifier.test_root(read("root.der")).claims(&evidence).unwrap();
