@@ -120,7 +120,9 @@ pub use crate::compaction::CompactionWorker;
 pub use crate::keys::DataKeyCache;
 pub use crate::keys::{InstanceKey, Passphrase, RootKey};
 pub use crate::manifest::DEFAULT_KEYSPACE;
-pub use crate::options::{CompactionStyle, Compression, Durability, KeyspaceOptions, Sealing};
+pub use crate::options::{
+    CompactionStyle, Compression, Durability, KeyspaceOptions, Sealing, ValueSeparation,
+};
 pub use crate::recovery::{Enrolment, OpenReport};
 #[cfg(unix)]
 pub use crate::storage::DirectoryStorage;

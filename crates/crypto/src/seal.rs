@@ -117,6 +117,12 @@ impl<'a> Verified<'a> {
     pub fn bytes(self) -> &'a [u8] {
         self.0
     }
+
+    /// The plaintext that follows `prefix`, or `None` if it does not begin with that.
+    #[inline]
+    pub fn after_prefix(self, prefix: &[u8]) -> Option<Self> {
+        self.0.strip_prefix(prefix).map(Self)
+    }
 }
 
 impl Deref for Verified<'_> {

@@ -169,8 +169,8 @@ impl Builder {
     }
 
     /// How often commits that are not [`Durability::Anchored`] are anchored, keys are checked for
-    /// their age, and a service that failed is tried again. It is from 1 ms to 60 s, and 1 s by
-    /// default.
+    /// their age, the store is checked for garbage, and a service that failed is tried again. It is
+    /// from 1 ms to 60 s, and 1 s by default.
     pub fn upkeep_interval(mut self, interval: Duration) -> Self {
         self.options.upkeep_interval = interval;
         self
@@ -236,6 +236,15 @@ impl Builder {
     /// Whether a store is created where there is none. The default is `true`.
     pub fn create_if_missing(mut self, create: bool) -> Self {
         self.options.create_if_missing = create;
+        self
+    }
+
+    /// Creates a new store in an earlier format version, so that earlier releases can open it. The
+    /// default is the latest, which is 2.
+    ///
+    /// A store that exists keeps its format. See [`Db::upgrade_format`](crate::Db::upgrade_format).
+    pub fn new_store_format(mut self, version: u16) -> Self {
+        self.options.new_store_format = Some(version);
         self
     }
 }

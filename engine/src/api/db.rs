@@ -12,6 +12,7 @@ use super::forward::{forward_reads, forward_writes};
 use super::keyspace::Keyspace;
 use super::load::BulkLoad;
 use super::snapshot::Snapshot;
+use crate::keys::FormatVersion;
 use crate::recovery::OpenReport;
 use crate::store::Store;
 use crate::types::keyspace::KeyspaceId;
@@ -90,16 +91,6 @@ impl Db {
         self.store().committer()?.flush()
     }
 
-    /// Flushes, and then moves everything to the last level. That frees the space of deleted and
-    /// overwritten entries, unless a snapshot sees them. Other threads can go on meanwhile.
-    ///
-    /// Tables get their keyspace's sealing and compression. FIFO keyspaces only drop what has expired.
-    #[doc(alias("major_compact", "vacuum"))]
-    pub fn compact(&self) -> Result<()> {
-        self.flush()?;
-        self.store().scheduler()?.compact_all()
-    }
-
     /// Reads and authenticates every live byte in the storage. It bypasses all caches.
     ///
     /// # Errors
@@ -122,6 +113,31 @@ impl Db {
     /// The store's identity, which its backups share.
     pub fn id(&self) -> Result<StoreId> {
         Ok(self.store().key()?.store)
+    }
+
+    /// The version of the store's file format. Release 0.1.0 reads only version 1.
+    pub fn format_version(&self) -> u16 {
+        self.store().format().number().into()
+    }
+
+    /// Raises the store to the latest file format, unless it has that already. This writes one new
+    /// manifest and rewrites no data. **It cannot be undone:** earlier releases then refuse the
+    /// store with `UnsupportedVersion`.
+    ///
+    /// In format 2, large values are [separated](crate::ValueSeparation), and changes of keyspaces
+    /// and bulk loads need no flush.
+    ///
+    /// ```
+    /// # use sealstone::{Db, MemoryStorage, RootKey};
+    /// let builder = Db::builder().new_store_format(1);
+    /// let db = builder.open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
+    /// db.upgrade_format()?;
+    /// assert_eq!(db.format_version(), 2);
+    /// # Ok::<(), sealstone::Error>(())
+    /// ```
+    #[doc(alias("migrate", "ratchet_format_major_version"))]
+    pub fn upgrade_format(&self) -> Result<()> {
+        self.store().raise_format(FormatVersion::LATEST)
     }
 
     /// What opening the store found.

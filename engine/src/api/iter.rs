@@ -28,14 +28,22 @@ pub struct Iter {
 
 #[expect(clippy::large_enum_variant, reason = "a box would cost each scan an allocation")]
 enum State {
-    /// The scan comes first, so that it releases its files while the store is open.
-    Scanning {
-        scan: Scan,
-        store: Arc<Store>,
-    },
+    Scanning(OpenScan),
     /// The scan could not begin. The error is the only item.
     Failed(Error),
     Ended,
+}
+
+/// The scan comes first, so that it releases its files while the store is open.
+struct OpenScan {
+    scan: Scan,
+    store: Arc<Store>,
+}
+
+impl Drop for OpenScan {
+    fn drop(&mut self) {
+        self.scan.report_waste(&self.store.tree);
+    }
 }
 
 impl Iter {
@@ -48,7 +56,9 @@ impl Iter {
         let state = match view {
             Err(error) => State::Failed(error),
             Ok(_) if span.is_empty() => State::Ended,
-            Ok(view) => State::Scanning { scan: Scan::new(view, span), store: store.clone() },
+            Ok(view) => {
+                State::Scanning(OpenScan { scan: Scan::new(view, span), store: store.clone() })
+            }
         };
         Self { state, progress }
     }
@@ -56,8 +66,8 @@ impl Iter {
     #[inline]
     fn step(&mut self, direction: Direction) -> Option<Result<(Bytes, Bytes)>> {
         let outcome = match &mut self.state {
-            State::Scanning { scan, store } => {
-                store.health().check_open().and_then(|()| scan.next(direction))
+            State::Scanning(OpenScan { scan, store }) => {
+                store.health().check_open().and_then(|()| scan.next(direction, &store.tree))
             }
             State::Failed(error) => Err(error.clone()),
             State::Ended => return None,

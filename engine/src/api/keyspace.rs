@@ -203,9 +203,8 @@ impl Keyspace {
         let tree = &self.store.tree;
         match &self.scope {
             Scope::Latest => {
-                // The version is taken before the sequence, as `LsmTree` explains.
-                let keyspace = tree.keyspace(self.id)?;
-                Ok(ReadView { keyspace, sequence: tree.visible(), overlay: None })
+                let (keyspace, sequence) = tree.latest(self.id)?;
+                Ok(ReadView { keyspace, sequence, overlay: None })
             }
             Scope::Snapshot(snapshot) => {
                 let keyspace = tree.keyspace(self.id)?;

@@ -11,7 +11,8 @@ use crate::types::limits::check_keyspace_name;
 impl Db {
     /// The keyspace called `name`, which is created with default options if there is none.
     ///
-    /// Creating one is a commit that survives a power cut. It flushes first, and other writers wait.
+    /// Creating one is a commit that survives a power cut, and other writers wait for its syncs. In a
+    /// store of [format 1](Db::format_version) it flushes first.
     ///
     /// # Errors
     /// `InvalidInput` for a name that is empty or too long, or beyond [`MAX_KEYSPACES`](crate::MAX_KEYSPACES).

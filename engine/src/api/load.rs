@@ -45,7 +45,7 @@ impl Keyspace {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         };
         self.store.check_writable()?;
-        let tables = Ok(LoadTables::new(self.options()?));
+        let tables = Ok(LoadTables::new(&self.store, self.options()?)?);
         Ok(BulkLoad { tables, keyspace: self.clone(), count: 0, last_key: Vec::new() })
     }
 }
@@ -79,8 +79,11 @@ impl BulkLoad {
         Ok(())
     }
 
-    /// Makes all the entries visible at once, and returns how many there are. It flushes first, and
-    /// other writers wait for that. The errors are those of [`Keyspace::put`].
+    /// Makes all the entries visible at once, and returns how many there are. The errors are those
+    /// of [`Keyspace::put`].
+    ///
+    /// It flushes first if there are unflushed writes in the load's range of keys, or if the store has
+    /// [format 1](crate::Db::format_version). Other writers wait for that.
     pub fn commit(self) -> Result<u64> {
         self.tables?.commit(&self.keyspace.store, self.keyspace.id)?;
         Ok(self.count)

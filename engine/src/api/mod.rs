@@ -6,6 +6,7 @@
 pub(crate) mod asynchronous;
 mod batch;
 mod builder;
+mod compaction;
 mod copies;
 mod db;
 #[cfg(unix)]

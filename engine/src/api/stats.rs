@@ -9,7 +9,7 @@ use sealstone_platform::Result;
 use super::db::Db;
 use crate::keys::FileKey;
 use crate::options::KeyspaceOptions;
-use crate::table::TableMeta;
+use crate::table::{TableMeta, ValueFileMeta};
 use crate::version::KeyspaceVersion;
 
 /// What a table's handle takes up beside its record and its two keys.
@@ -32,6 +32,10 @@ pub struct Stats {
     /// About how many bytes of tables have been read from end to end, to verify, merge or copy them.
     /// Compared with the size of the tables, it shows the progress of such a call.
     pub streamed_bytes: u64,
+    /// How many deleted entries scans have stepped over one by one. A jump over many counts as one.
+    /// A scan is counted when it ends or is dropped.
+    #[doc(alias("internal_delete_skipped_count", "tombstones"))]
+    pub dead_entries_stepped: u64,
     /// How many merges a [worker](crate::Builder::compactor) has done.
     pub offloaded_compactions: u64,
     /// How many merges the worker failed at, which the store then did itself.
@@ -39,11 +43,11 @@ pub struct Stats {
     /// An estimate of the trusted memory in use: memtables, the index cache, the block cache's
     /// slots and the records of tables. Iterators, batches and running compactions add to it.
     pub trusted_memory_bytes: u64,
-    /// The data key that has been in use the longest, if there is a table or WAL.
+    /// The data key that has been in use the longest, if any file has one.
     pub oldest_data_key: Option<DataKey>,
 }
 
-/// One keyspace's tables. Commits that are not flushed yet are not counted.
+/// One keyspace's tables and value files. Commits that are not flushed yet are not counted.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct KeyspaceStats {
@@ -53,6 +57,22 @@ pub struct KeyspaceStats {
     pub options: KeyspaceOptions,
     /// The levels that are not empty, newest first.
     pub levels: Vec<Level>,
+    /// The files of its [separated values](crate::ValueSeparation).
+    pub value_files: ValueFiles,
+}
+
+/// The value files of a keyspace.
+#[doc(alias("blob files"))]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ValueFiles {
+    /// How many there are.
+    pub files: usize,
+    /// Their size.
+    pub bytes: u64,
+    /// How much of that no table points to any more. A value that is overwritten or deleted counts
+    /// only once a compaction has dropped its pointer.
+    pub garbage_bytes: u64,
 }
 
 /// One level of a keyspace.
@@ -65,7 +85,7 @@ pub struct Level {
     pub runs: usize,
     /// How many files there are.
     pub tables: usize,
-    /// Their size.
+    /// Their size, without the value files that they point into.
     pub bytes: u64,
     /// Their entries, with deletes and old versions.
     pub entries: u64,
@@ -85,7 +105,7 @@ pub struct Caches {
     pub block_hits: u64,
     /// How often a block was not found there.
     pub block_misses: u64,
-    /// How many tables are open.
+    /// How many tables and value files are open.
     pub open_files: usize,
 }
 
@@ -107,21 +127,21 @@ pub struct Stalls {
 pub struct Writes {
     /// The keys and values of all commits but bulk loads.
     pub committed_bytes: u64,
-    /// The tables of bulk loads.
+    /// The tables and value files of bulk loads.
     pub loaded_bytes: u64,
     /// The records of the WALs.
     pub wal_bytes: u64,
     /// How many flushes wrote tables.
     pub flushes: u64,
-    /// The size of those.
+    /// The size of those, and of their value files.
     pub flushed_bytes: u64,
     /// How many compactions ended.
     pub compactions: u64,
-    /// The size of the tables that they wrote.
+    /// The size of the tables and value files that they wrote.
     pub compacted_bytes: u64,
 }
 
-/// The key of one table or WAL.
+/// The key of one table, value file or WAL.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DataKey {
@@ -134,7 +154,7 @@ pub struct DataKey {
 }
 
 impl Writes {
-    /// Bytes written to WALs and tables for each byte that was committed or loaded, if any was.
+    /// Bytes written to files for each byte that was committed or loaded, if any was.
     pub fn amplification(&self) -> Option<f64> {
         let given = self.committed_bytes + self.loaded_bytes;
         let written =
@@ -155,10 +175,13 @@ impl Db {
         let context = &tree.tables;
         let blocks = context.block_cache.usage();
 
-        let record_bytes =
-            |meta: &TableMeta| size_of_val(meta) + meta.span.key_bytes() + TABLE_HANDLE_BYTES;
+        let record_bytes = |meta: &TableMeta| {
+            let reference_bytes = size_of_val(&*meta.value_references);
+            size_of_val(meta) + meta.span.key_bytes() + reference_bytes + TABLE_HANDLE_BYTES
+        };
         let trusted_bytes = version.frozen.as_ref().map_or(0, |frozen| frozen.memory_bytes)
             + version.tables().map(|table| record_bytes(&table.meta)).sum::<usize>()
+            + version.value_files().count() * (size_of::<ValueFileMeta>() + TABLE_HANDLE_BYTES)
             + context.index_cache.used()
             + context.block_cache.trusted_bytes();
 
@@ -188,6 +211,7 @@ impl Db {
                 compacted_bytes: counters.compacted_bytes.get(),
             },
             streamed_bytes: context.streamed_bytes.load(Relaxed),
+            dead_entries_stepped: counters.dead_entries_stepped.get(),
             offloaded_compactions: counters.offloaded_compactions.get(),
             failed_offloads: counters.failed_offloads.get(),
             trusted_memory_bytes: trusted_bytes as u64 + counters.memtable_bytes.get(),
@@ -209,12 +233,20 @@ impl KeyspaceStats {
             sum.entries += run.tables.iter().map(|table| table.meta.counts.entries).sum::<u64>();
             levels.push(sum);
         }
-        Self { name: keyspace.meta.name.to_string(), options: keyspace.meta.options, levels }
+
+        let in_use = &keyspace.levels.value_files;
+        let value_files = ValueFiles {
+            files: in_use.iter().len(),
+            bytes: in_use.file_bytes(),
+            garbage_bytes: in_use.garbage_bytes(),
+        };
+        let name = keyspace.meta.name.to_string();
+        Self { name, options: keyspace.meta.options, levels, value_files }
     }
 
-    /// The size of all its tables.
+    /// The size of all its tables and value files.
     pub fn bytes(&self) -> u64 {
-        self.levels.iter().map(|level| level.bytes).sum()
+        self.levels.iter().map(|level| level.bytes).sum::<u64>() + self.value_files.bytes
     }
 }
 
@@ -231,6 +263,7 @@ impl DataKey {
 impl fmt::Debug for KeyspaceStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("KeyspaceStats");
-        fields.field("options", &self.options).field("levels", &self.levels).finish_non_exhaustive()
+        fields.field("options", &self.options).field("levels", &self.levels);
+        fields.field("value_files", &self.value_files).finish_non_exhaustive()
     }
 }

@@ -17,8 +17,9 @@ use crate::keys::{BackupKey, FileHeader};
 use crate::manifest::{FileRecord, LoadedManifest, ManifestWriter};
 use crate::options::Options;
 use crate::recovery::{self, Replay};
-use crate::storage::{FileId, FileKind, FileName, Files, Listing};
-use crate::table::{Table, TableContext, TableMeta, WRITE_BYTES};
+use crate::storage::{FileGuard, FileId, FileKind, FileName, Files, Listing};
+use crate::table::{TableContext, WRITE_BYTES};
+use crate::version::LiveHandles;
 
 impl BackupSource<'_> {
     /// Returns the copy's heartbeat, once all of the copy is durable.
@@ -65,73 +66,102 @@ struct Copier<'a> {
     earlier: Option<LoadedManifest>,
 }
 
-impl Copier<'_> {
-    /// Returns the size of the tables that had to be copied.
-    fn copy_live_files(&self) -> Result<u64> {
-        let mut tables = Vec::new();
-        let mut wals = Vec::new();
-        for file in self.source.state.live_files() {
-            match file {
-                FileRecord::Table(_, meta) => tables.push(meta),
-                FileRecord::Wal(key) => wals.push(key.name()),
-            }
-        }
+/// A table or a value file that the copy needs.
+struct FileCopy<'a> {
+    name: FileName,
+    bytes: u64,
+    /// That of the file in the target.
+    guard: &'a FileGuard,
+    verify_copy: &'a dyn Fn() -> Result<()>,
+    verify_original: &'a dyn Fn() -> Result<()>,
+}
 
+impl Copier<'_> {
+    /// Returns the size of the tables and value files that had to be copied.
+    fn copy_live_files(&self) -> Result<u64> {
+        let state = &self.source.state;
+        let originals = LiveHandles::new(state, self.source.context);
+        let copies = LiveHandles::new(state, &self.target);
+
+        // The value files come before the tables, whose Merkle roots are checked against them.
         let mut copied_bytes = 0;
-        for meta in tables {
-            if self.can_keep_earlier_table(meta)? {
-                self.source.context.count_streamed(meta.file_bytes);
-            } else {
-                self.copy_table(meta)?;
-                copied_bytes += meta.file_bytes;
+        let mut wals = Vec::new();
+        for file in state.live_files() {
+            let id = file.name().id;
+            match file {
+                FileRecord::Values(meta) => {
+                    let copy = &copies.value_files[&id];
+                    copied_bytes += self.copy_unless_kept(FileCopy {
+                        name: file.name(),
+                        bytes: meta.file_bytes,
+                        guard: &copy.guard,
+                        verify_copy: &|| copy.verify(),
+                        verify_original: &|| originals.value_files[&id].verify(),
+                    })?;
+                }
+                FileRecord::Table(_, meta) => {
+                    let (_, copy) = &copies.tables[&id];
+                    copied_bytes += self.copy_unless_kept(FileCopy {
+                        name: file.name(),
+                        bytes: meta.file_bytes,
+                        guard: &copy.guard,
+                        verify_copy: &|| copy.verify(),
+                        verify_original: &|| originals.tables[&id].1.verify(),
+                    })?;
+                }
+                FileRecord::Wal(key) => wals.push(key.name()),
             }
         }
         self.copy_wals(&wals)?;
         Ok(copied_bytes)
     }
 
-    /// Whether the earlier backup has this table, undamaged. Fails if the table is damaged there
+    /// Returns how much had to be copied.
+    fn copy_unless_kept(&self, file: FileCopy) -> Result<u64> {
+        if self.can_keep_earlier_copy(&file)? {
+            self.source.context.count_streamed(file.bytes);
+            return Ok(0);
+        }
+        self.copy_file(&file)?;
+        Ok(file.bytes)
+    }
+
+    /// Whether the earlier backup has this file, undamaged. Fails if the file is damaged there
     /// and in the source too.
-    fn can_keep_earlier_table(&self, meta: &Arc<TableMeta>) -> Result<bool> {
+    fn can_keep_earlier_copy(&self, file: &FileCopy) -> Result<bool> {
         let Some(earlier) = &self.earlier else { return Ok(false) };
-        if !earlier.state.is_live(meta.key.name()) {
+        if !earlier.state.is_live(file.name) {
             return Ok(false);
         }
-
-        match Table::new(meta.clone(), &self.target).verify() {
+        match (file.verify_copy)() {
             Ok(()) => Ok(true),
             Err(error) if error.kind() == ErrorKind::Tampered => {
-                // A damaged table is worth more than none, so its replacement is checked first.
-                self.verify_in_source(meta)?;
+                // A damaged file is worth more than none, so its replacement is checked first.
+                (file.verify_original)()?;
                 Ok(false)
             }
             Err(error) => Err(error),
         }
     }
 
-    fn copy_table(&self, meta: &Arc<TableMeta>) -> Result<()> {
+    fn copy_file(&self, file: &FileCopy) -> Result<()> {
         let files = &self.target.files;
-        let name = meta.key.name();
+        let name = file.name;
         self.delete_existing(name)?;
-        let mut file = files.create_table(name)?;
 
-        // Until the copy has been verified, dropping this handle deletes it.
-        let copy = Table::new(meta.clone(), &self.target);
-        copy.guard.set_unrecorded();
-        self.copy_bytes(name, meta.file_bytes, |bytes| file.append(bytes))?;
-        file.finish().map_err(|cause| files.label(name).io("sync", &cause))?;
+        let mut output = files.create_table(name)?;
+        // Until the copy has been verified, dropping its handle deletes it.
+        file.guard.set_unrecorded();
+        self.copy_bytes(name, file.bytes, |bytes| output.append(bytes))?;
+        output.finish().map_err(|cause| files.label(name).io("sync", &cause))?;
 
-        if let Err(fault) = copy.verify() {
+        if let Err(fault) = (file.verify_copy)() {
             // If the original is the one that is damaged, the error must name it.
-            self.verify_in_source(meta)?;
+            (file.verify_original)()?;
             return Err(fault);
         }
-        copy.guard.set_recorded();
+        file.guard.set_recorded();
         Ok(())
-    }
-
-    fn verify_in_source(&self, meta: &Arc<TableMeta>) -> Result<()> {
-        Table::new(meta.clone(), self.source.context).verify()
     }
 
     /// Copies the WALs, and then replays the copies to check that they hold the source's commits.

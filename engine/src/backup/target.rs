@@ -77,9 +77,9 @@ fn is_left_by_interrupted_copy(
     let newest = source.header.name.id;
     let is_plausible = match name.kind {
         FileKind::Manifest => name.id.number > newest.number + FILE_NUMBER_GAP / 2,
-        // A store that is being backed up is open, and may have dropped the table since.
-        FileKind::Table if purpose == CopyPurpose::Backup => name.id < newest,
-        FileKind::Table | FileKind::Wal => source.state.is_live(name),
+        // A store that is being backed up is open, and may have dropped the file since.
+        FileKind::Table | FileKind::Values if purpose == CopyPurpose::Backup => name.id < newest,
+        FileKind::Table | FileKind::Values | FileKind::Wal => source.state.is_live(name),
     };
     is_plausible && !recovery::is_foreign(target, name, source.key.store)
 }

@@ -47,6 +47,10 @@ impl CacheBudget {
         Arc::new(Self { capacity, used: AtomicUsize::new(0), clock: Lock::default() })
     }
 
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
     }

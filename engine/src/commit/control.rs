@@ -12,6 +12,9 @@ use crate::options::Durability;
 use crate::types::sequence::Sequence;
 use crate::version::{FrozenMemtables, ManifestCommit, Version};
 
+/// How often a background thread tries the writer's lock before it gives up.
+const LOCK_ATTEMPTS: usize = 1000;
+
 /// How far the commits so far must have come before [`Committer::with_writes_paused`] goes on.
 #[derive(Clone, Copy)]
 pub(crate) enum Drain {
@@ -31,7 +34,11 @@ impl Committer<'_> {
         self.with_writer(|writer| {
             let planned = plan(&*context.tree.version()?, writer.last_sequence.next())?;
             let Some(commit) = planned else { return Ok(()) };
-            writer.flush(context)?;
+            if context.env.needs_flush_before(&commit)? {
+                writer.flush(context)?;
+            } else {
+                writer.sync_before_manifest_commit(context)?;
+            }
             if durability == Durability::Anchored {
                 // If the anchor is down, fail now, while nothing has been written.
                 context.publisher.confirm_claim()?;
@@ -86,6 +93,27 @@ impl Committer<'_> {
             version.frozen.as_ref().is_none_or(|frozen| frozen.wal > own_wal)
         };
         self.context.env.wait_until(Work::Flush, &is_flushed)
+    }
+
+    /// Freezes the memtables if `is_wanted` holds for the size of their WAL, unless that would have
+    /// to wait for a background job. So a background thread may call it. Returns false if it had to
+    /// give up.
+    pub fn try_switch_memtables(self, is_wanted: impl FnOnce(u64) -> bool) -> Result<bool> {
+        // The lock's holder may be waiting for a job that only the calling thread can run.
+        let mut attempts = 0..LOCK_ATTEMPTS;
+        let locked = attempts.find_map(|_| {
+            std::thread::yield_now();
+            self.pipeline.writer.try_lock()
+        });
+        let Some(mut slot) = locked else { return Ok(false) };
+        let writer = self.open_writer(&mut slot)?;
+        if writer.needs_repair() || self.context.tree.version()?.frozen.is_some() {
+            return Ok(false);
+        }
+        if is_wanted(writer.wal.file_bytes()) {
+            writer.switch_memtables(self.context)?;
+        }
+        Ok(true)
     }
 
     /// Flushes every commit, and begins an epoch under `new_key`, or else under the same key.

@@ -26,6 +26,9 @@ pub(crate) trait Environment {
         anchored_epoch: u64,
     ) -> Result<WalWriter>;
 
+    /// See [`VersionSet::needs_flush_before`](crate::version::VersionSet::needs_flush_before).
+    fn needs_flush_before(&self, commit: &ManifestCommit) -> Result<bool>;
+
     /// See [`VersionSet::commit_in_manifest`](crate::version::VersionSet::commit_in_manifest).
     fn commit_in_manifest(
         &self,

@@ -5,7 +5,7 @@
 //! | Failed write | What the next open might find | Before the next commit |
 //! |---|---|---|
 //! | A WAL record | Any part of it | Flush the memtables, which have all of it, and go on in a new WAL |
-//! | A commit or an epoch in the manifest | That change, or none | Begin an epoch without it |
+//! | A commit or an epoch in the manifest | That change, or none | Flush, and begin an epoch without it |
 //!
 //! Each step can fail again for the same cause, and is then tried again at the next call. A failed
 //! sync of the WAL is never repaired: it fails the store.
@@ -43,7 +43,11 @@ impl Writer {
 
         match self.repair {
             Some(Repair::Flush { snapshot }) => self.publish_once_flushed(context, snapshot)?,
-            Some(Repair::NewEpoch) => self.begin_epoch(context, None)?,
+            Some(Repair::NewEpoch) => {
+                self.switch_memtables(context)?;
+                context.wait_for_flush()?;
+                self.begin_epoch(context, None)?;
+            }
             None => {}
         }
         self.repair = None;

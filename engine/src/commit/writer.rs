@@ -173,7 +173,14 @@ impl Writer {
         context.tree.health().check_writable()
     }
 
-    /// Makes `commit` the next commit. Every earlier one must have been flushed.
+    /// Makes every commit so far durable and visible, so that a commit in the manifest can follow.
+    pub fn sync_before_manifest_commit(&mut self, context: Context) -> Result<()> {
+        // A bulk load adds a run to level 0, so it is held back like any other commit.
+        self.make_room(context)?;
+        self.write_and_sync(context)
+    }
+
+    /// Makes `commit` the next commit. Every earlier one must be durable and visible.
     ///
     /// With `Anchored` durability it is anchored before it is visible, and the store fails if it cannot be.
     pub fn commit_in_manifest(

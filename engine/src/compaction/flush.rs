@@ -1,21 +1,24 @@
 //! Turns memtables into runs of level 0.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use sealstone_platform::Result;
 
 use super::split_policy::SplitPolicy;
 use super::stream::CompactionStream;
+use super::tombstone_windows::TombstoneSource;
 use crate::manifest::Position;
 use crate::memtable::Memtable;
 use crate::read::SourceCursor;
-use crate::table::TableFactory;
+use crate::table::{Table, TableFactory};
 use crate::types::cursor::Traversal;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
-use crate::version::{FrozenMemtables, PlacedTable, Version, VersionEdit, VersionSet};
+use crate::version::{
+    FrozenMemtables, KeyspaceVersion, PlacedTable, ValueFiles, Version, VersionEdit, VersionSet,
+};
 
 /// Writes `frozen` to tables and installs them. The same edit drops the frozen memtables, their
 /// WAL and all earlier WALs. Only one flush may run at a time.
@@ -23,17 +26,23 @@ pub(crate) fn flush(versions: &VersionSet, frozen: &FrozenMemtables) -> Result<(
     let tree = &versions.tree;
     let version = tree.version()?;
     let snapshots = tree.snapshots.held();
-    let added = write_tables(
-        versions.table_factory(),
-        &version,
-        &frozen.memtables,
-        frozen.last_sequence,
-        &snapshots,
-    )?;
+    let mut added = Vec::new();
+    for (&id, memtable) in &frozen.memtables {
+        // It may have been dropped since the memtable was frozen.
+        let Ok(keyspace) = version.keyspace(id) else { continue };
+        if !memtable.overlaps(&Span::ALL) {
+            continue;
+        }
+        let older = Span::union(keyspace.levels.tables().map(|t| t.meta.span.clone()).collect());
+        let tables =
+            write_run(versions.table_factory(), keyspace, memtable, &snapshots, Some(&older))?;
+        let position = Position::new(id, 0, frozen.last_sequence);
+        added.extend(tables.into_iter().map(|table| (position, table)));
+    }
     drop(version);
 
     let tables = added.len();
-    let bytes = added.iter().map(|(_, table)| table.meta.file_bytes).sum();
+    let bytes = ValueFiles::default().bytes_added_by(added.iter().map(|(_, table)| &**table));
     if tables > 0 {
         tree.counters.flushes.add(1);
     }
@@ -45,35 +54,45 @@ pub(crate) fn flush(versions: &VersionSet, frozen: &FrozenMemtables) -> Result<(
     Ok(())
 }
 
-/// Writes each memtable that is not empty as a run of level 0, and installs nothing.
+/// Writes each replayed memtable that is not empty as a run of level 0, and installs nothing.
 ///
-/// `version` must have the memtables' keyspaces, and `snapshots` must be ascending.
-pub(crate) fn write_tables(
+/// `version` must have the memtables' keyspaces. It need not have all older tables.
+pub(crate) fn write_replayed_tables(
     table_factory: TableFactory,
     version: &Version,
     memtables: &BTreeMap<KeyspaceId, Arc<Memtable>>,
-    last_sequence: Sequence,
-    snapshots: &[Sequence],
+    rank: Sequence,
 ) -> Result<Vec<PlacedTable>> {
     let mut placed = Vec::new();
     for (&id, memtable) in memtables {
-        let keyspace = version.keyspace(id)?;
-        let stream = CompactionStream {
-            table_factory,
-            keyspace: &keyspace.meta.options,
-            snapshots: snapshots.to_vec(),
-            is_bottommost: false,
-            split_policy: &SplitPolicy::NONE,
-            last_level: keyspace.levels.last_level(),
-            checkpoint: &|| Ok(()),
-        };
-        let sources = vec![SourceCursor::memtable(memtable, Traversal::Everything)];
-        let tombstones = memtable.range_tombstones_after(Sequence::ZERO).cloned().collect();
-
-        let position = Position::new(id, 0, last_sequence);
-        for table in stream.run(&Span::ALL, sources, tombstones)? {
-            placed.push((position, table));
-        }
+        let tables = write_run(table_factory, version.keyspace(id)?, memtable, &[], None)?;
+        placed.extend(tables.into_iter().map(|table| (Position::new(id, 0, rank), table)));
     }
     Ok(placed)
+}
+
+/// For the last two arguments, see [`CompactionStream`].
+fn write_run(
+    table_factory: TableFactory,
+    keyspace: &KeyspaceVersion,
+    memtable: &Arc<Memtable>,
+    snapshots: &[Sequence],
+    older_spans: Option<&[Span]>,
+) -> Result<Vec<Arc<Table>>> {
+    let stream = CompactionStream {
+        table_factory,
+        keyspace: &keyspace.meta.options,
+        snapshots: snapshots.to_vec(),
+        is_bottommost: false,
+        older_spans,
+        split_policy: &SplitPolicy::NONE,
+        levels: &keyspace.levels,
+        relocated: &BTreeSet::new(),
+        checkpoint: &|| Ok(()),
+    };
+    let sources = vec![SourceCursor::memtable(memtable, Traversal::Everything)];
+    let pinned = memtable.final_range_tombstones();
+    let layers = pinned.as_ref().map_or(Vec::new(), |pinned| pinned.layers_for(snapshots));
+    let tombstones = layers.iter().map(|layer| TombstoneSource::Memtable(layer)).collect();
+    stream.run(&Span::ALL, sources, tombstones)
 }

@@ -75,7 +75,7 @@ impl Compaction {
         checkpoint: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<Vec<Arc<Table>>> {
         let tree = &versions.tree;
-        let last_level = tree.keyspace(self.keyspace.id)?.levels.last_level().clone();
+        let levels = tree.keyspace(self.keyspace.id)?.levels.clone();
         let checkpoint = || {
             tree.keyspace(self.keyspace.id)?;
             checkpoint()
@@ -85,8 +85,10 @@ impl Compaction {
             keyspace: &self.keyspace.options,
             snapshots: tree.snapshots.held(),
             is_bottommost: merge.is_bottommost,
+            older_spans: None,
             split_policy: &merge.split_policy,
-            last_level: &last_level,
+            levels: &levels,
+            relocated: &merge.relocated,
             checkpoint: &checkpoint,
         };
         let runs: Vec<_> = self.inputs.iter().map(|input| input.run.clone()).collect();
@@ -99,7 +101,7 @@ impl Compaction {
             subcompactions::merge(&stream, &runs)?
         };
 
-        let output_bytes = tables.iter().map(|table| table.meta.file_bytes).sum();
+        let output_bytes = levels.value_files.bytes_added_by(tables.iter().map(Arc::as_ref));
         tree.counters.compacted_bytes.add(output_bytes);
         Ok(tables)
     }

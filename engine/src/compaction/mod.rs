@@ -13,13 +13,16 @@
 //! 2. **Reserve.** The scheduler adds the plan's levels to its [`BusyLevels`] until the job ends.
 //! 3. **Merge.** [`job`] runs the plan. It offers a merge to a remote worker ([`offload`]), or else
 //!    splits it by key range among threads ([`subcompactions`]). Either way, [`stream`] decides
-//!    which entries survive, and [`output`] cuts them into tables. A move or a drop skips this
-//!    stage.
+//!    which entries survive, and [`output`] cuts them into tables. Range tombstones pass through in
+//!    [`tombstone_windows`]. A move or a drop skips this stage.
 //! 4. **Install.** `VersionSet::install` records the change in the manifest, and only then shows
 //!    it to readers. The input files are deleted once their last reader has finished.
 //!
 //! A [flush](mod@flush) needs no plan and reserves no level. It sends memtables through the same
 //! stream, and installs the tables in the same way.
+//!
+//! Those pickers go by the sizes of levels. Garbage that sizes do not show is found by a [`survey`],
+//! and a [`ManualCompaction`] then reclaims it in the background.
 //!
 //! # Invariants
 //!
@@ -54,11 +57,16 @@ mod reservation;
 mod split_policy;
 mod stream;
 mod subcompactions;
+mod survey;
+mod tombstone_windows;
 
-pub(crate) use flush::{flush, write_tables};
+pub(crate) use flush::{flush, write_replayed_tables};
 pub use offload::CompactionWorker;
 pub(crate) use offload::Offloader;
 pub(crate) use output::OutputTables;
-pub(crate) use picker::{BusyLevels, ManualCompaction, pick, pick_level0, rekey};
+pub(crate) use picker::{
+    BusyLevels, ManualCompaction, has_excess_value_garbage, is_due, pick, pick_level0, rekey,
+};
 pub(crate) use plan::{Compaction, Step};
 pub(crate) use split_policy::SplitPolicy;
+pub(crate) use survey::GarbageSurvey;

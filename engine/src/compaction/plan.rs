@@ -1,10 +1,12 @@
 //! The plan of a compaction: what a picker returns, and what `job` carries out.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::reservation::{LevelReservation, LevelSet};
 use super::split_policy::SplitPolicy;
 use crate::manifest::{KeyspaceMeta, Position};
+use crate::storage::FileId;
 use crate::version::Run;
 
 /// A plan to replace some tables of one keyspace. Holding it keeps their files in place.
@@ -42,6 +44,8 @@ pub(super) struct Merge {
     pub split_policy: SplitPolicy,
     /// Whether a remote worker may do it. The worker learns the keys of the inputs and outputs.
     pub may_offload: bool,
+    /// The value files whose values it writes anew, so that it leaves no pointer into them.
+    pub relocated: BTreeSet<FileId>,
 }
 
 /// What a task that consists of many compactions should do next.
@@ -65,8 +69,15 @@ impl Compaction {
         Self { reservation, keyspace: keyspace.clone(), inputs, output, method }
     }
 
-    /// The total size of the input files.
+    /// How much it reads: the input tables, and the values that it relocates.
     pub fn input_bytes(&self) -> u64 {
-        self.inputs.iter().map(|input| input.run.file_bytes).sum()
+        let tables = self.inputs.iter().flat_map(|input| &input.run.tables);
+        let mut bytes = tables.clone().map(|table| table.meta.file_bytes).sum();
+        if let Method::Merge(Merge { relocated, .. }) = &self.method {
+            let references = tables.flat_map(|table| &table.meta.value_references);
+            let read = references.filter(|reference| relocated.contains(&reference.file));
+            bytes += read.map(|reference| reference.bytes).sum::<u64>();
+        }
+        bytes
     }
 }

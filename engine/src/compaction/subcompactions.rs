@@ -11,6 +11,7 @@ use bytes::Bytes;
 use sealstone_platform::Result;
 
 use super::stream::CompactionStream;
+use super::tombstone_windows::TombstoneSource;
 use crate::read::SourceCursor;
 use crate::table::Table;
 use crate::types::cursor::Traversal;
@@ -54,7 +55,11 @@ fn merge_span(
     for run in runs {
         let overlapping = run.overlapping(span);
         for table in &run.tables[overlapping.clone()] {
-            tombstones.extend(table.range_tombstones()?);
+            // A merge must pass on nothing that does not hash to the Merkle roots of its inputs.
+            table.check_tombstone_root()?;
+        }
+        if run.has_range_tombstones {
+            tombstones.push(TombstoneSource::Run(run, None));
         }
         sources.push(SourceCursor::run(run, overlapping, Traversal::Everything));
     }

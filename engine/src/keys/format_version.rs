@@ -11,18 +11,13 @@ pub(crate) struct FormatVersion(u8);
 
 impl FormatVersion {
     pub const V1: Self = Self(1);
-    /// Lets the unit tests mix two versions. It differs from version 1 only in the file records.
-    #[cfg(test)]
+    /// Adds value files, blocks of range tombstones, and commits in the manifest that need no flush.
     pub const V2: Self = Self(2);
 
     /// The format in which a store is created. An existing store keeps the format that it has.
-    pub const FOR_NEW_STORES: Self = Self::V1;
+    pub const LATEST: Self = Self::V2;
 
-    const SUPPORTED: &[Self] = &[
-        Self::V1,
-        #[cfg(test)]
-        Self::V2,
-    ];
+    const SUPPORTED: &[Self] = &[Self::V1, Self::V2];
 
     /// Returns `None` if this build cannot read that version.
     pub fn from_number(number: u16) -> Option<Self> {

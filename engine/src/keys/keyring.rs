@@ -45,10 +45,14 @@ impl Keyring {
 
     /// A compaction worker's keyring. It issues `keys` in order, which must have their DEKs, and no
     /// others.
-    pub fn with_reserved_keys(store: StoreId, mut keys: Vec<FileKey>) -> Self {
+    pub fn with_reserved_keys(
+        store: StoreId,
+        format: FormatVersion,
+        mut keys: Vec<FileKey>,
+    ) -> Self {
         keys.reverse();
-        // Each reserved key has its own header, so this format, suite and id are never used.
-        let unused = Self::new(store, FormatVersion::V1, Suite::default(), FileId::default());
+        // Each reserved key has its own header, so this suite and id are never used.
+        let unused = Self::new(store, format, Suite::default(), FileId::default());
         Self { reserved: Some(Lock::new(keys)), ..unused }
     }
 
@@ -84,7 +88,7 @@ impl Keyring {
         }
     }
 
-    /// Issues the key of a new table or WAL, and a sealer whose offset is just past the header.
+    /// Issues the key of a new file, and a sealer whose offset is just past the header.
     pub fn issue(&self, kind: FileKind) -> Result<(FileKey, Sealer)> {
         if let Some(reserved) = &self.reserved {
             return issue_reserved(reserved);

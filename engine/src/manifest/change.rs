@@ -10,7 +10,7 @@ use super::keyspace::KeyspaceMeta;
 use super::position::Position;
 use crate::keys::{BackupKey, ExternalKey, FileKey, FormatVersion, StoreId};
 use crate::storage::{FileId, FileKind, FileName};
-use crate::table::TableMeta;
+use crate::table::{TableMeta, ValueFileMeta};
 use crate::types::codec::{Decoder, Malformed, Parsed, Sink};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
@@ -30,6 +30,10 @@ const RETIRING: u8 = 11;
 const RETIRED: u8 = 12;
 const FORMER_KEY: u8 = 13;
 const SIGNING_SALT: u8 = 14;
+// From format 2 on.
+const COMMITTED: u8 = 15;
+const ADD_VALUE_FILE: u8 = 16;
+const REMOVE_VALUE_FILE: u8 = 17;
 
 /// One part of an edit. An edit, which RocksDB calls a version edit, is one record and applies as a
 /// whole.
@@ -38,13 +42,23 @@ pub(crate) enum ManifestChange {
     BeginEpoch(Epoch),
     /// Every commit up to this one is in a table.
     Flushed(Sequence),
+    /// The edit is the commit of this sequence, which the WALs skip.
+    Committed {
+        sequence: Sequence,
+        /// The keyspace that the edit drops. The WALs may still hold earlier writes to it.
+        dropped: Option<KeyspaceId>,
+    },
     AddWal(FileKey),
     RemoveWal(FileId),
     AddTable(Position, Arc<TableMeta>),
     RemoveTable(FileId),
+    /// It comes before the first table that points into the file.
+    AddValueFile(KeyspaceId, Arc<ValueFileMeta>),
+    /// It comes with the removal of the last table that points into the file.
+    RemoveValueFile(FileId),
     /// Creates a keyspace, or changes its options.
     SetKeyspace(Arc<KeyspaceMeta>),
-    /// Drops a keyspace together with its tables.
+    /// Drops a keyspace together with its tables and value files.
     RemoveKeyspace(KeyspaceId),
     /// Ties the store to an anchor.
     Enrol(Anchoring),
@@ -67,7 +81,10 @@ impl ManifestChange {
         match self {
             Self::AddWal(key) => Some(key),
             Self::AddTable(_, meta) => Some(&meta.key),
+            Self::AddValueFile(_, meta) => Some(&meta.key),
             Self::BeginEpoch(_)
+            | Self::Committed { .. }
+            | Self::RemoveValueFile(_)
             | Self::Flushed(_)
             | Self::RemoveWal(_)
             | Self::RemoveTable(_)
@@ -90,8 +107,13 @@ impl ManifestChange {
     /// Whether this change can drop a live file.
     pub fn removes_files(&self) -> bool {
         match self {
-            Self::RemoveWal(_) | Self::RemoveTable(_) | Self::RemoveKeyspace(_) => true,
+            Self::RemoveWal(_)
+            | Self::RemoveTable(_)
+            | Self::RemoveValueFile(_)
+            | Self::RemoveKeyspace(_) => true,
             Self::BeginEpoch(_)
+            | Self::Committed { .. }
+            | Self::AddValueFile(..)
             | Self::Flushed(_)
             | Self::AddWal(_)
             | Self::AddTable(..)
@@ -133,9 +155,25 @@ impl ManifestChange {
                 out.put_byte(REMOVE_TABLE);
                 id.encode(out);
             }
+            Self::Committed { sequence, dropped } => {
+                assert!(format >= FormatVersion::V2, "format 1 flushes before such a commit");
+                out.put_byte(COMMITTED);
+                out.put_varint(sequence.0);
+                // The default keyspace is never dropped, so its id stands for none.
+                dropped.unwrap_or(KeyspaceId::DEFAULT).encode(out);
+            }
+            Self::AddValueFile(keyspace, meta) => {
+                out.put_byte(ADD_VALUE_FILE);
+                keyspace.encode(out);
+                meta.encode(out, format);
+            }
+            Self::RemoveValueFile(id) => {
+                out.put_byte(REMOVE_VALUE_FILE);
+                id.encode(out);
+            }
             Self::SetKeyspace(meta) => {
                 out.put_byte(SET_KEYSPACE);
-                meta.encode(out);
+                meta.encode(out, format);
             }
             Self::RemoveKeyspace(id) => {
                 out.put_byte(REMOVE_KEYSPACE);
@@ -175,6 +213,7 @@ impl ManifestChange {
         store: StoreId,
         format: FormatVersion,
     ) -> Parsed<Self> {
+        let has_format_2 = format >= FormatVersion::V2;
         Ok(match input.byte()? {
             BEGIN_EPOCH => Self::BeginEpoch(Epoch::decode(input)?),
             FLUSHED => Self::Flushed(Sequence::decode(input)?),
@@ -186,7 +225,17 @@ impl ManifestChange {
                 Self::AddTable(position, Arc::new(meta))
             }
             REMOVE_TABLE => Self::RemoveTable(FileId::decode(input)?),
-            SET_KEYSPACE => Self::SetKeyspace(Arc::new(KeyspaceMeta::decode(input)?)),
+            COMMITTED if has_format_2 => Self::Committed {
+                sequence: Sequence::decode(input)?,
+                dropped: Some(KeyspaceId::decode(input)?).filter(|id| *id != KeyspaceId::DEFAULT),
+            },
+            ADD_VALUE_FILE if has_format_2 => {
+                let keyspace = KeyspaceId::decode(input)?;
+                let meta = ValueFileMeta::decode(input, store, format)?;
+                Self::AddValueFile(keyspace, Arc::new(meta))
+            }
+            REMOVE_VALUE_FILE if has_format_2 => Self::RemoveValueFile(FileId::decode(input)?),
+            SET_KEYSPACE => Self::SetKeyspace(Arc::new(KeyspaceMeta::decode(input, format)?)),
             REMOVE_KEYSPACE => Self::RemoveKeyspace(KeyspaceId::decode(input)?),
             ENROL => Self::Enrol(Anchoring {
                 enrolment: *input.array()?,

@@ -6,7 +6,6 @@ use crate::keys::{FormatVersion, KeySlots, RootKey, StoreId};
 use crate::types::codec::Decoder;
 
 const STORE: StoreId = StoreId([1; 16]);
-const FORMAT: FormatVersion = FormatVersion::V1;
 
 /// No input may panic the parser, or yield a slot that opens.
 pub(crate) fn parse_preamble(input: &[u8]) {
@@ -18,19 +17,21 @@ pub(crate) fn parse_preamble(input: &[u8]) {
 
 /// A state that was accepted must come back unchanged from its own snapshot.
 pub(crate) fn parse_record(input: &[u8]) {
-    if let Some(snapshot) = snapshot_after(input) {
-        assert_eq!(snapshot_after(&snapshot), Some(snapshot));
+    for format in [FormatVersion::V1, FormatVersion::V2] {
+        if let Some(snapshot) = snapshot_after(input, format) {
+            assert_eq!(snapshot_after(&snapshot, format), Some(snapshot));
+        }
     }
 }
 
 /// The encoded snapshot of the state that `record` builds, or `None` if the record is refused.
-fn snapshot_after(record: &[u8]) -> Option<Vec<u8>> {
+fn snapshot_after(record: &[u8], format: FormatVersion) -> Option<Vec<u8>> {
     let mut state = ManifestState::default();
-    state.apply_record(record, STORE, FORMAT).ok()?;
+    state.apply_record(record, STORE, format).ok()?;
 
     let mut snapshot = Vec::new();
     for change in state.snapshot().iter().flatten() {
-        change.encode(&mut snapshot, FORMAT);
+        change.encode(&mut snapshot, format);
     }
     Some(snapshot)
 }

@@ -14,19 +14,21 @@ use super::position::Position;
 use super::state::ManifestState;
 use crate::keys::FileKey;
 use crate::storage::{FileId, FileKind, FileName};
-use crate::table::TableMeta;
+use crate::table::{TableMeta, ValueFileMeta};
 
 /// What the manifest records of one live file.
 #[derive(Clone, Copy)]
 pub(crate) enum FileRecord<'a> {
     Wal(&'a FileKey),
     Table(Position, &'a Arc<TableMeta>),
+    Values(&'a Arc<ValueFileMeta>),
 }
 
 /// A [`FileRecord`] whose key can be changed.
 pub(crate) enum FileRecordMut<'a> {
     Wal(&'a mut FileKey),
     Table(&'a mut Arc<TableMeta>),
+    Values(&'a mut Arc<ValueFileMeta>),
 }
 
 impl<'a> FileRecord<'a> {
@@ -34,6 +36,7 @@ impl<'a> FileRecord<'a> {
         match self {
             Self::Wal(key) => key,
             Self::Table(_, meta) => &meta.key,
+            Self::Values(meta) => &meta.key,
         }
     }
 
@@ -47,6 +50,7 @@ impl<'a> FileRecordMut<'a> {
         match self {
             Self::Wal(key) => key,
             Self::Table(meta) => &meta.key,
+            Self::Values(meta) => &meta.key,
         }
     }
 
@@ -55,16 +59,19 @@ impl<'a> FileRecordMut<'a> {
         match self {
             Self::Wal(key) => key,
             Self::Table(meta) => &mut Arc::make_mut(meta).key,
+            Self::Values(meta) => &mut Arc::make_mut(meta).key,
         }
     }
 }
 
 impl ManifestState {
-    /// Every live file: the WALs and then the tables, each oldest first.
+    /// Every live file: the WALs, the value files and then the tables, each oldest first.
     pub fn live_files(&self) -> impl Iterator<Item = FileRecord<'_>> {
         // There is no `..`, so whoever adds a field must say here whether it holds files.
         let Self {
             wals,
+            value_files,
+            unflushed_commits: _,
             tables,
             lineage: _,
             flushed: _,
@@ -79,14 +86,17 @@ impl ManifestState {
             signing_salt: _,
         } = self;
         let wals = wals.values().map(FileRecord::Wal);
+        let value_files = value_files.values().map(|(_, meta)| FileRecord::Values(meta));
         let tables = tables.values().map(|(position, meta)| FileRecord::Table(*position, meta));
-        wals.chain(tables)
+        wals.chain(value_files).chain(tables)
     }
 
     /// The files of [`Self::live_files`], in the same order.
     pub fn live_files_mut(&mut self) -> impl Iterator<Item = FileRecordMut<'_>> {
         let Self {
             wals,
+            value_files,
+            unflushed_commits: _,
             tables,
             lineage: _,
             flushed: _,
@@ -101,8 +111,9 @@ impl ManifestState {
             signing_salt: _,
         } = self;
         let wals = wals.values_mut().map(FileRecordMut::Wal);
+        let value_files = value_files.values_mut().map(|(_, meta)| FileRecordMut::Values(meta));
         let tables = tables.values_mut().map(|(_, meta)| FileRecordMut::Table(meta));
-        wals.chain(tables)
+        wals.chain(value_files).chain(tables)
     }
 
     /// Looks up one of [`Self::live_files`] without walking them.
@@ -114,7 +125,21 @@ impl ManifestState {
                 let (position, meta) = self.tables.get(&name.id)?;
                 Some(FileRecord::Table(*position, meta))
             }
+            FileKind::Values => {
+                self.value_files.get(&name.id).map(|(_, meta)| FileRecord::Values(meta))
+            }
         }
+    }
+
+    /// The live file that was created first. Ids give that order, whatever the host's clock said.
+    pub fn oldest_file(&self) -> Option<&FileKey> {
+        let oldest_of_kind = |kind| match kind {
+            FileKind::Manifest => None,
+            FileKind::Wal => self.wals.values().next(),
+            FileKind::Table => self.tables.values().next().map(|(_, meta)| &meta.key),
+            FileKind::Values => self.value_files.values().next().map(|(_, meta)| &meta.key),
+        };
+        FileKind::ALL.into_iter().filter_map(oldest_of_kind).min_by_key(|key| key.name().id)
     }
 
     /// Whether the file is one of [`Self::live_files`].
@@ -130,6 +155,7 @@ impl ManifestState {
                 FileKind::Manifest => {}
                 FileKind::Wal => self.wals.clear(),
                 FileKind::Table => self.tables.clear(),
+                FileKind::Values => self.value_files.clear(),
             }
         }
     }
@@ -139,7 +165,7 @@ impl ManifestState {
         let newest_of_kind = |kind| match kind {
             FileKind::Manifest => FileId::default(),
             FileKind::Wal => self.newest_wal,
-            FileKind::Table => self.newest_table,
+            FileKind::Table | FileKind::Values => self.newest_table,
         };
         FileKind::ALL.into_iter().map(newest_of_kind).max().unwrap_or_default()
     }
@@ -200,7 +226,7 @@ mod tests {
         let provider: &dyn KeyProvider = &RootKey::from_bytes([7; 32]);
         let db =
             Db::builder().background_threads(0).open_storage(storage.clone(), provider).unwrap();
-        db.put("key", "value").unwrap();
+        db.put("key", [0; 5000]).unwrap();
         db.flush().unwrap();
 
         let files = Files::new(Box::new(storage));

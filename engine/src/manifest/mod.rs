@@ -24,15 +24,21 @@
 //! 1. Add its constant to [`FormatVersion`](crate::keys::FormatVersion) and to the supported ones.
 //! 2. Make each new encoding depend on the version. The encoders and decoders of changes are given
 //!    the manifest's version. Those of a table's or WAL's content find the file's in `key.header`.
-//!    Pass that on to the encoders of entries, which have had no need of it yet.
-//! 3. Raise an open store as `VersionSet::begin_epoch` changes its key: flush, and write the state into
-//!    one new manifest, here with the new version in its header. `ManifestLog::replace` then gives that
-//!    version to all later files. No table is rewritten.
-//! 4. The current WAL and the prepared one still have the old version. Replace them before any commit
-//!    that needs the new one, for instance by beginning a second epoch.
+//! 3. Call `Store::raise_format` before the first use of what needs it. That writes the state into
+//!    one new manifest with the new version in its header, and rewrites no other file.
+//! 4. The current WAL and the prepared one keep the old version. If the WAL's encoding has changed,
+//!    replace them before any commit that needs the new one, for instance by beginning an epoch.
 //!
 //! An earlier release answers `UnsupportedVersion` as soon as the new manifest's header is there. After a
 //! crash in step 3 it does so although the store was not raised, until a newer release has opened it.
+//!
+//! # Commits in the manifest
+//!
+//! A change of keyspaces and a bulk load each take a sequence, but are recorded here and not in a
+//! WAL. In format 1, all earlier commits are flushed first. In format 2 they are only synced, and the
+//! WALs skip the sequence. The state lists such commits until a flush has passed them. So a replay
+//! notices if the host drops either: without the edit the WALs have a gap, and without the earlier
+//! commits the edit cannot be reached.
 
 mod change;
 mod fingerprint;
@@ -46,12 +52,15 @@ mod reader;
 mod state;
 #[cfg(test)]
 mod tests;
+mod unflushed_commits;
 mod writer;
 
 pub(crate) use change::ManifestChange;
 pub(crate) use fingerprint::ManifestFingerprint;
 pub use keyspace::DEFAULT_KEYSPACE;
-pub(crate) use keyspace::{KeyspaceMeta, Keyspaces};
+pub(crate) use keyspace::{
+    KeyspaceMeta, Keyspaces, decode_options, encode_options, required_format,
+};
 pub(crate) use live_files::FileRecord;
 pub(crate) use position::{LEVELS, Position};
 pub(crate) use reader::{LoadedManifest, load, load_confirmed, load_for_salvage, load_synced};

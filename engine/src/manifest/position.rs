@@ -12,8 +12,8 @@ pub(crate) const LEVELS: usize = 7;
 pub(crate) struct Position {
     pub keyspace: KeyspaceId,
     pub level: usize,
-    /// Orders the runs of level 0. No commit in this run is later than its rank, and every commit
-    /// in a newer run is. In the other levels the rank is 0.
+    /// Orders the runs of level 0: reads ask a run of a higher rank first. It is the run's last
+    /// commit, or higher if another run has that rank already. In the other levels it is 0.
     pub rank: Sequence,
 }
 

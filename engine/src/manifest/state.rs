@@ -9,12 +9,13 @@ use sealstone_prover::Signer;
 use sealstone_trust::freshness::{Anchoring, Lineage};
 
 use super::change::ManifestChange;
-use super::keyspace::{KeyspaceMeta, Keyspaces};
+use super::keyspace::{KeyspaceMeta, Keyspaces, required_format};
 use super::position::Position;
+use super::unflushed_commits::UnflushedCommits;
 use crate::keys::{BackupKey, ExternalKey, FileKey, FormatVersion, StoreId, StoreKey};
 use crate::options::KeyspaceOptions;
 use crate::storage::FileId;
-use crate::table::TableMeta;
+use crate::table::{TableMeta, ValueFileMeta};
 use crate::types::codec::{Decoder, Parsed, ensure};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
@@ -29,6 +30,8 @@ pub(crate) struct ManifestState {
     pub lineage: Lineage,
     /// Every commit up to this one is in a table.
     pub flushed: Sequence,
+    /// The commits after `flushed` that were made in the manifest. The WALs skip their sequences.
+    pub unflushed_commits: UnflushedCommits,
     pub wals: BTreeMap<FileId, FileKey>,
     /// The WALs that were live at a key rotation which did not flush first. Whoever has a removed
     /// key may know the keys of all but the last. Only version 0.1.0 wrote such manifests; see
@@ -36,12 +39,13 @@ pub(crate) struct ManifestState {
     pub inherited_wals: BTreeSet<FileId>,
     /// The last WAL that this manifest has ever named.
     pub newest_wal: FileId,
-    /// The last table that this manifest has ever named. New tables are numbered after it, so that
-    /// none gets the name of one that a replica or a backup still has.
+    /// The last table or value file that this manifest has ever named. New ones are numbered after
+    /// it, so that none gets the name of one that a replica or a backup still has.
     pub newest_table: FileId,
     /// The default keyspace is always among them.
     pub keyspaces: Keyspaces,
     pub tables: BTreeMap<FileId, (Position, Arc<TableMeta>)>,
+    pub value_files: BTreeMap<FileId, (KeyspaceId, Arc<ValueFileMeta>)>,
     /// The store's enrolment with its anchor, if it has one.
     pub anchoring: Option<Anchoring>,
     /// The probe key: an external key that seals nothing and is never retired. A data key source
@@ -63,12 +67,14 @@ impl Default for ManifestState {
         Self {
             lineage: Lineage::default(),
             flushed: Sequence::ZERO,
+            unflushed_commits: UnflushedCommits::default(),
             wals: BTreeMap::new(),
             inherited_wals: BTreeSet::new(),
             newest_wal: FileId::default(),
             newest_table: FileId::default(),
             keyspaces: [(default.id, default)].into(),
             tables: BTreeMap::new(),
+            value_files: BTreeMap::new(),
             anchoring: None,
             probe_key: None,
             keys_to_retire: BTreeSet::new(),
@@ -109,13 +115,22 @@ impl ManifestState {
         match change {
             ManifestChange::BeginEpoch(epoch) => self.lineage.push(epoch, self.anchoring),
             ManifestChange::Flushed(sequence) => {
-                let previous = std::mem::replace(&mut self.flushed, sequence);
+                let previous = self.flushed;
+                self.set_flushed(sequence);
                 ensure_consistent(previous <= sequence)
+            }
+            ManifestChange::Committed { sequence, dropped } => {
+                let previous = self.last_recorded_commit();
+                self.unflushed_commits.insert(sequence, dropped);
+                self.set_flushed(self.flushed);
+                ensure_consistent(previous < sequence)
             }
             ManifestChange::AddWal(key) => self.add_wal(key),
             ManifestChange::RemoveWal(id) => self.remove_wal(id),
             ManifestChange::AddTable(position, meta) => self.add_table(position, meta),
             ManifestChange::RemoveTable(id) => self.remove_table(id),
+            ManifestChange::AddValueFile(keyspace, meta) => self.add_value_file(keyspace, meta),
+            ManifestChange::RemoveValueFile(id) => self.remove_value_file(id),
             ManifestChange::SetKeyspace(meta) => self.set_keyspace(meta),
             ManifestChange::RemoveKeyspace(id) => self.remove_keyspace(id),
             ManifestChange::Enrol(anchoring) => {
@@ -146,6 +161,12 @@ impl ManifestState {
                 Ok(())
             }
         }
+    }
+
+    /// A commit in the manifest counts as flushed once all before it are.
+    fn set_flushed(&mut self, sequence: Sequence) {
+        self.flushed = self.unflushed_commits.skip_after(sequence);
+        self.unflushed_commits.remove_up_to(self.flushed);
     }
 
     fn add_wal(&mut self, key: FileKey) -> Parsed<()> {
@@ -183,6 +204,20 @@ impl ManifestState {
         ensure_consistent(removed.is_some())
     }
 
+    fn add_value_file(&mut self, keyspace: KeyspaceId, meta: Arc<ValueFileMeta>) -> Parsed<()> {
+        self.newest_table = self.newest_table.max(meta.id());
+        let previous = self.value_files.insert(meta.id(), (keyspace, meta));
+        ensure_consistent(previous.is_none() && self.keyspaces.contains_key(&keyspace))
+    }
+
+    fn remove_value_file(&mut self, id: FileId) -> Parsed<()> {
+        let removed = self.value_files.remove(&id);
+        if let Some((_, meta)) = &removed {
+            self.queue_for_retirement(&meta.key);
+        }
+        ensure_consistent(removed.is_some())
+    }
+
     fn set_keyspace(&mut self, meta: Arc<KeyspaceMeta>) -> Parsed<()> {
         let name = meta.name.clone();
         let previous = self.keyspaces.insert(meta.id, meta);
@@ -196,6 +231,12 @@ impl ManifestState {
         let table_ids: Vec<_> = tables.map(|(_, meta)| meta.id()).collect();
         for table_id in table_ids {
             self.remove_table(table_id)?;
+        }
+
+        let value_files = self.value_files.values().filter(|(keyspace, _)| *keyspace == id);
+        let value_file_ids: Vec<_> = value_files.map(|(_, meta)| meta.id()).collect();
+        for file_id in value_file_ids {
+            self.remove_value_file(file_id)?;
         }
 
         let removed = self.keyspaces.remove(&id);
@@ -218,6 +259,17 @@ impl ManifestState {
         }
     }
 
+    /// The last commit that the manifest itself shows to have been made. The WALs must reach it.
+    pub fn last_recorded_commit(&self) -> Sequence {
+        self.unflushed_commits.last().unwrap_or(self.flushed)
+    }
+
+    /// The oldest format that can hold the keyspaces' options.
+    pub fn required_format(&self) -> FormatVersion {
+        let formats = self.keyspaces.values().map(|keyspace| required_format(&keyspace.options));
+        formats.max().unwrap_or(FormatVersion::V1)
+    }
+
     /// The last commit before the current epoch.
     pub fn epoch_began_after(&self) -> Sequence {
         self.lineage.current().map_or(Sequence::ZERO, |epoch| epoch.began_after)
@@ -232,6 +284,8 @@ impl ManifestState {
         let Self {
             lineage,
             flushed,
+            unflushed_commits,
+            value_files,
             wals,
             inherited_wals,
             newest_wal: _,
@@ -251,8 +305,14 @@ impl ManifestState {
         first.extend(anchoring.map(ManifestChange::Enrol));
         first.extend(lineage.epochs().cloned().map(ManifestChange::BeginEpoch));
         first.push(ManifestChange::Flushed(*flushed));
+        for (sequence, dropped) in unflushed_commits.iter() {
+            first.push(ManifestChange::Committed { sequence, dropped });
+        }
         first.extend(add_wals.by_ref().take(inherited_wals.len().max(1)));
         first.extend(keyspaces.values().cloned().map(ManifestChange::SetKeyspace));
+        for (keyspace, meta) in value_files.values() {
+            first.push(ManifestChange::AddValueFile(*keyspace, meta.clone()));
+        }
         for (position, meta) in tables.values() {
             first.push(ManifestChange::AddTable(*position, meta.clone()));
         }

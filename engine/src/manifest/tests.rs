@@ -8,10 +8,9 @@ use sealstone_platform::{
 };
 
 use super::reader::{LoadedManifest, load};
-use super::writer::ManifestWriter;
-use crate::keys::{FileHeader, FormatVersion, HEADER_BYTES, Keyring};
+use crate::keys::{FormatVersion, HEADER_BYTES};
 use crate::options::Options;
-use crate::storage::{FileKind, FileName, Files};
+use crate::storage::{FileName, Files};
 use crate::sync::Lock;
 use crate::table::{Table, TableContext, TableMeta};
 use crate::{CompactionWorker, Db, MemoryStorage, RootKey};
@@ -24,7 +23,8 @@ fn root_key() -> RootKey {
 }
 
 fn open(storage: &MemoryStorage) -> Db {
-    Db::builder().background_threads(0).open_storage(storage.clone(), &root_key()).unwrap()
+    let builder = Db::builder().background_threads(0).new_store_format(1);
+    builder.open_storage(storage.clone(), &root_key()).unwrap()
 }
 
 fn files(storage: &MemoryStorage) -> Arc<Files> {
@@ -46,25 +46,11 @@ fn newest_manifest(storage: &MemoryStorage) -> LoadedManifest {
     load(&files, name, &provider).unwrap().unwrap()
 }
 
-/// Raises the format of a closed store in the way that the module's comment describes.
-fn raise_to_format_2(storage: &MemoryStorage) {
-    let LoadedManifest { key, state, fingerprint, .. } = newest_manifest(storage);
-    let newest = state.newest_file_id().max(fingerprint.name().id);
-    let keyring =
-        Keyring::new(key.store, fingerprint.header.format, fingerprint.header.suite, newest);
-
-    let header = FileHeader { format: V2, ..keyring.next_header(FileKind::Manifest) };
-    ManifestWriter::create(&files(storage), header, key, state).unwrap();
-
-    keyring.raise_format(V2);
-    assert_eq!(keyring.issue(FileKind::Table).unwrap().0.header.format, V2);
-}
-
 /// A format 2 store with the key `old` in a format 1 table, and `new` in a format 2 table.
 fn mixed_store() -> MemoryStorage {
     let storage = MemoryStorage::new();
     write_table(&storage, "old");
-    raise_to_format_2(&storage);
+    open(&storage).upgrade_format().unwrap();
     write_table(&storage, "new");
     storage
 }

@@ -19,6 +19,9 @@ pub(crate) struct ManifestWriter {
     log: LogWriter,
     key: StoreKey,
     state: ManifestState,
+    /// A second copy of `state`, on which an edit is tried before it is written. Copying the state
+    /// for each edit would take time in proportion to the store's tables and keyspaces.
+    trial_state: Option<ManifestState>,
     /// Covers the file up to the last confirmation.
     fingerprint: ManifestFingerprint,
     snapshot_bytes: u64,
@@ -66,6 +69,7 @@ impl ManifestWriter {
             log,
             key,
             state,
+            trial_state: None,
             fingerprint,
             snapshot_bytes,
             unwritten: Vec::new(),
@@ -92,7 +96,7 @@ impl ManifestWriter {
 
     /// Writes, syncs and confirms an edit. Once this returns, the store may act on it.
     pub fn commit(&mut self, edit: &[ManifestChange]) -> Result<()> {
-        let mut edited = self.state.clone();
+        let mut edited = self.trial_state.take().unwrap_or_else(|| self.state.clone());
         edited.apply_edit(edit);
 
         for change in self.unwritten.drain(..) {
@@ -103,7 +107,8 @@ impl ManifestWriter {
         appended?;
 
         self.confirm()?;
-        self.state = edited;
+        self.state.apply_edit(edit);
+        self.trial_state = Some(edited);
         Ok(())
     }
 
@@ -119,6 +124,9 @@ impl ManifestWriter {
     pub fn note_retired(&mut self, ids: &[DataKeyId]) {
         let edit: Vec<_> = ids.iter().copied().map(ManifestChange::Retired).collect();
         self.state.apply_edit(&edit);
+        if let Some(trial_state) = &mut self.trial_state {
+            trial_state.apply_edit(&edit);
+        }
         self.unwritten.extend(edit);
     }
 

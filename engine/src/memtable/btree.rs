@@ -4,12 +4,18 @@
 //! One thread inserts, and nothing is ever removed. Readers take no lock: they check each node's
 //! version after reading it, and start again if the writer has changed the node (optimistic lock
 //! coupling).
+//!
+//! Each node also has the newest sequence under it. So a scan that wants only newer entries passes
+//! over any number of older ones in logarithmic time.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::arena::ArenaOffset;
 use super::btree_node::{LeafCopy, Node, SearchKey, Slot};
+use crate::types::cursor::Direction;
+use crate::types::sequence::Sequence;
 
 /// This is small because every keyspace and every transaction allocates at least one chunk.
 const NODES_PER_CHUNK: usize = 4;
@@ -20,6 +26,17 @@ pub(super) struct BTree {
     node_count: AtomicU32,
     root: AtomicU32,
 }
+
+/// What [`BTree::next_newer`] looks for.
+pub(super) struct NewerThan<F> {
+    pub sequence: Sequence,
+    pub direction: Direction,
+    /// Gives the sequence of an entry.
+    pub sequence_of: F,
+}
+
+/// The writer has changed a node while it was being read.
+struct Changed;
 
 impl BTree {
     pub fn new() -> Self {
@@ -71,6 +88,60 @@ impl BTree {
         ahead.pop_front()
     }
 
+    /// The nearest entry beyond `key` that is as new as `wanted` says.
+    pub fn next_newer(
+        &self,
+        key: &SearchKey<impl Fn(ArenaOffset) -> bool>,
+        wanted: &NewerThan<impl Fn(ArenaOffset) -> Sequence>,
+    ) -> Option<ArenaOffset> {
+        loop {
+            let root = self.root.load(Acquire);
+            if let Ok(found) = self.next_newer_under(self.node(root), Some(key), wanted)
+                && self.root.load(Acquire) == root
+            {
+                return found;
+            }
+        }
+    }
+
+    /// `key` is `None` if the whole node lies beyond it.
+    fn next_newer_under(
+        &self,
+        node: &Node,
+        mut key: Option<&SearchKey<impl Fn(ArenaOffset) -> bool>>,
+        wanted: &NewerThan<impl Fn(ArenaOffset) -> Sequence>,
+    ) -> Result<Option<ArenaOffset>, Changed> {
+        let version = node.stable_version();
+        if node.newest() <= wanted.sequence {
+            return Ok(None);
+        }
+
+        // In an inner node, the child that `key` falls into lies on both sides of it.
+        let shared_slots = usize::from(!node.is_leaf());
+        let rank = key.map(|key| node.rank(shared_slots, key));
+        let mut slots = match (rank, wanted.direction) {
+            (None, _) => 0..node.count(),
+            (Some(rank), Direction::Forward) => rank - shared_slots..node.count(),
+            (Some(rank), Direction::Backward) => 0..rank,
+        };
+        let step = match wanted.direction {
+            Direction::Forward => Range::next,
+            Direction::Backward => Range::next_back,
+        };
+
+        let mut found = None;
+        while found.is_none()
+            && let Some(slot) = step(&mut slots)
+        {
+            found = if node.is_leaf() {
+                Some(node.offset(slot)).filter(|at| (wanted.sequence_of)(*at) > wanted.sequence)
+            } else {
+                self.next_newer_under(self.node(node.child(slot)), key.take(), wanted)?
+            };
+        }
+        if node.is_unchanged(version) { Ok(found) } else { Err(Changed) }
+    }
+
     /// Calls `read` with the leaf and the slot where `key` falls. It repeats that until the writer
     /// has changed none of the nodes on the way.
     #[inline]
@@ -110,11 +181,13 @@ impl BTree {
         &self,
         key: &SearchKey<impl Fn(ArenaOffset) -> bool>,
         offset: ArenaOffset,
+        sequence: Sequence,
     ) -> usize {
         let nodes_before = self.node_count.load(Relaxed);
 
         // Full nodes are split on the way down, so a parent always has room.
         let mut node = self.root_with_room();
+        node.set_newest(sequence);
         while !node.is_leaf() {
             let index = node.rank(1, key) - 1;
             let child = self.node(node.child(index));
@@ -122,6 +195,7 @@ impl BTree {
                 node.modify(|| child.modify(|| node.insert(index + 1, self.split(child))));
             } else {
                 node = child;
+                node.set_newest(sequence);
             }
         }
 
@@ -139,6 +213,7 @@ impl BTree {
         }
 
         let (new_id, new) = self.allocate(old.height.load(Relaxed) + 1);
+        new.set_newest(old.newest());
         new.insert(0, old.slot(0).with_child(old_id));
         old.modify(|| {
             new.insert(1, self.split(old));

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use super::arena::ArenaOffset;
 use crate::types::key_order::{abbreviate, partition_point};
+use crate::types::sequence::Sequence;
 
 /// Makes a node twelve cache lines.
 const FANOUT: usize = 31;
@@ -51,6 +52,8 @@ pub(super) struct Node {
     /// 0 for a leaf.
     pub height: AtomicU32,
     next_leaf: AtomicU32,
+    /// No entry under the node is newer than this sequence. It changes without the version.
+    newest: AtomicU64,
     highs: [AtomicU64; FANOUT],
     lows: [AtomicU64; FANOUT],
     pointers: [AtomicU64; FANOUT],
@@ -111,6 +114,12 @@ impl Node {
     #[inline]
     pub fn is_leaf(&self) -> bool {
         self.height.load(Relaxed) == 0
+    }
+
+    /// This holds for every entry up to a sequence that the reader has seen published.
+    #[inline]
+    pub fn newest(&self) -> Sequence {
+        Sequence(self.newest.load(Relaxed))
     }
 
     #[inline]
@@ -176,6 +185,11 @@ impl Node {
         self.count() == FANOUT
     }
 
+    #[inline]
+    pub fn set_newest(&self, sequence: Sequence) {
+        self.newest.store(sequence.0, Relaxed);
+    }
+
     /// The node must not be full.
     #[inline]
     pub fn insert(&self, index: usize, slot: Slot) {
@@ -193,6 +207,7 @@ impl Node {
         for index in KEPT..FANOUT {
             sibling.set_slot(index - KEPT, self.slot(index));
         }
+        sibling.set_newest(self.newest());
         sibling.count.store((FANOUT - KEPT) as u32, Release);
         sibling.next_leaf.store(self.next_leaf.load(Relaxed), Release);
 

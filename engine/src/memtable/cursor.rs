@@ -5,9 +5,10 @@ use std::sync::Arc;
 use sealstone_platform::Result;
 
 use super::arena::ArenaOffset;
+use super::btree::NewerThan;
 use super::btree_node::{LeafCopy, SearchKey};
 use super::reader::Memtable;
-use crate::types::cursor::{Cursor, Entry, Traversal};
+use crate::types::cursor::{Cursor, Direction, Entry, Traversal};
 use crate::types::sequence::Sequence;
 use crate::types::span::KeyBound;
 
@@ -34,6 +35,20 @@ impl MemtableCursor {
             current: None,
             value_buffer: Vec::new(),
         }
+    }
+
+    /// The next key after `key` that has a version newer than `sequence`, visible or not.
+    fn next_key_newer_than(&self, key: &[u8], sequence: Sequence) -> Option<&[u8]> {
+        let memtable = &*self.memtable;
+        // Versions are ordered newest first, so these two lie outside all versions of the key.
+        let (direction, outside) = match self.traversal {
+            Traversal::Backward(_) => (Direction::Backward, Sequence::LATEST),
+            Traversal::Forward(_) | Traversal::Everything => (Direction::Forward, Sequence::ZERO),
+        };
+        let sequence_of = |offset| memtable.entry(offset).sequence;
+        let wanted = NewerThan { sequence, direction, sequence_of };
+        let offset = memtable.tree.next_newer(&memtable.search_key(key, outside), &wanted)?;
+        Some(memtable.entry(offset).key)
     }
 
     /// The next entry of a forward traversal, whose last entry was `previous`.
@@ -116,5 +131,23 @@ impl Cursor for MemtableCursor {
             self.step_forward(self.current)
         };
         Ok(())
+    }
+
+    fn skip_older(&mut self, bound: &KeyBound, sequence: Sequence) -> Result<u64> {
+        let traversal = self.traversal;
+        let may_see_newer = sequence < traversal.visible();
+        let mut steps = 0;
+        while let Some(entry) = self.entry()
+            && traversal.is_older(entry, bound, sequence)
+        {
+            let newer_key =
+                if may_see_newer { self.next_key_newer_than(entry.key, sequence) } else { None };
+            match newer_key.filter(|key| traversal.reaches_before(key, bound)) {
+                Some(key) => self.seek(&traversal.bound_at(key))?,
+                None => self.seek(bound)?,
+            }
+            steps += 1;
+        }
+        Ok(steps)
     }
 }

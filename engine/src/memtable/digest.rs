@@ -12,6 +12,7 @@ use sealstone_prover::{MemoryTree, Opening, Salts, Witness};
 
 use super::arena::ArenaOffset;
 use super::merkle_state::Trees;
+use super::range_tombstones::PinnedTombstones;
 use super::reader::Memtable;
 use crate::types::merkle_leaf::leaf_of;
 use crate::types::range_tombstone::RangeTombstone;
@@ -23,6 +24,7 @@ use crate::types::span::{KeyBound, Span};
 pub(crate) struct UnhashedWrites {
     memtable: Arc<Memtable>,
     entries: Vec<ArenaOffset>,
+    tombstones: Option<PinnedTombstones>,
     last: Sequence,
 }
 
@@ -35,13 +37,18 @@ pub(crate) struct MemtableTrees {
 impl UnhashedWrites {
     /// The caller must hold the commit writer's lock, and `last` must be the last commit.
     pub fn take(memtable: &Arc<Memtable>, last: Sequence) -> Self {
-        Self { memtable: memtable.clone(), entries: memtable.merkle.take_unhashed(), last }
+        Self {
+            memtable: memtable.clone(),
+            entries: memtable.merkle.take_unhashed(),
+            tombstones: memtable.range_tombstones.pin(last),
+            last,
+        }
     }
 
     /// Adds the writes to the trees. A failure drops the trees, so the next digest builds them
     /// anew.
     pub fn hash(self) -> Result<MemtableTrees> {
-        let Self { memtable, mut entries, last } = self;
+        let Self { memtable, mut entries, tombstones, last } = self;
         let kept = memtable.merkle.trees.lock().take();
         let mut trees = match kept {
             Some(trees) => trees,
@@ -52,9 +59,9 @@ impl UnhashedWrites {
         };
 
         add_entries(&mut trees, &memtable, entries)?;
-        let newest_first: Vec<_> = memtable.range_tombstones_after(trees.sequence).collect();
-        for tombstone in newest_first.into_iter().rev().take_while(|t| t.sequence <= last) {
-            trees.tombstones = with_tombstone(&trees.tombstones, tombstone);
+        let hashed_up_to = trees.sequence;
+        for fragment in tombstones.iter().flat_map(|pinned| pinned.newer_than(hashed_up_to)) {
+            trees.tombstones = with_tombstone(&trees.tombstones, &fragment.to_tombstone());
         }
         trees.sequence = last;
 
@@ -83,7 +90,7 @@ impl MemtableTrees {
     /// Gives `witness` the range tombstones that it asks for, and hashes for the rest.
     pub fn reveal_tombstones(&self, witness: &mut Witness) -> Result<()> {
         self.trees.tombstones.reveal(witness, |fragment, witness| {
-            witness.leaf(&fragment.leaf(), None);
+            witness.leaf(&fragment.as_fragment().leaf(), None);
             Ok(())
         })
     }
@@ -159,6 +166,7 @@ fn with_tombstone(
     }
     replacements.retain(|t| !t.span.is_empty());
 
-    let leaves: Vec<_> = replacements.iter().map(|t| (t.clone(), t.leaf().subtree())).collect();
+    let with_leaf = |t: &RangeTombstone| (t.clone(), t.as_fragment().leaf().subtree());
+    let leaves: Vec<_> = replacements.iter().map(with_leaf).collect();
     fragments.spliced(count_before_start.saturating_sub(1)..count_before_end, &leaves)
 }

@@ -13,12 +13,13 @@ use super::btree_node::SearchKey;
 use super::filter::Filter;
 use super::host_values::{HostValues, ValueHandle};
 use super::merkle_state::MerkleState;
-use super::range_tombstones::RangeTombstones;
+use super::range_tombstones::{PinnedTombstones, RangeTombstones};
 use super::record::{Record, ValueLocation};
 use crate::types::cursor::{Entry, LookupKey};
 use crate::types::entry_kind::EntryKind;
 use crate::types::range_tombstone::RangeTombstone;
 use crate::types::sequence::Sequence;
+use crate::types::span::Span;
 
 /// The entries and range tombstones that one keyspace has in one write buffer.
 pub(crate) struct Memtable {
@@ -55,7 +56,7 @@ impl Memtable {
     /// that older memtables and tables must be asked.
     #[inline]
     pub fn get(&self, lookup: LookupKey) -> Result<Option<EntryKind<Bytes>>> {
-        let deleted_at = self.covering_tombstone(lookup.key, lookup.sequence).map(|t| t.sequence);
+        let deleted_at = self.range_deleted_at(lookup.key, lookup.sequence);
         let may_hold = self.has_entries.load(Relaxed) && self.filter.may_contain(lookup.hash);
         let offset = if may_hold { self.find(lookup.key, lookup.sequence) } else { None };
         let Some(offset) = offset else { return Ok(deleted_at.map(|_| EntryKind::Delete)) };
@@ -70,19 +71,40 @@ impl Memtable {
     /// The newest range tombstone over `key` that a reader at `sequence` sees.
     #[inline]
     pub fn covering_tombstone(&self, key: &[u8], sequence: Sequence) -> Option<RangeTombstone> {
-        self.range_tombstones.covering(key, sequence)
+        self.range_tombstones.covering(key, sequence, |fragment| fragment.to_tombstone())
     }
 
     pub fn has_range_tombstones(&self) -> bool {
         !self.range_tombstones.is_empty()
     }
 
-    /// The range tombstones that are newer than `sequence`, newest first.
-    pub fn range_tombstones_after(
-        &self,
-        sequence: Sequence,
-    ) -> impl Iterator<Item = &RangeTombstone> {
-        self.range_tombstones.after(sequence)
+    /// Whether a range tombstone that is newer than `since` overlaps one of `spans`, which must come
+    /// from [`Span::union`].
+    pub fn has_newer_range_tombstone(&self, spans: &[Span], since: Sequence) -> bool {
+        self.range_tombstones.any_newer_in(spans, since)
+    }
+
+    /// The range tombstones, if there are any. The memtable must take no more writes.
+    pub fn final_range_tombstones(&self) -> Option<PinnedTombstones> {
+        self.range_tombstones.pin(Sequence::LATEST)
+    }
+
+    /// Whether any entry or range tombstone is in `span`, which must not be empty.
+    pub fn overlaps(&self, span: &Span) -> bool {
+        let first = self.tree.first_after(&self.search_key(&span.start, Sequence::LATEST));
+        first.is_some_and(|offset| span.end.is_after(self.entry(offset).key))
+            || self.has_newer_range_tombstone(std::slice::from_ref(span), Sequence::ZERO)
+    }
+
+    /// The last commit that wrote `key` or deleted a range around it.
+    pub fn last_write(&self, key: &[u8]) -> Option<Sequence> {
+        let written_at = self.find(key, Sequence::LATEST).map(|offset| self.entry(offset).sequence);
+        written_at.max(self.range_deleted_at(key, Sequence::LATEST))
+    }
+
+    #[inline]
+    fn range_deleted_at(&self, key: &[u8], sequence: Sequence) -> Option<Sequence> {
+        self.range_tombstones.covering(key, sequence, |fragment| fragment.sequence)
     }
 
     /// The newest version of `key` at or before `sequence`.

@@ -129,7 +129,8 @@ impl MemtableWriter {
 
         let offset = self.arena.push(record.parts());
         memtable.merkle.record_write(offset);
-        let tree_bytes = memtable.tree.insert(&memtable.search_key(key, sequence), offset);
+        let tree_bytes =
+            memtable.tree.insert(&memtable.search_key(key, sequence), offset, sequence);
         self.trusted_bytes += record.encoded_bytes() + tree_bytes;
     }
 }

@@ -65,9 +65,15 @@ impl MemoryBudget {
         self.fraction(128)
     }
 
-    /// The list of partitions in a table's root. The root's range tombstones get as much again.
+    /// The list of partitions in a table's root. In format 1, the root's range tombstones get as
+    /// much again.
     pub fn root_bytes(self) -> usize {
         self.fraction(512)
+    }
+
+    /// The encoded range tombstones of one table of format 2. Its writer holds them all.
+    pub fn table_tombstone_bytes(self) -> usize {
+        self.fraction(128)
     }
 
     /// The largest sealed unit or log record that is read. A store with the same budget writes no

@@ -4,6 +4,7 @@ use sealstone_platform::Result;
 
 use super::layout::{Compression, Layout, Sealing};
 use super::validation::{BLOCK_BYTES, UNKNOWN_OPTION, check_range, invalid_option};
+use super::value_separation::ValueSeparation;
 use crate::types::codec::{Decoder, Parsed, Sink, ensure};
 
 /// The options of one keyspace, which other engines call a column family.
@@ -36,6 +37,8 @@ pub struct KeyspaceOptions {
     pub block_size: Option<usize>,
     /// Whether its tables have Merkle trees, so that it can give [proofs](crate::SignedDigest).
     pub proofs: bool,
+    /// Which values are kept apart from their keys, so that compaction does not rewrite them.
+    pub value_separation: ValueSeparation,
 }
 
 /// How a keyspace's tables are merged or dropped.
@@ -61,7 +64,8 @@ pub enum CompactionStyle {
 }
 
 impl KeyspaceOptions {
-    /// The defaults: per-value sealing, no compression, levelled compaction and no proofs.
+    /// The defaults: per-value sealing, no compression, levelled compaction, no proofs, and
+    /// automatic value separation.
     pub fn new() -> Self {
         Self::default()
     }
@@ -94,6 +98,17 @@ impl KeyspaceOptions {
         Self { proofs, ..self }
     }
 
+    /// Sets which values are kept apart from their keys.
+    #[doc(alias("min_blob_size", "enable_blob_files", "with_kv_separation"))]
+    pub fn value_separation(self, value_separation: ValueSeparation) -> Self {
+        Self { value_separation, ..self }
+    }
+
+    /// The size of the smallest value that is separated, in a store whose format allows it.
+    pub(crate) fn separation_threshold(&self) -> Option<usize> {
+        self.value_separation.threshold_bytes(self.is_fifo())
+    }
+
     pub(crate) fn layout(&self) -> Layout {
         Layout { sealing: self.sealing, compression: self.compression, proofs: self.proofs }
     }
@@ -124,7 +139,7 @@ impl KeyspaceOptions {
         if let Some(bytes) = self.block_size {
             check_range("block_size", bytes, BLOCK_BYTES)?;
         }
-        Ok(())
+        self.value_separation.check_range()
     }
 
     /// Refuses a change to FIFO. Levels do not keep their data in order of age, so FIFO would drop
@@ -139,7 +154,8 @@ impl KeyspaceOptions {
         Ok(())
     }
 
-    pub(crate) fn encode(&self, out: &mut impl Sink) {
+    /// The manifest adds the fields of later formats.
+    pub(crate) fn encode_format_1_fields(&self, out: &mut impl Sink) {
         self.layout().encode(out);
         out.put_varint(self.block_size.unwrap_or(0) as u64);
         match self.compaction {
@@ -152,7 +168,7 @@ impl KeyspaceOptions {
         }
     }
 
-    pub(crate) fn decode(input: &mut Decoder) -> Parsed<Self> {
+    pub(crate) fn decode_format_1_fields(input: &mut Decoder) -> Parsed<Self> {
         let Layout { sealing, compression, proofs } = Layout::decode(input)?;
         let block_size = Some(input.size(usize::MAX)?).filter(|bytes| *bytes > 0);
         let compaction = match input.byte()? {
@@ -161,7 +177,7 @@ impl KeyspaceOptions {
             2 => CompactionStyle::Fifo { max_bytes: input.varint()? },
             _ => return Err(UNKNOWN_OPTION),
         };
-        let options = Self { sealing, compression, compaction, block_size, proofs };
+        let options = Self { sealing, compression, compaction, block_size, proofs, ..Self::new() };
         ensure(options.check_ranges().is_ok(), "an option is out of range")?;
         Ok(options)
     }

@@ -55,29 +55,36 @@ impl Compression {
         }
         Ok(())
     }
+
+    pub(crate) fn encode(self, out: &mut impl Sink) {
+        out.put_byte(self as u8);
+    }
+
+    pub(crate) fn decode(input: &mut Decoder) -> Parsed<Self> {
+        match input.byte()? {
+            0 => Ok(Self::None),
+            1 => Ok(Self::Lz4),
+            2 => Ok(Self::Zstd),
+            _ => Err(UNKNOWN_OPTION),
+        }
+    }
 }
 
 impl Layout {
     pub fn encode(self, out: &mut impl Sink) {
         out.put_byte(self.sealing as u8);
-        out.put_byte(self.compression as u8);
+        self.compression.encode(out);
         out.put_byte(self.proofs.into());
     }
 
     pub fn decode(input: &mut Decoder) -> Parsed<Self> {
-        let [sealing, compression, proofs] = *input.array()?;
-        let sealing = match sealing {
+        let sealing = match input.byte()? {
             0 => Sealing::PerValue,
             1 => Sealing::PerBlock,
             _ => return Err(UNKNOWN_OPTION),
         };
-        let compression = match compression {
-            0 => Compression::None,
-            1 => Compression::Lz4,
-            2 => Compression::Zstd,
-            _ => return Err(UNKNOWN_OPTION),
-        };
-        let proofs = match proofs {
+        let compression = Compression::decode(input)?;
+        let proofs = match input.byte()? {
             0 => false,
             1 => true,
             _ => return Err(UNKNOWN_OPTION),

@@ -6,6 +6,7 @@ mod keyspace;
 mod layout;
 mod store;
 mod validation;
+mod value_separation;
 
 pub(crate) use budget::MemoryBudget;
 pub use durability::Durability;
@@ -13,3 +14,4 @@ pub use keyspace::{CompactionStyle, KeyspaceOptions};
 pub(crate) use layout::Layout;
 pub use layout::{Compression, Sealing};
 pub(crate) use store::{OffloadOptions, Options, SharedHostMemory};
+pub use value_separation::ValueSeparation;

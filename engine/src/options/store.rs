@@ -42,6 +42,8 @@ pub(crate) struct Options {
     pub read_only: bool,
     /// Whether to create the store if there is none.
     pub create_if_missing: bool,
+    /// The format version of a store that is created. `None` means the latest.
+    pub new_store_format: Option<u16>,
 }
 
 /// The allocator of untrusted memory, for the block cache and for memtables under a budget.
@@ -79,6 +81,7 @@ impl Default for Options {
             offload: None,
             read_only: false,
             create_if_missing: true,
+            new_store_format: None,
         }
     }
 }

@@ -96,7 +96,7 @@ impl Tree for RunProver<'_> {
         let started = self.tree.tables.partition_point(|table| *table.meta.span.start <= *key);
         let Some(number) = started.checked_sub(1) else { return Ok(0) };
         let in_table = match self.kind {
-            TreeKind::Tombstones => self.table(number)?.rank_among_tombstones(key),
+            TreeKind::Tombstones => self.table(number)?.rank_among_tombstones(key)?,
             TreeKind::Entries => self.table(number)?.rank_among_entries(key)?,
         };
         Ok(self.tree.merkle_tree.leaves_before(number) + in_table)

@@ -28,7 +28,7 @@ pub(crate) fn has_changed(
     }
 
     for memtable in keyspace.memtables() {
-        if memtable.range_tombstones_after(since).any(|t| t.span.overlaps_any(spans)) {
+        if memtable.has_newer_range_tombstone(spans, since) {
             return Ok(true);
         }
         if has_newer_entry(SourceCursor::memtable(memtable, NEWEST), spans, since)? {
@@ -49,8 +49,7 @@ fn has_run_changed(run: &Arc<Run>, spans: &[Span], since: Sequence) -> Result<bo
         if table.meta.counts.newest <= since || !table.meta.span.overlaps_any(spans) {
             continue;
         }
-        let tombstones = table.range_tombstones()?;
-        if tombstones.iter().any(|t| t.sequence > since && t.span.overlaps_any(spans)) {
+        if table.has_newer_range_tombstone(spans, since)? {
             return Ok(true);
         }
         if has_newer_entry(SourceCursor::run(run, index..index + 1, NEWEST), spans, since)? {
@@ -67,13 +66,9 @@ fn has_newer_entry(mut source: SourceCursor, spans: &[Span], since: Sequence) ->
         if number == 0 || source.entry().is_some_and(|entry| *entry.key < *span.start) {
             source.seek(&span.seek_bound(NEWEST))?;
         }
-        while let Some(entry) = source.entry()
-            && span.end.is_after(entry.key)
-        {
-            if entry.sequence > since {
-                return Ok(true);
-            }
-            source.advance()?;
+        source.skip_older(&span.end, since)?;
+        if source.entry().is_some_and(|entry| span.end.is_after(entry.key)) {
+            return Ok(true);
         }
     }
     Ok(false)

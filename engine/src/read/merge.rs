@@ -3,8 +3,10 @@
 use sealstone_platform::Result;
 
 use super::source::SourceCursor;
+use crate::table::ValuePointer;
 use crate::types::cursor::{Cursor, Entry, Traversal};
 use crate::types::key_order::abbreviate;
+use crate::types::sequence::Sequence;
 use crate::types::span::KeyBound;
 
 /// Merges sources that are given newest first. Equal keys come out in the order of their sources,
@@ -35,12 +37,16 @@ impl MergingCursor {
         for source in &mut sources {
             source.seek(from)?;
         }
+        Ok(Self::of_positioned(sources, traversal))
+    }
 
+    /// Like [`MergingCursor::new`], for sources that have been moved to where they start.
+    pub fn of_positioned(sources: Vec<SourceCursor>, traversal: Traversal) -> Self {
         let count = sources.len();
         let mut merger =
             Self { sources, traversal, abbreviations: vec![ENDED; count], tree: vec![0; count] };
         merger.rebuild();
-        Ok(merger)
+        merger
     }
 
     /// The source of the current entry.
@@ -52,6 +58,12 @@ impl MergingCursor {
     #[inline]
     pub fn entry(&self) -> Option<Entry<'_>> {
         self.sources[self.source()].entry()
+    }
+
+    /// Where the current entry's value is, if that is in a value file.
+    #[inline]
+    pub fn pointer(&self) -> Option<ValuePointer> {
+        self.sources[self.source()].pointer()
     }
 
     /// See [`Cursor::open`].
@@ -91,19 +103,33 @@ impl MergingCursor {
         Ok(())
     }
 
-    /// Moves the sources from `first_source` on past `bound`, unless they are past it already.
-    pub fn seek_sources(&mut self, first_source: usize, bound: &KeyBound) -> Result<()> {
-        let mut has_moved = false;
-        for source in &mut self.sources[first_source..] {
-            if source.entry().is_some_and(|entry| self.traversal.reaches_before(entry.key, bound)) {
-                source.seek(bound)?;
-                has_moved = true;
+    /// Moves past a range tombstone of `source` that ends at `bound`. It deletes all that later
+    /// sources hold under it, and the older entries of its own. Returns how many entries were
+    /// stepped over.
+    pub fn skip_under_tombstone(
+        &mut self,
+        source: usize,
+        bound: &KeyBound,
+        sequence: Sequence,
+    ) -> Result<u64> {
+        let steps = self.sources[source].skip_older(bound, sequence)?;
+        for later in &mut self.sources[source + 1..] {
+            if later.entry().is_some_and(|entry| self.traversal.reaches_before(entry.key, bound)) {
+                later.seek(bound)?;
             }
         }
-        if has_moved {
-            self.rebuild();
+        self.rebuild();
+        Ok(steps)
+    }
+
+    /// Calls [`Cursor::skip_older`] for each source. Older entries may still follow a newer one.
+    pub fn skip_older(&mut self, bound: &KeyBound, sequence: Sequence) -> Result<u64> {
+        let mut steps = 0;
+        for source in &mut self.sources {
+            steps += source.skip_older(bound, sequence)?;
         }
-        Ok(())
+        self.rebuild();
+        Ok(steps)
     }
 
     fn rebuild(&mut self) {

@@ -1,7 +1,7 @@
 //! Range reads of one keyspace: the merge of its memtables and sorted runs.
 //!
 //! ```text
-//! Scan                  drops deleted keys, and opens only the values that it yields
+//! Scan                  skips deleted keys, and opens only the values that it yields
 //!  └ MergingCursor      orders the entries of all sources by key, newest first
 //!     └ SourceCursor    one for each memtable and sorted run of a ReadView
 //!        ├ MemtableCursor
@@ -12,6 +12,7 @@
 //! a transaction. A point read needs no merge, and is `KeyspaceVersion::get`.
 
 mod changes;
+mod dead_stretch;
 mod merge;
 mod run_cursor;
 mod scan;
@@ -22,4 +23,4 @@ pub(crate) use changes::has_changed;
 pub(crate) use merge::MergingCursor;
 pub(crate) use scan::Scan;
 pub(crate) use source::SourceCursor;
-pub(crate) use view::ReadView;
+pub(crate) use view::{Overlay, ReadView};

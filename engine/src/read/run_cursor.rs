@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use sealstone_platform::Result;
 
-use crate::table::TableCursor;
+use crate::table::{TableCursor, TableMeta, ValuePointer};
 use crate::types::cursor::{Cursor, Entry, Traversal};
+use crate::types::sequence::Sequence;
 use crate::types::span::{KeyBound, Span};
 use crate::version::Run;
 
@@ -29,6 +30,24 @@ impl RunCursor {
     /// Visits only the tables in `tables`.
     pub fn new(run: Arc<Run>, tables: Range<usize>, traversal: Traversal) -> Self {
         Self { run, unvisited: tables, traversal, current: None }
+    }
+
+    pub fn has_nothing_after(&self, sequence: Sequence) -> bool {
+        self.run.newest.min(self.traversal.visible()) <= sequence
+    }
+
+    #[inline]
+    pub fn pointer(&self) -> Option<ValuePointer> {
+        self.current.as_ref()?.cursor.pointer()
+    }
+
+    /// Where the traversal enters the next table that has a commit after `sequence`.
+    fn start_of_newer_table(&self, sequence: Sequence) -> Option<KeyBound> {
+        let mut metas = self.unvisited.clone().map(|index| &self.run.tables[index].meta);
+        let is_newer = |meta: &&Arc<TableMeta>| meta.counts.newest > sequence;
+        let meta =
+            if self.traversal.is_backward() { metas.rfind(is_newer) } else { metas.find(is_newer) };
+        Some(meta?.span.seek_bound(self.traversal))
     }
 
     /// The tables that may hold keys beyond `bound`.
@@ -96,5 +115,23 @@ impl Cursor for RunCursor {
             return Ok(());
         }
         self.open_next_table(&Span::ALL.seek_bound(self.traversal))
+    }
+
+    fn skip_older(&mut self, bound: &KeyBound, sequence: Sequence) -> Result<u64> {
+        let traversal = self.traversal;
+        let mut steps = 0;
+        while self.entry().is_some_and(|entry| traversal.is_older(entry, bound, sequence)) {
+            if self.has_nothing_after(sequence) {
+                self.seek(bound)?;
+                break;
+            }
+            steps += self.cursor().skip_older(bound, sequence)?;
+            if self.entry().is_none() {
+                let newer = self.start_of_newer_table(sequence);
+                self.current = None;
+                self.seek(newer.as_ref().map_or(bound, |newer| traversal.nearer(newer, bound)))?;
+            }
+        }
+        Ok(steps)
     }
 }

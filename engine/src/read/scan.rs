@@ -3,14 +3,18 @@
 use bytes::{Bytes, BytesMut};
 use sealstone_platform::Result;
 
+use super::dead_stretch::DeadStretch;
 use super::merge::MergingCursor;
-use super::view::{ReadView, SourceTombstone};
-use crate::types::cursor::{Direction, Traversal};
+use super::view::{ReadView, SourceTombstone, TombstonePages};
+use crate::types::cursor::{Cursor, Direction, Traversal};
 use crate::types::entry_kind::EntryKind;
 use crate::types::span::{KeyBound, Span};
+use crate::version::{LsmTree, Reach, Waste};
 
 /// Results are cut from buffers of this size, so keeping one pins little memory.
 const OUTPUT_BYTES: usize = 4 << 10;
+/// A scan that steps over fewer dead entries gives no reason for a compaction.
+const MIN_WASTED_STEPS: u64 = 64;
 
 /// The live entries of a span as of one sequence, from both ends until they meet.
 pub(crate) struct Scan {
@@ -20,6 +24,7 @@ pub(crate) struct Scan {
     /// Each end is started when it is first asked for an entry.
     front: Option<ScanEnd>,
     back: Option<ScanEnd>,
+    has_ended: bool,
     output: BytesMut,
 }
 
@@ -29,6 +34,8 @@ struct ScanEnd {
     /// The key that was last yielded or found deleted. The merger stays on a yielded key until the
     /// next call, so a scan reads nothing that it is not asked for.
     last_key: Vec<u8>,
+    dead: DeadStretch,
+    tombstone_pages: TombstonePages,
 }
 
 impl Scan {
@@ -41,6 +48,7 @@ impl Scan {
             has_range_tombstones,
             front: None,
             back: None,
+            has_ended: false,
             output: BytesMut::new(),
         }
     }
@@ -48,7 +56,7 @@ impl Scan {
     /// The next key and value in `direction`. After `None` or an error, the scan must not be used
     /// again in either direction.
     #[inline]
-    pub fn next(&mut self, direction: Direction) -> Result<Option<(Bytes, Bytes)>> {
+    pub fn next(&mut self, direction: Direction, tree: &LsmTree) -> Result<Option<(Bytes, Bytes)>> {
         let traversal = Traversal::visible_at(self.read_view.sequence, direction);
         let (end, opposite) = match direction {
             Direction::Forward => (&mut self.front, &self.back),
@@ -67,44 +75,113 @@ impl Scan {
                 Direction::Forward => *entry.key >= *opposite.last_key,
                 Direction::Backward => *entry.key <= *opposite.last_key,
             });
-            if ends_have_met || !traversal.reaches_before(entry.key, &end.stop_bound) {
+            if ends_have_met {
+                self.has_ended = true;
+                return Ok(None);
+            }
+            if !traversal.reaches_before(entry.key, &end.stop_bound) {
                 break;
             }
-            entry.key.clone_into(&mut end.last_key);
 
-            let mut is_live = match entry.kind {
-                EntryKind::Put(()) => true,
-                EntryKind::Delete => false,
-            };
-            if self.has_range_tombstones
-                && let Some(SourceTombstone { source, tombstone }) =
-                    self.read_view.covering_tombstone(entry.key, end.merger.source())?
-                && tombstone.sequence > entry.sequence
-            {
-                // The tombstone also deletes all that older sources hold under it.
-                end.merger.seek_sources(source + 1, &tombstone.span.stop_bound(traversal))?;
-                is_live = false;
+            if end.skip_if_dead(&self.read_view, self.has_range_tombstones, traversal)? {
+                continue;
             }
-            if is_live {
-                let (key, value) = end.merger.open()?;
-                return Ok(Some(copy_out(&mut self.output, key, value)));
-            }
-
-            // The seek above may have moved the merger past this key already.
-            if end.merger.entry().is_some_and(|entry| *entry.key == *end.last_key) {
-                end.merger.skip_key(&end.last_key)?;
-            }
+            end.dead.end(&self.read_view, tree, || traversal.bound_at(&end.last_key));
+            let (key, value) = end.merger.open()?;
+            return Ok(Some(copy_out(&mut self.output, key, value)));
         }
+
+        end.dead.end(&self.read_view, tree, || end.stop_bound.clone());
+        self.has_ended = true;
         Ok(None)
+    }
+
+    /// Tells `tree` how many dead entries the scan has stepped over. Call it once, at the end.
+    pub fn report_waste(&self, tree: &LsmTree) {
+        let ends = self.front.iter().chain(&self.back);
+        let steps: u64 = ends.map(|end| end.dead.total_steps).sum();
+        if steps > 0 {
+            tree.counters.dead_entries_stepped.add(steps);
+        }
+        if steps >= MIN_WASTED_STEPS {
+            let waste = Waste { steps, span: self.span_visited() };
+            tree.wasted_steps.add(self.read_view.keyspace.meta.id, waste);
+        }
+    }
+
+    fn span_visited(&self) -> Span {
+        let mut span = self.span.clone();
+        match (&self.front, &self.back) {
+            _ if self.has_ended => {}
+            (Some(front), None) => span.end = KeyBound::after(&front.last_key),
+            (None, Some(back)) => span.start = Bytes::copy_from_slice(&back.last_key),
+            _ => {}
+        }
+        span
     }
 }
 
 impl ScanEnd {
     fn new(read_view: &ReadView, span: &Span, direction: Direction) -> Result<Self> {
         let traversal = Traversal::visible_at(read_view.sequence, direction);
-        let sources = read_view.sources(span, direction);
-        let merger = MergingCursor::new(sources, traversal, &span.seek_bound(traversal))?;
-        Ok(Self { merger, stop_bound: span.stop_bound(traversal), last_key: Vec::new() })
+        let start = span.seek_bound(traversal);
+        let dead = DeadStretch::new(read_view, direction, start.clone());
+
+        let mut sources = read_view.sources(span, direction);
+        for source in &mut sources {
+            match dead.reach() {
+                // This saves reading a block of which nothing is wanted.
+                Some(reach) if source.has_nothing_after(reach.sequence) => {
+                    source.seek(&reach.bound)?
+                }
+                _ => source.seek(&start)?,
+            }
+        }
+        Ok(Self {
+            merger: MergingCursor::of_positioned(sources, traversal),
+            stop_bound: span.stop_bound(traversal),
+            last_key: Vec::new(),
+            dead,
+            tombstone_pages: TombstonePages::default(),
+        })
+    }
+
+    /// Makes the current entry's key the last one. If that has no value, it moves past the key and
+    /// perhaps further dead entries, and returns true.
+    #[inline]
+    fn skip_if_dead(
+        &mut self,
+        view: &ReadView,
+        has_range_tombstones: bool,
+        traversal: Traversal,
+    ) -> Result<bool> {
+        let entry = self.merger.entry().expect("the merger is on an entry");
+        entry.key.clone_into(&mut self.last_key);
+
+        if let Some(Reach { bound, sequence }) = self.dead.covering(entry) {
+            let steps = self.merger.skip_older(bound, *sequence)?;
+            self.dead.extend(view, &self.last_key, steps.max(1), false);
+            return Ok(true);
+        }
+
+        let mut deciding_source = self.merger.source();
+        let mut steps = 1;
+        if has_range_tombstones
+            && let Some(SourceTombstone { source, tombstone }) =
+                view.covering_tombstone(entry.key, deciding_source, &mut self.tombstone_pages)?
+            && tombstone.sequence > entry.sequence
+        {
+            let bound = tombstone.span.stop_bound(traversal);
+            steps = self.merger.skip_under_tombstone(source, &bound, tombstone.sequence)?.max(1);
+            deciding_source = source;
+        } else {
+            match entry.kind {
+                EntryKind::Put(()) => return Ok(false),
+                EntryKind::Delete => self.merger.skip_key(&self.last_key)?,
+            }
+        }
+        self.dead.extend(view, &self.last_key, steps, view.is_overlay(deciding_source));
+        Ok(true)
     }
 }
 

@@ -7,7 +7,9 @@ use sealstone_platform::Result;
 
 use super::run_cursor::RunCursor;
 use crate::memtable::{Memtable, MemtableCursor};
+use crate::table::ValuePointer;
 use crate::types::cursor::{Cursor, Entry, Traversal};
+use crate::types::sequence::Sequence;
 use crate::types::span::KeyBound;
 use crate::version::Run;
 
@@ -26,6 +28,23 @@ impl SourceCursor {
     /// Visits only the tables in `tables`.
     pub fn run(run: &Arc<Run>, tables: Range<usize>, traversal: Traversal) -> Self {
         Self::Run(RunCursor::new(run.clone(), tables, traversal))
+    }
+
+    /// Whether it is known that no entry is newer than `sequence`.
+    pub fn has_nothing_after(&self, sequence: Sequence) -> bool {
+        match self {
+            Self::Memtable(_) => false,
+            Self::Run(cursor) => cursor.has_nothing_after(sequence),
+        }
+    }
+
+    /// Where the current entry's value is, if that is in a value file.
+    #[inline]
+    pub fn pointer(&self) -> Option<ValuePointer> {
+        match self {
+            Self::Memtable(_) => None,
+            Self::Run(cursor) => cursor.pointer(),
+        }
     }
 }
 
@@ -58,6 +77,13 @@ impl Cursor for SourceCursor {
         match self {
             Self::Memtable(cursor) => cursor.advance(),
             Self::Run(cursor) => cursor.advance(),
+        }
+    }
+
+    fn skip_older(&mut self, bound: &KeyBound, sequence: Sequence) -> Result<u64> {
+        match self {
+            Self::Memtable(cursor) => cursor.skip_older(bound, sequence),
+            Self::Run(cursor) => cursor.skip_older(bound, sequence),
         }
     }
 }

@@ -6,21 +6,34 @@ use sealstone_platform::Result;
 
 use super::source::SourceCursor;
 use crate::memtable::Memtable;
+use crate::table::TombstonePage;
 use crate::types::cursor::{Direction, Traversal};
 use crate::types::range_tombstone::RangeTombstone;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
-use crate::version::{KeyspaceVersion, Run};
+use crate::types::tombstone_layer::covering;
+use crate::version::{DeadSpans, KeyspaceVersion, Run};
 
 /// A keyspace as of one sequence. Its sources are numbered from the newest: the overlay, the
 /// memtables, and then the runs.
 pub(crate) struct ReadView {
     pub keyspace: Arc<KeyspaceVersion>,
     pub sequence: Sequence,
-    /// A transaction's own writes, whose sequences follow `sequence`, and the sequence of the last
-    /// one.
-    pub overlay: Option<(Arc<Memtable>, Sequence)>,
+    pub overlay: Option<Overlay>,
 }
+
+/// A transaction's own writes, whose sequences follow that of its snapshot.
+pub(crate) struct Overlay {
+    pub memtable: Arc<Memtable>,
+    /// The sequence of the last write.
+    pub last: Sequence,
+    /// The spans that are dead only with these writes.
+    pub dead_spans: Arc<DeadSpans>,
+}
+
+/// For each run, the range tombstones around the last key that a scan has asked about.
+#[derive(Default)]
+pub(super) struct TombstonePages(Vec<Option<TombstonePage>>);
 
 /// A range tombstone, and the number of the source that holds it.
 pub(super) struct SourceTombstone {
@@ -51,11 +64,15 @@ impl ReadView {
         &self,
         key: &[u8],
         last_source: usize,
+        pages: &mut TombstonePages,
     ) -> Result<Option<SourceTombstone>> {
+        pages.0.resize_with(self.runs().len(), || None);
         let in_memtables = self
             .memtables()
             .map(|(memtable, visible)| Ok(memtable.covering_tombstone(key, visible)));
-        let in_runs = self.runs().iter().map(|run| self.tombstone_in_run(run, key));
+        let runs = self.runs().iter().zip(&mut pages.0);
+        let in_runs = runs.map(|(run, page)| self.tombstone_in_run(run, key, page));
+
         for (source, found) in in_memtables.chain(in_runs).enumerate().take(last_source + 1) {
             if let Some(tombstone) = found? {
                 return Ok(Some(SourceTombstone { source, tombstone }));
@@ -64,19 +81,28 @@ impl ReadView {
         Ok(None)
     }
 
+    pub(super) fn is_overlay(&self, source: usize) -> bool {
+        source == 0 && self.overlay.is_some()
+    }
+
     #[inline]
-    fn tombstone_in_run(&self, run: &Run, key: &[u8]) -> Result<Option<RangeTombstone>> {
+    fn tombstone_in_run(
+        &self,
+        run: &Run,
+        key: &[u8],
+        page: &mut Option<TombstonePage>,
+    ) -> Result<Option<RangeTombstone>> {
         if !run.has_range_tombstones {
             return Ok(None);
         }
-        let Some(table) = run.table_for(key) else { return Ok(None) };
-        table.covering_tombstone(key, self.sequence)
+        let page = run.turn_to_tombstone_page(page, key)?;
+        Ok(covering(&page.layers, key, self.sequence).map(|found| found.to_tombstone()))
     }
 
     /// The overlay and the memtables, each with the sequence at which it is read.
     #[inline]
     fn memtables(&self) -> impl Iterator<Item = (&Arc<Memtable>, Sequence)> {
-        let overlay = self.overlay.iter().map(|(memtable, last)| (memtable, *last));
+        let overlay = self.overlay.iter().map(|overlay| (&overlay.memtable, overlay.last));
         overlay.chain(self.keyspace.memtables().map(|memtable| (memtable, self.sequence)))
     }
 

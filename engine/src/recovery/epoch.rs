@@ -16,7 +16,7 @@ use crate::memtable::MemtableWriter;
 use crate::options::Options;
 use crate::storage::FileKind;
 use crate::table::{TableContext, TableFactory};
-use crate::version::{LsmTree, VersionSet, add_table_change, add_wal_change};
+use crate::version::{LsmTree, VersionSet, add_table_changes, add_wal_change};
 use crate::wal::WalWriter;
 
 /// A store that is ready for its first commit.
@@ -64,7 +64,7 @@ impl Recovered {
             edit.push(ManifestChange::Flushed(last_sequence));
             edit.push(ManifestChange::BeginEpoch(new.epoch));
             edit.push(add_wal_change(wal.wal()));
-            edit.extend(replayed.iter().map(add_table_change));
+            edit.extend(add_table_changes(&replayed, &state));
             if is_backup || trust.expectations().overrules_anchor() {
                 // This copy may repeat sequence numbers, so it must sign under a key of its own.
                 edit.push(ManifestChange::SigningSalt(sealstone_crypto::random()?));

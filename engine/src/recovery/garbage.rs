@@ -73,8 +73,7 @@ fn needed_files(
                 // This manifest may name any file. But if a key change replaced it, its tables are
                 // those of the manifest after it.
                 let has_same_tables = follows_key_change && error.kind() == ErrorKind::WrongKey;
-                let may_be_named =
-                    |file: &&FileName| file.kind != FileKind::Table || !has_same_tables;
+                let may_be_named = |file: &&FileName| file.kind.is_log() || !has_same_tables;
                 needed.extend(listing.sizes.keys().filter(may_be_named));
                 break;
             }

@@ -9,19 +9,19 @@ use sealstone_trust::freshness::open::{
 };
 use sealstone_trust::freshness::{Access, Claim, Reference, StoredState};
 
-use super::options::{apply_options, check_and_apply_options};
+use super::options::{apply_options, check_and_apply_options, new_store_format};
 use super::replay::Replay;
 use super::replay_buffer::ReplayBuffer;
 use super::report::OpenReport;
 use super::retry::retry_while_files_change;
 use super::trust_options::TrustOptions;
 use super::{admission, data_keys, orphans, select};
-use crate::keys::{FormatVersion, Keyring, StoreId, StoreKey};
-use crate::manifest::{FileRecord, LoadedManifest, ManifestFingerprint, ManifestState};
+use crate::keys::{Keyring, StoreId, StoreKey};
+use crate::manifest::{LoadedManifest, ManifestFingerprint, ManifestState};
 use crate::options::Options;
 use crate::storage::{ConcurrentWriterExplainer, FileId, Listing};
-use crate::table::{Table, TableContext, TableFactory};
-use crate::version::Version;
+use crate::table::{TableContext, TableFactory};
+use crate::version::{LiveHandles, Version};
 
 /// A store that has been recovered, and has passed every check.
 pub(crate) struct Recovered {
@@ -168,9 +168,13 @@ impl Recoverable for StoreFiles<'_> {
             replay_buffer.apply(table_factory, &version, sequence, mutation)
         })?;
 
+        // The last commits may be in the manifest.
+        replay_buffer.last_sequence = replayed.last_sequence;
+
         report.epoch = state.lineage.current().map_or(0, |epoch| epoch.number);
         report.sequence = replay_buffer.last_sequence.0;
-        report.replayed_operations = report.sequence - state.flushed.0;
+        report.replayed_operations =
+            report.sequence - state.flushed.0 - state.unflushed_commits.len() as u64;
         report.torn_wal_bytes = replayed.torn_bytes;
         Ok(Unchecked { metadata, keyring, version, replay_buffer, replay, listing, report })
     }
@@ -226,37 +230,34 @@ impl StoreFiles<'_> {
 
         let stored_suite =
             fingerprint.as_ref().map_or(Suite::default(), |fingerprint| fingerprint.header.suite);
-        let format = fingerprint
-            .as_ref()
-            .map_or(FormatVersion::FOR_NEW_STORES, |fingerprint| fingerprint.header.format);
+        let format = match fingerprint {
+            Some(fingerprint) => fingerprint.header.format,
+            None => new_store_format(self.options),
+        };
+        // The options of this open may need a newer format. Its manifest then raises the store.
+        let format = format.max(state.required_format());
         Keyring::new(key.store, format, self.options.suite.unwrap_or(stored_suite), newest)
     }
 }
 
-/// Checks that each live file is there, and adds the tables to `version`. A table's size is checked now,
-/// and its bytes when they are read.
+/// Checks that each table and value file is there, and adds the tables to `version`. A file's size is
+/// checked now, and its bytes when they are read. The replay finds a WAL that is missing.
 fn open_live_files(
     version: &mut Version,
     context: &Arc<TableContext>,
     state: &ManifestState,
     listing: &Listing,
 ) -> Result<()> {
-    let mut tables = Vec::with_capacity(state.tables.len());
-    for file in state.live_files() {
-        let name = file.name();
-        match file {
-            // The replay reads each WAL, and so finds one that is missing.
-            FileRecord::Wal(_) => {}
-            FileRecord::Table(position, meta) => {
-                let table = Table::new(meta.clone(), context);
-                let size =
-                    listing.sizes.get(&name).ok_or_else(|| context.files.label(name).missing())?;
-                table.check_size(*size)?;
-                tables.push((position, table));
-            }
-        }
+    let listed_size =
+        |name| listing.sizes.get(&name).copied().ok_or_else(|| context.files.label(name).missing());
+    let handles = LiveHandles::new(state, context);
+    for (_, table) in handles.tables.values() {
+        table.check_size(listed_size(table.meta.key.name())?)?;
     }
-    version.move_tables(&[], &tables);
+    for file in handles.value_files.values() {
+        file.check_size(listed_size(file.meta.key.name())?)?;
+    }
+    version.move_tables(&[], &handles.checked_tables()?);
 
     let mut runs = version.keyspaces().flat_map(|keyspace| keyspace.levels.runs());
     if let Some(run) = runs.find(|run| !run.is_disjoint()) {

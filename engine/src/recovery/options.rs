@@ -2,6 +2,7 @@
 
 use sealstone_platform::Result;
 
+use crate::keys::FormatVersion;
 use crate::manifest::{KeyspaceMeta, ManifestChange, ManifestState};
 use crate::options::{KeyspaceOptions, Options};
 use crate::types::keyspace::KeyspaceId;
@@ -27,7 +28,16 @@ pub(super) fn apply_options(state: &mut ManifestState, options: &Options) -> Res
     for (_, table) in state.tables.values() {
         table.layout.compression.check_available()?;
     }
+    for (_, file) in state.value_files.values() {
+        file.compression.check_available()?;
+    }
     Ok(())
+}
+
+/// The format in which a store is created. The options must have been validated.
+pub(super) fn new_store_format(options: &Options) -> FormatVersion {
+    let Some(number) = options.new_store_format else { return FormatVersion::LATEST };
+    FormatVersion::from_number(number).expect("the option is in range")
 }
 
 /// The default keyspace's new options. A reader changes none.

@@ -40,7 +40,8 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    /// Passes every commit after the flushed ones to `apply`, in order and without a gap.
+    /// Passes every operation after the flushed ones to `apply`, in order. It leaves out those whose
+    /// keyspace has been dropped since.
     pub fn run(
         &mut self,
         files: &Files,
@@ -58,25 +59,37 @@ impl Replay {
             }
 
             let admit_and_apply = |sequence, mutation: Mutation| {
-                self.check_operation(files, state, key.name(), sequence, &mutation)?;
-                apply(sequence, mutation)
+                if self.check_operation(files, state, key.name(), sequence, &mutation)? {
+                    apply(sequence, mutation)?;
+                }
+                Ok(())
             };
-            let torn_bytes = wal::replay(files, key, &mut replayed.last_sequence, admit_and_apply)?;
+            let skip = |last| state.unflushed_commits.skip_after(last);
+            let torn_bytes =
+                wal::replay(files, key, &mut replayed.last_sequence, skip, admit_and_apply)?;
             replayed.torn_bytes += torn_bytes;
             if torn_bytes > 0 {
                 torn_wal.get_or_insert(key.name());
             }
         }
 
-        if replayed.last_sequence < state.epoch_began_after()
-            && let Some(oldest) = state.wals.values().next()
-        {
-            return Err(files.label(oldest.name()).tampered("it lacks commits that were synced"));
-        }
+        Self::check_complete(files, state, replayed.last_sequence)?;
         Ok(replayed)
     }
 
-    /// Checks an operation that was read from `wal`. Operations must be passed in order.
+    /// Fails if the WALs end at `last`, though the manifest shows that later commits were synced.
+    pub fn check_complete(files: &Files, state: &ManifestState, last: Sequence) -> Result<()> {
+        let synced = state.epoch_began_after().max(state.last_recorded_commit());
+        match state.wals.values().next() {
+            Some(oldest) if last < synced => {
+                Err(files.label(oldest.name()).tampered("it lacks commits that were synced"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks an operation that was read from `wal`, and returns whether its keyspace is still
+    /// there. Operations must be passed in order.
     pub fn check_operation(
         &mut self,
         files: &Files,
@@ -84,9 +97,13 @@ impl Replay {
         wal: FileName,
         sequence: Sequence,
         mutation: &Mutation,
-    ) -> Result<()> {
-        if !state.keyspaces.contains_key(&mutation.keyspace) {
+    ) -> Result<bool> {
+        let has_keyspace = state.keyspaces.contains_key(&mutation.keyspace);
+        if !has_keyspace && !state.unflushed_commits.drops_after(mutation.keyspace, sequence) {
             return Err(files.label(wal).tampered("it writes to an unknown keyspace"));
+        }
+        if state.unflushed_commits.contains(sequence) {
+            return Err(files.label(wal).tampered("it repeats a commit that the manifest holds"));
         }
         if sequence <= state.epoch_began_after() {
             self.last_old = Some(wal.id);
@@ -96,7 +113,7 @@ impl Replay {
             self.first_new.get_or_insert(wal);
         }
         self.written.insert(wal.id);
-        Ok(())
+        Ok(has_keyspace)
     }
 
     /// Fails if a removed key could have written commits of the current epoch. Call this after the

@@ -2,7 +2,7 @@
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
-use crate::compaction::write_tables;
+use crate::compaction::write_replayed_tables;
 use crate::manifest::ManifestState;
 use crate::memtable::MemtableWriter;
 use crate::options::Options;
@@ -19,6 +19,8 @@ pub(crate) struct ReplayBuffer {
     spilled: Vec<PlacedTable>,
     pub memtables: MemtableWriter,
     pub last_sequence: Sequence,
+    /// The highest rank of any run in level 0, spilled or in the manifest.
+    top_rank: Sequence,
     memory_limit: ReplayMemoryLimit,
 }
 
@@ -30,10 +32,12 @@ impl ReplayBuffer {
         // The version gets empty memtables of its own, or it would keep the spilled ones in memory.
         version.set_keyspaces(&state.keyspaces, &MemtableWriter::new(0, keyspaces.clone()));
 
+        let ranks = state.tables.values().map(|(position, _)| position.rank);
         let buffer = Self {
             spilled: Vec::new(),
             memtables: MemtableWriter::for_store(options, keyspaces),
             last_sequence: state.flushed,
+            top_rank: ranks.max().unwrap_or_default(),
             memory_limit: ReplayMemoryLimit::default(),
         };
         (buffer, version)
@@ -73,7 +77,9 @@ impl ReplayBuffer {
 
     fn spill(&mut self, table_factory: TableFactory, version: &Version) -> Result<()> {
         let memtables = self.memtables.memtables();
-        let tables = write_tables(table_factory, version, memtables, self.last_sequence, &[])?;
+        // A bulk load that followed these commits may have a run already.
+        self.top_rank = self.last_sequence.max(self.top_rank.next());
+        let tables = write_replayed_tables(table_factory, version, memtables, self.top_rank)?;
         self.spilled.extend(tables);
         Ok(())
     }

@@ -6,6 +6,7 @@ use sealstone_crypto::Recipient;
 use sealstone_platform::{Anchor, DataKeySource, Error, ErrorKind, Result};
 use sealstone_trust::freshness::{Enrolment, Expectations, Heartbeat, Record, Reference};
 
+use crate::keys::FormatVersion;
 use crate::options::{Durability, Options};
 
 /// What an open relies on, beside the storage and the key.
@@ -27,6 +28,14 @@ impl TrustOptions {
         options.validate()?;
 
         let invalid = |message: &str| Err(Error::new(ErrorKind::InvalidInput, message));
+        if let Some(number) = options.new_store_format
+            && FormatVersion::from_number(number).is_none()
+        {
+            let latest = FormatVersion::LATEST.number();
+            return invalid(&format!(
+                "the option new_store_format is {number}; set it between 1 and {latest}"
+            ));
+        }
         if self.enrolment.is_some() && self.anchor.is_none() {
             return invalid("an enrolment needs an anchor; give one");
         }

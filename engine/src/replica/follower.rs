@@ -4,7 +4,6 @@
 //! reads the manifest again only if that has changed, and only the new part of the WALs. It checks a
 //! table only when that is read, since the writer may delete one at any time.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sealstone_crypto::SecretKey;
@@ -13,13 +12,13 @@ use sealstone_trust::freshness::{Heartbeat, Record, Reference};
 
 use super::wal_tail::{WalTail, heartbeat_at};
 use crate::keys::{FileHeader, KeySlots, ManifestKeySource, StoreKey};
-use crate::manifest::{FileRecord, LoadedManifest, ManifestState};
+use crate::manifest::LoadedManifest;
 use crate::options::Options;
 use crate::recovery::{self, TrustOptions, data_keys};
-use crate::storage::{FileId, FileName, Listing};
-use crate::table::{Table, TableContext};
+use crate::storage::{FileName, Listing};
+use crate::table::TableContext;
 use crate::types::sequence::Sequence;
-use crate::version::Version;
+use crate::version::{LiveHandles, Version};
 
 pub(crate) struct Follower {
     context: Arc<TableContext>,
@@ -29,8 +28,8 @@ pub(crate) struct Follower {
     manifest: Option<Arc<LoadedManifest>>,
     /// The name and size of the newest listed manifest when `manifest` was read. `None` forces a read.
     listed_manifest: Option<(FileName, u64)>,
-    /// The tables of `manifest`.
-    tables: BTreeMap<FileId, Arc<Table>>,
+    /// The tables and value files of `manifest`.
+    handles: LiveHandles,
     tail: Option<WalTail>,
     /// The last state that readers were given. Every later state must have reached it.
     shown: Option<Heartbeat>,
@@ -59,7 +58,7 @@ impl Follower {
             provider,
             manifest: None,
             listed_manifest: None,
-            tables: BTreeMap::new(),
+            handles: LiveHandles::default(),
             tail: None,
             shown: None,
         }
@@ -115,7 +114,7 @@ impl Follower {
         }
 
         let visible = match &anchored {
-            Some(heartbeat) => Sequence(heartbeat.sequence()).max(state.flushed),
+            Some(heartbeat) => Sequence(heartbeat.sequence()).max(state.last_recorded_commit()),
             None => last_seen,
         };
         if let Some(shown) = &self.shown
@@ -128,13 +127,9 @@ impl Follower {
         let anchored = anchored.filter(|heartbeat| heartbeat.sequence() == visible.0);
         self.shown = Some(anchored.unwrap_or_else(|| heartbeat_at(&manifest, visible)));
 
-        let mut tables = Vec::with_capacity(state.tables.len());
-        for (id, (position, _)) in &state.tables {
-            tables.push((*position, self.tables[id].clone()));
-        }
         let mut version = Version::default();
         version.set_keyspaces(&state.keyspaces, &tail.memtables);
-        version.move_tables(&[], &tables);
+        version.move_tables(&[], &self.handles.checked_tables()?);
         Ok(FollowedState { manifest, version, visible, last_seen })
     }
 
@@ -163,27 +158,9 @@ impl Follower {
         let client = data_keys::data_key_client(&self.trust, found.key.store);
         data_keys::fetch_all_keys(files, &mut found.state, client.as_ref())?;
 
-        self.tables = self.tables_of(&found.state);
+        self.handles = self.handles.updated(&found.state, &self.context);
         self.listed_manifest = newest;
         Ok(self.manifest.insert(Arc::new(found)).clone())
-    }
-
-    /// A table that was there before is reused, so that it keeps its cache.
-    fn tables_of(&self, state: &ManifestState) -> BTreeMap<FileId, Arc<Table>> {
-        let mut tables = BTreeMap::new();
-        for file in state.live_files() {
-            let meta = match file {
-                // `WalTail` follows these.
-                FileRecord::Wal(_) => continue,
-                FileRecord::Table(_, meta) => meta,
-            };
-            let table = match self.tables.get(&meta.id()) {
-                Some(known) if known.meta.key.header == meta.key.header => known.clone(),
-                _ => Table::new(meta.clone(), &self.context),
-            };
-            tables.insert(meta.id(), table);
-        }
-        tables
     }
 
     fn no_store(&self, record: Option<&Record>) -> Error {

@@ -11,6 +11,7 @@ use crate::memtable::MemtableWriter;
 use crate::options::Options;
 use crate::recovery::{Replay, ReplayMemoryLimit};
 use crate::storage::{FileId, Files, Listing};
+use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::wal;
 
@@ -58,6 +59,14 @@ impl WalTail {
         state: &ManifestState,
         listing: &Listing,
     ) -> Result<()> {
+        for id in state.keyspaces.keys() {
+            self.memtables.add_keyspace(*id);
+        }
+        let skip = |last| state.unflushed_commits.skip_after(last);
+        self.last_sequence = skip(self.last_sequence);
+        // The manifest was read after the listing, and so may know of commits that the listing lacks.
+        let is_listing_behind = self.last_sequence < state.last_recorded_commit();
+
         // The sizes are taken newest first. Once a WAL holds a record, the one before it is complete,
         // so no commit is skipped.
         let mut grown = Vec::new();
@@ -65,7 +74,7 @@ impl WalTail {
             let resume_point = self.resume_points.get(id).copied().flatten();
             let listed_size = listing.sizes.get(&key.name()).copied();
             let is_read = resume_point.is_some_and(|end| Some(end.offset) == listed_size);
-            if is_read && grown.is_empty() {
+            if is_read && grown.is_empty() && !is_listing_behind {
                 continue;
             }
             let file = files.open(key.name())?;
@@ -74,17 +83,27 @@ impl WalTail {
         }
 
         for (id, key, file, size) in grown.into_iter().rev() {
-            wal::follow(
-                &file,
-                size,
-                key,
-                self.resume_points.entry(*id).or_default(),
-                &mut self.last_sequence,
-                |sequence, mutation| {
-                    self.replay.check_operation(files, state, key.name(), sequence, &mutation)?;
-                    self.memory_limit.apply(&mut self.memtables, files, sequence, mutation)
-                },
-            )?;
+            let end = self.resume_points.entry(*id).or_default();
+            let apply = |sequence, mutation: Mutation| {
+                if self.replay.check_operation(files, state, key.name(), sequence, &mutation)? {
+                    self.memory_limit.apply(&mut self.memtables, files, sequence, mutation)?;
+                }
+                Ok(())
+            };
+            let stop = wal::follow(&file, size, key, end, &mut self.last_sequence, skip, apply)?;
+            if let wal::Stop::Gap = stop {
+                // A record that was written after the listing may follow a commit in the manifest
+                // that was made after that was read. The next refresh finds both.
+                let listed_size = listing.sizes.get(&key.name()).copied().unwrap_or(0);
+                if end.is_some_and(|end| end.offset < listed_size) {
+                    return Err(wal::gap_error(&file));
+                }
+                break;
+            }
+        }
+
+        if !state.unflushed_commits.is_empty() {
+            Replay::check_complete(files, state, self.last_sequence)?;
         }
         Ok(())
     }

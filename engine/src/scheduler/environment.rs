@@ -30,6 +30,10 @@ impl Environment for Scheduler {
         self.versions.begin_epoch(new_key, last, anchored_epoch)
     }
 
+    fn needs_flush_before(&self, commit: &ManifestCommit) -> Result<bool> {
+        self.versions.needs_flush_before(commit)
+    }
+
     fn commit_in_manifest(
         &self,
         sequence: Sequence,
@@ -56,7 +60,7 @@ impl Environment for Scheduler {
         while !is_done() {
             self.check_progress(&mut state, work, outages)?;
             self.resume(&mut state, work);
-            state = match self.job_for_caller(&state) {
+            state = match self.job_for_caller(&mut state) {
                 Some(job) => self.run(state, job),
                 None => wait(&self.changed, state),
             };

@@ -3,16 +3,18 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::inspection::{Inspector, Request};
 use super::outage::Outages;
 use super::state::{State, StateGuard};
 use super::upkeep_signal::UpkeepSignal;
 use crate::commit::{CommitPipeline, Committer, Work};
 use crate::compaction::{self, Compaction, Offloader, flush};
 use crate::health::Health;
-use crate::sync::{Lock, rank, wait};
+use crate::sync::{Lock, rank, wait, wait_at_most};
 use crate::version::{FrozenMemtables, Version, VersionSet};
 
 /// Threads that compaction leaves free, if it can: one to flush and one to prepare WALs.
@@ -59,7 +61,9 @@ impl Scheduler {
         for number in 0..self.versions.options.background_threads {
             let scheduler = self.clone();
             let builder = std::thread::Builder::new().name(format!("sealstone-{number}"));
-            let Ok(thread) = builder.spawn(move || scheduler.run_jobs_until_stopped()) else {
+            let inspector = (number == 0).then(Inspector::default);
+            let Ok(thread) = builder.spawn(move || scheduler.run_jobs_until_stopped(inspector))
+            else {
                 break;
             };
             threads.push(thread);
@@ -127,7 +131,7 @@ impl Scheduler {
 
     /// Wakes the threads for new work. With no threads, it does that work itself.
     pub(super) fn dispatch<'a>(&'a self, mut state: StateGuard<'a>) {
-        while let Some(job) = self.job_for_caller(&state) {
+        while let Some(job) = self.job_for_caller(&mut state) {
             state = self.run(state, job);
         }
         drop(state);
@@ -135,7 +139,7 @@ impl Scheduler {
     }
 
     /// The next job, if there are no threads to run it.
-    pub(super) fn job_for_caller(&self, state: &State) -> Option<Job> {
+    pub(super) fn job_for_caller(&self, state: &mut State) -> Option<Job> {
         if state.thread_count > 0 {
             return None;
         }
@@ -180,28 +184,44 @@ impl Scheduler {
         state
     }
 
-    fn run_jobs_until_stopped(&self) {
+    /// The thread that has the `inspector` also makes an inspection after each upkeep interval.
+    fn run_jobs_until_stopped(&self, mut inspector: Option<Inspector>) {
+        let interval = self.versions.options.upkeep_interval;
+        let mut inspect_at = Instant::now() + interval;
         let mut state = self.state.lock();
         while !state.is_stopping {
-            if let Some(job) = self.next_job(&state) {
+            if let Some(job) = self.next_job(&mut state) {
                 state = self.run(state, job);
                 continue;
             }
+
             // A commit may have failed the store while someone waited for a job to start.
-            if self.health().check_writable().is_err() && !state.has_announced_failure {
+            let has_failed = self.health().check_writable().is_err();
+            if has_failed && !state.has_announced_failure {
                 state.has_announced_failure = true;
                 self.changed.notify_all();
             }
-            state = wait(&self.changed, state);
+
+            let Some(inspector) = inspector.as_mut().filter(|_| !has_failed) else {
+                state = wait(&self.changed, state);
+                continue;
+            };
+            if let Some(rest) = inspect_at.checked_duration_since(Instant::now()) {
+                state = wait_at_most(&self.changed, state, rest);
+            } else {
+                state = self.inspect(state, inspector);
+                inspect_at = Instant::now() + interval;
+            }
         }
     }
 
-    fn next_job(&self, state: &State) -> Option<Job> {
+    fn next_job(&self, state: &mut State) -> Option<Job> {
         self.check_running(state).ok()?;
         if state.wants_wal_preparation && !state.is_preparing_wal {
             return Some(Job::PrepareWal);
         }
-        let version = self.versions.tree.version().ok()?;
+
+        let version = self.refresh_candidates(state).ok()?;
         if let Some(frozen) = &version.frozen
             && !state.is_flushing
             && !state.flush_outages.is_paused
@@ -211,7 +231,7 @@ impl Scheduler {
         self.next_compaction(state, &version)
     }
 
-    fn next_compaction(&self, state: &State, version: &Version) -> Option<Job> {
+    fn next_compaction(&self, state: &mut State, version: &Version) -> Option<Job> {
         let max_compactions = state.thread_count.saturating_sub(RESERVED_THREADS).max(1);
         if state.running_compactions >= max_compactions
             || state.waiting_manual_compactions > 0
@@ -221,15 +241,57 @@ impl Scheduler {
         }
 
         let options = &self.versions.options;
-        let busy = &state.busy_levels;
-        let Some(rekey) = state.key_expiry.pick(version, busy) else {
-            return compaction::pick(version, options, busy).map(Job::Compact);
-        };
-        // A key that is too old comes before any compaction but one that writers could come to wait for.
-        match compaction::pick_level0(version, options, busy) {
-            Some(compaction) => Some(Job::Compact(compaction)),
-            None => Some(Job::Rekey(rekey)),
+        let State { busy_levels: busy, candidates, reclaims, key_expiry, .. } = state;
+        if let Some(rekey) = key_expiry.pick(version, options, busy) {
+            // A key that is too old comes before any compaction but one that writers could come to wait for.
+            return match compaction::pick_level0(candidates.iter(version), options, busy) {
+                Some(compaction) => Some(Job::Compact(compaction)),
+                None => Some(Job::Rekey(rekey)),
+            };
         }
+
+        let by_size = compaction::pick(candidates.iter(version), options, busy);
+        if (state.is_reclaims_turn || by_size.is_none())
+            && let Some(step) = reclaims.next_step(version, options, busy)
+        {
+            state.is_reclaims_turn = false;
+            return Some(Job::Compact(step));
+        }
+        state.is_reclaims_turn = true;
+        by_size.map(Job::Compact)
+    }
+
+    fn inspect<'a>(
+        &'a self,
+        mut state: StateGuard<'a>,
+        inspector: &mut Inspector,
+    ) -> StateGuard<'a> {
+        if state.flush_outages.is_paused || state.compaction_outages.is_paused {
+            return state;
+        }
+        let is_at_rest = !state.is_any_job_running() && state.reclaims.is_empty();
+        state.is_inspecting = true;
+        drop(state);
+
+        // A panic fails the store. A file that cannot be read is left for the reads that need it.
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let _guard = self.health().fail_on_panic();
+            inspector.inspect(self, is_at_rest)
+        }));
+        let requests = outcome.unwrap_or(Ok(Vec::new())).unwrap_or_else(|error| {
+            self.log_and_continue(Err(error));
+            Vec::new()
+        });
+
+        let mut state = self.state.lock();
+        state.is_inspecting = false;
+        for Request { keyspace, steps, awaited_flush } in requests {
+            state.reclaims.add(keyspace, steps, awaited_flush);
+        }
+        if state.is_stopping {
+            self.changed.notify_all();
+        }
+        state
     }
 
     fn prepare_wal<'a>(&'a self, mut state: StateGuard<'a>) -> StateGuard<'a> {

@@ -1,13 +1,14 @@
-//! Which tables have data keys that are too old, and how fast they may be rewritten.
+//! Which tables and value files have data keys that are too old, and how fast they may be rewritten.
 
 use std::time::{Duration, SystemTime};
 
 use crate::compaction::{self, BusyLevels, Compaction, Step};
+use crate::options::Options;
 use crate::version::Version;
 
 #[derive(Default)]
 pub(super) struct KeyExpiry {
-    /// Keys from before this are too old. `None` while no table has such a key.
+    /// Keys from before this are too old. `None` while no table or value file has such a key.
     cutoff: Option<SystemTime>,
     /// How much may be rewritten before the next interval. One large table can make it negative.
     allowance_bytes: i64,
@@ -21,12 +22,17 @@ impl KeyExpiry {
     }
 
     /// The next rewrite, if one is due and allowed.
-    pub fn pick(&self, version: &Version, busy: &BusyLevels) -> Option<Compaction> {
+    pub fn pick(
+        &self,
+        version: &Version,
+        options: &Options,
+        busy: &BusyLevels,
+    ) -> Option<Compaction> {
         let cutoff = self.cutoff?;
         if self.allowance_bytes <= 0 {
             return None;
         }
-        match compaction::rekey(version, busy, &|key| key.is_older_than(cutoff)) {
+        match compaction::rekey(version, options, busy, &|key| key.is_older_than(cutoff)) {
             Step::Run(job) => Some(job),
             Step::Wait | Step::Done => None,
         }

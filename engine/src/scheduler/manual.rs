@@ -19,19 +19,21 @@ impl Scheduler {
         let ids: Vec<_> =
             self.versions.tree.version()?.keyspaces().map(|keyspace| keyspace.meta.id).collect();
         for id in ids {
-            self.compact_keyspace(id)?;
+            self.compact_keyspace(id, ManualCompaction::new())?;
         }
         Ok(())
     }
 
-    /// Rewrites each table whose key `is_due`. That must be false for every new key.
-    pub fn rekey_tables(&self, is_due: &dyn Fn(&FileKey) -> bool) -> Result<()> {
-        let rate = self.versions.options.reencryption_bytes_per_second;
-        self.run_steps(Some(rate), |version, busy| compaction::rekey(version, busy, is_due))
+    /// Rewrites each table and value file whose key `is_due`. That must be false for every new key.
+    pub fn rekey_files(&self, is_due: &dyn Fn(&FileKey) -> bool) -> Result<()> {
+        let options = &self.versions.options;
+        let rate = options.reencryption_bytes_per_second;
+        self.run_steps(Some(rate), |version, busy| {
+            compaction::rekey(version, options, busy, is_due)
+        })
     }
 
-    fn compact_keyspace(&self, id: KeyspaceId) -> Result<()> {
-        let mut manual = ManualCompaction::new();
+    pub fn compact_keyspace(&self, id: KeyspaceId, mut manual: ManualCompaction) -> Result<()> {
         self.run_steps(None, |version, busy| {
             // It may have been dropped meanwhile.
             let Ok(keyspace) = version.keyspace(id) else { return Step::Done };
@@ -82,19 +84,20 @@ impl Scheduler {
     }
 
     /// Manual work takes the place of automatic compactions, so it must do what writers would wait for.
-    fn compact_level0_if_due<'a>(&'a self, state: StateGuard<'a>) -> StateGuard<'a> {
-        match self.pick_level0(&state) {
+    fn compact_level0_if_due<'a>(&'a self, mut state: StateGuard<'a>) -> StateGuard<'a> {
+        match self.pick_level0(&mut state) {
             Some(compaction) => self.run(state, Job::Compact(compaction)),
             None => state,
         }
     }
 
-    fn pick_level0(&self, state: &State) -> Option<Compaction> {
+    fn pick_level0(&self, state: &mut State) -> Option<Compaction> {
         if self.check_running(state).is_err() || state.compaction_outages.is_paused {
             return None;
         }
-        let version = self.versions.tree.version().ok()?;
-        compaction::pick_level0(&version, &self.versions.options, &state.busy_levels)
+        let version = self.refresh_candidates(state).ok()?;
+        let candidates = state.candidates.iter(&version);
+        compaction::pick_level0(candidates, &self.versions.options, &state.busy_levels)
     }
 
     /// Ends early if the next step would fail.

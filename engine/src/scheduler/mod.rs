@@ -4,6 +4,10 @@
 //! compaction. With no threads, a job runs on whichever thread needs it done. [`manual`] compactions and
 //! re-encryptions run on the thread that asked for them.
 //!
+//! Compactions are chosen among the [`candidates`], by the sizes of their levels. Between its jobs, the
+//! first thread also makes an [`inspection`] for garbage that those sizes do not show. What it finds
+//! becomes [`reclaims`], whose steps take turns with the other compactions.
+//!
 //! A job that fails for a cause that may pass, such as a full disk, pauses its kind of work ([`outage`]).
 //! Any other failure fails the store.
 //!
@@ -12,11 +16,14 @@
 //!
 //! The scheduler owns the commit pipeline, and is that pipeline's [`environment`].
 
+mod candidates;
 mod environment;
+mod inspection;
 mod jobs;
 mod key_expiry;
 mod manual;
 mod outage;
+mod reclaims;
 mod state;
 mod upkeep;
 mod upkeep_signal;

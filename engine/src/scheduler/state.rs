@@ -1,7 +1,9 @@
 //! What the scheduler's lock guards: the jobs that are running, and those that may not start.
 
+use super::candidates::Candidates;
 use super::key_expiry::KeyExpiry;
 use super::outage::Outages;
+use super::reclaims::Reclaims;
 use crate::commit::Work;
 use crate::compaction::BusyLevels;
 use crate::sync::{Guard, rank};
@@ -15,7 +17,12 @@ pub(super) struct State {
     pub is_preparing_wal: bool,
     pub is_flushing: bool,
     pub running_compactions: usize,
+    pub is_inspecting: bool,
     pub busy_levels: BusyLevels,
+    pub candidates: Candidates,
+    pub reclaims: Reclaims,
+    /// Reclaims and other compactions take turns, so that neither keeps the other waiting.
+    pub is_reclaims_turn: bool,
     /// How many manual compactions wait for their levels. No automatic one starts meanwhile.
     pub waiting_manual_compactions: usize,
     pub flush_outages: Outages,
@@ -35,6 +42,9 @@ impl State {
     }
 
     pub fn is_any_job_running(&self) -> bool {
-        self.is_preparing_wal || self.is_flushing || self.running_compactions > 0
+        self.is_preparing_wal
+            || self.is_flushing
+            || self.is_inspecting
+            || self.running_compactions > 0
     }
 }

@@ -106,18 +106,16 @@ impl Scheduler {
         let options = &self.versions.options;
         let Some(max_age) = options.max_data_key_age else { return Ok(()) };
         let cutoff = key_cutoff(max_age);
-        let has_old_table = self
-            .versions
-            .tree
-            .version()?
-            .tables()
-            .any(|table| table.meta.key.is_older_than(cutoff));
+        let version = self.versions.tree.version()?;
+        let has_old_file = version.tables().any(|table| table.meta.key.is_older_than(cutoff))
+            || version.value_files().any(|file| file.meta.key.is_older_than(cutoff));
+        drop(version);
         let seconds = options.upkeep_interval.as_secs_f64();
         let allowance_bytes =
             (options.reencryption_bytes_per_second as f64 * seconds).ceil() as i64;
 
         let mut state = self.state.lock();
-        state.key_expiry.begin_interval(has_old_table.then_some(cutoff), allowance_bytes);
+        state.key_expiry.begin_interval(has_old_file.then_some(cutoff), allowance_bytes);
         self.dispatch(state);
 
         // The new epoch also replaces a WAL whose key is too old.

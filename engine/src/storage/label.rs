@@ -66,6 +66,19 @@ impl FileLabel {
     }
 
     #[cold]
+    pub fn not_genuine(&self, offset: u64) -> Error {
+        self.tampered(format_args!("the sealed unit at byte {offset} is not genuine"))
+    }
+
+    /// Fails unless the file has the size that the manifest records.
+    pub fn check_size(&self, found_bytes: u64, expected_bytes: u64) -> Result<()> {
+        if found_bytes == expected_bytes {
+            return Ok(());
+        }
+        Err(self.tampered(format_args!("it has {found_bytes} bytes, not {expected_bytes}")))
+    }
+
+    #[cold]
     pub fn missing(&self) -> Error {
         self.tampered("it is missing")
     }

@@ -55,17 +55,19 @@ pub(crate) enum FileKind {
     Manifest = 1,
     Wal = 2,
     Table = 3,
+    /// A value file, from format 2 on.
+    Values = 4,
 }
 
 impl FileKind {
-    pub const ALL: [Self; 3] = [Self::Manifest, Self::Wal, Self::Table];
+    pub const ALL: [Self; 4] = [Self::Manifest, Self::Wal, Self::Table, Self::Values];
 
     /// Whether the file is a series of appended records, and is read from front to back. Any other
     /// file is written whole, and is read in small pieces for as long as it is live.
     pub fn is_log(self) -> bool {
         match self {
             Self::Manifest | Self::Wal => true,
-            Self::Table => false,
+            Self::Table | Self::Values => false,
         }
     }
 
@@ -73,7 +75,7 @@ impl FileKind {
     pub fn has_data_key(self) -> bool {
         match self {
             Self::Manifest => false,
-            Self::Wal | Self::Table => true,
+            Self::Wal | Self::Table | Self::Values => true,
         }
     }
 
@@ -88,6 +90,7 @@ impl FileKind {
             Self::Manifest => "manifest",
             Self::Wal => "wal",
             Self::Table => "table",
+            Self::Values => "values",
         }
     }
 }

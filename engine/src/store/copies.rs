@@ -5,14 +5,20 @@ use sealstone_trust::freshness::Heartbeat;
 
 use super::shared::{Access, Store};
 use crate::backup::{BackupSource, CopyPurpose};
+use crate::commit::Drain;
 use crate::manifest::LoadedManifest;
 use crate::storage::FileKind;
 
 impl Store {
     pub fn backup(&self, target: Box<dyn Storage>) -> Result<Heartbeat> {
         let scheduler = self.scheduler()?;
-        scheduler.committer().flush()?;
+        let committer = scheduler.committer();
+        committer.flush()?;
         let mut pinned = scheduler.versions.pin()?;
+        if !pinned.state.unflushed_commits.is_empty() {
+            // Since the flush, a commit in the manifest has followed commits that are only in a WAL.
+            pinned = committer.with_writes_paused(Drain::ToTables, |_| scheduler.versions.pin())?;
+        }
 
         // The WALs hold only commits from after the call, and are still growing.
         let mut state = std::mem::take(&mut pinned.state);

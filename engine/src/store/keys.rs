@@ -113,7 +113,9 @@ impl Store {
                         scheduler.committer().begin_epoch(None)?;
                     }
                 }
-                FileKind::Table => scheduler.rekey_tables(&is_due)?,
+                FileKind::Table => scheduler.rekey_files(&is_due)?,
+                // They are rewritten with the tables that point into them.
+                FileKind::Values => {}
             }
         }
         Ok(!due.is_empty())

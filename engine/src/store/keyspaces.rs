@@ -3,7 +3,7 @@
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::shared::Store;
-use crate::manifest::KeyspaceMeta;
+use crate::manifest::{KeyspaceMeta, required_format};
 use crate::options::KeyspaceOptions;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::MAX_KEYSPACES;
@@ -17,6 +17,12 @@ impl Store {
         name: &str,
         options: Option<KeyspaceOptions>,
     ) -> Result<KeyspaceMeta> {
+        if let Some(options) = &options {
+            // Options that are refused must not raise the format.
+            plan_keyspace(&*self.tree.version()?, Sequence::ZERO, name, Some(*options))?;
+            self.raise_format(required_format(options))?;
+        }
+
         let mut result = None;
         self.committer()?.commit_in_manifest(|version, sequence| {
             let meta = plan_keyspace(version, sequence, name, options)?;
@@ -54,7 +60,7 @@ fn plan_keyspace(
         options.check_change_from(&old.options)?;
         return Ok(KeyspaceMeta { options, ..old.clone() });
     }
-    if version.keyspaces().count() >= MAX_KEYSPACES {
+    if version.keyspace_count() >= MAX_KEYSPACES {
         let message = format!("a store holds at most {MAX_KEYSPACES} keyspaces; use key prefixes");
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }

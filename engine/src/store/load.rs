@@ -6,35 +6,38 @@ use sealstone_platform::Result;
 
 use super::shared::Store;
 use crate::options::KeyspaceOptions;
-use crate::table::{Table, TableBuilder};
+use crate::table::{Table, TableBuilder, ValueSeparator};
 use crate::types::entry_kind::EntryKind;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
-use crate::version::ManifestCommit;
+use crate::version::{ManifestCommit, ValueFiles};
 
 /// Dropping it deletes its files.
 pub(crate) struct LoadTables {
     options: KeyspaceOptions,
     finished: Vec<Arc<Table>>,
     current: Option<TableBuilder>,
+    separator: ValueSeparator,
 }
 
 impl LoadTables {
-    pub fn new(options: KeyspaceOptions) -> Self {
-        Self { options, finished: Vec::new(), current: None }
+    pub fn new(store: &Store, options: KeyspaceOptions) -> Result<Self> {
+        let separator = ValueSeparator::new(store.scheduler()?.versions.table_factory(), &options);
+        Ok(Self { options, finished: Vec::new(), current: None, separator })
     }
 
     /// Keys must ascend. After an error the load cannot go on.
     pub fn add(&mut self, store: &Store, key: &[u8], value: &[u8]) -> Result<()> {
         let versions = &store.scheduler()?.versions;
         store.health().check_open()?;
+        let factory = versions.table_factory();
         let builder = match &mut self.current {
             Some(builder) => builder,
-            none => none.insert(TableBuilder::create(versions.table_factory(), &self.options)?),
+            none => none.insert(TableBuilder::create(factory, &self.options)?),
         };
         // The load's sequence is not known yet. The manifest's record of the table will supply it.
-        builder.add(key, Sequence::ZERO, EntryKind::Put(value))?;
-        if builder.file_bytes() >= versions.options.table_bytes() || builder.is_root_full() {
+        self.separator.add(factory, builder, key, Sequence::ZERO, EntryKind::Put(value))?;
+        if builder.file_bytes() >= versions.options.table_bytes() || builder.is_index_full() {
             self.finish_table()?;
         }
         Ok(())
@@ -44,7 +47,13 @@ impl LoadTables {
     pub fn commit(mut self, store: &Store, keyspace: KeyspaceId) -> Result<()> {
         self.finish_table()?;
         let tables = self.finished;
-        let bytes = tables.iter().map(|table| table.meta.file_bytes).sum();
+        let value_files = self.separator.finish()?;
+        for table in &tables {
+            table.attach_value_files(|id| value_files.get(&id).cloned());
+        }
+        drop(value_files);
+        let bytes = ValueFiles::default().bytes_added_by(tables.iter().map(Arc::as_ref));
+
         store.committer()?.commit_in_manifest(|version, _| {
             // It may have been dropped meanwhile.
             version.keyspace(keyspace)?;

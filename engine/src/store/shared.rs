@@ -8,7 +8,7 @@ use sealstone_trust::freshness::Heartbeat;
 use super::read_only::ReadOnly;
 use crate::commit::{Committer, Request};
 use crate::health::Health;
-use crate::keys::{FileKey, StoreKey};
+use crate::keys::{FileKey, FormatVersion, StoreKey};
 use crate::options::Durability;
 use crate::recovery::OpenReport;
 use crate::scheduler::{Scheduler, UpkeepThread};
@@ -16,7 +16,7 @@ use crate::storage::FileKind;
 use crate::sync::{Lock, rank};
 use crate::types::limits::Limits;
 use crate::types::sequence::Sequence;
-use crate::version::{LsmTree, oldest_file};
+use crate::version::LsmTree;
 
 /// Dropping it closes the store.
 pub(crate) struct Store {
@@ -146,6 +146,26 @@ impl Store {
         }
     }
 
+    pub fn format(&self) -> FormatVersion {
+        match &self.access {
+            Access::Writable(scheduler) => scheduler.versions.keyring.format(),
+            Access::ReadOnly(read_only) => read_only.manifest.fingerprint.header.format,
+        }
+    }
+
+    /// Does nothing if the store has `format` or a newer one.
+    pub fn raise_format(&self, format: FormatVersion) -> Result<()> {
+        self.check_writable()?;
+        if self.format() >= format {
+            return Ok(());
+        }
+        let scheduler = self.scheduler()?;
+        scheduler.versions.raise_format(format)?;
+        tracing::info!(store = self.tree.location(), format = format.number(), "raised the format");
+        scheduler.log_and_continue(scheduler.delete_obsolete_files());
+        Ok(())
+    }
+
     pub fn signer(&self) -> Result<sealstone_prover::Signer> {
         self.health().check_open()?;
         match &self.access {
@@ -158,19 +178,20 @@ impl Store {
     pub fn oldest_file(&self) -> Option<FileKey> {
         match &self.access {
             Access::Writable(scheduler) => scheduler.versions.oldest_file(),
-            Access::ReadOnly(read_only) => oldest_file(&read_only.manifest.state),
+            Access::ReadOnly(read_only) => read_only.manifest.state.oldest_file().cloned(),
         }
     }
 
     pub fn verify(&self) -> Result<()> {
         self.health().check_open()?;
-        // The WALs come before the tables, so that a commit that is flushed meanwhile is verified too.
+        // Each kind comes before those that its data may move to meanwhile, so none is missed.
         for kind in FileKind::ALL {
             match kind {
                 // It is verified with the WALs that it lists.
                 FileKind::Manifest => {}
                 FileKind::Wal => self.verify_logs()?,
                 FileKind::Table => self.verify_tables()?,
+                FileKind::Values => self.verify_value_files()?,
             }
         }
         #[cfg(feature = "volume")]
@@ -190,6 +211,13 @@ impl Store {
     fn verify_tables(&self) -> Result<()> {
         for table in self.tree.version()?.tables() {
             table.verify()?;
+        }
+        Ok(())
+    }
+
+    fn verify_value_files(&self) -> Result<()> {
+        for file in self.tree.version()?.value_files() {
+            file.verify()?;
         }
         Ok(())
     }

@@ -33,14 +33,20 @@ struct ValueBuffers {
     decompressed: Vec<u8>,
 }
 
+/// Where an entry is put together.
+#[derive(Default)]
+struct EntryBuffers {
+    key: Vec<u8>,
+    value: ValueBuffers,
+}
+
 impl BlockLeaves<'_> {
     /// Checks that the entries hash to the group hashes that are stored with them, and those to
     /// `root`.
     pub fn verify(&self, root: &Subtree) -> Result<()> {
         let positions: Vec<_> = self.keys.newest_versions().collect();
         let stored = self.stored_groups(positions.len())?;
-
-        let mut buffers = ValueBuffers::default();
+        let mut buffers = EntryBuffers::default();
         let mut group = Accumulator::default();
         for (members, expected) in positions.chunks(GROUP_LEAVES).zip(stored.children()) {
             for &position in members {
@@ -55,7 +61,7 @@ impl BlockLeaves<'_> {
     /// Gives `witness` the entries that it asks for, and hashes for the rest.
     pub fn reveal(&self, witness: &mut Witness) -> Result<()> {
         let positions: Vec<_> = self.keys.newest_versions().collect();
-        let mut buffers = ValueBuffers::default();
+        let mut buffers = EntryBuffers::default();
         self.stored_groups(positions.len())?.reveal(witness, &mut |group, witness| {
             let members = positions.chunks(GROUP_LEAVES).nth(group).expect("each hash has a group");
             self.reveal_group(members, &mut buffers, witness)
@@ -65,7 +71,7 @@ impl BlockLeaves<'_> {
     fn reveal_group(
         &self,
         members: &[usize],
-        buffers: &mut ValueBuffers,
+        buffers: &mut EntryBuffers,
         witness: &mut Witness,
     ) -> Result<()> {
         let mut subtrees = Vec::with_capacity(members.len());
@@ -96,12 +102,16 @@ impl BlockLeaves<'_> {
     fn leaf<'b>(
         &'b self,
         position: usize,
-        buffers: &'b mut ValueBuffers,
+        EntryBuffers { key, value: buffers }: &'b mut EntryBuffers,
     ) -> Result<(Leaf<'b>, Opening<'b>)> {
-        let entry = self.keys.entry(position);
+        let entry = self.keys.entry(position, key);
         let kind = entry.kind.try_map(|()| match self.keys.value(position) {
             Value::Inline(value) => Ok(value),
             Value::Separate(range) => self.open_copy(entry.key, &range, buffers),
+            Value::Pointer(pointer) => {
+                let ValueBuffers { unit, decompressed } = buffers;
+                self.table.read_separated(pointer, entry.key, unit, decompressed)
+            }
         })?;
 
         // A bulk load's entries were hashed before they had a sequence.

@@ -10,12 +10,15 @@ use crate::cache::{BlockCache, CacheBudget};
 use crate::options::Options;
 use crate::storage::Files;
 
+/// Roughly what an expanded AES-GCM key takes in the index cache.
+pub(super) const CIPHER_BYTES: usize = 1024;
+
 pub(crate) struct TableContext {
     pub files: Arc<Files>,
     pub block_cache: BlockCache,
     /// Limits the bytes of the roots and index partitions that are kept in trusted memory.
     pub index_cache: Arc<CacheBudget>,
-    /// Limits the number of open table files.
+    /// Limits the number of open tables and value files.
     pub open_files: Arc<CacheBudget>,
     /// See [`Stats::streamed_bytes`](crate::Stats::streamed_bytes).
     pub streamed_bytes: AtomicU64,

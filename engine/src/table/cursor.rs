@@ -11,8 +11,10 @@ use super::index_block::{IndexBlock, WHOLE_BLOCK_BYTES};
 use super::key_block::Value;
 use super::reader::{Table, TableIndex};
 use super::scratch::{Buffers, Scratch};
+use super::values::ValuePointer;
 use super::window::Window;
 use crate::types::cursor::{Cursor, Entry, Traversal};
+use crate::types::sequence::Sequence;
 use crate::types::span::KeyBound;
 
 pub(crate) struct TableCursor {
@@ -26,8 +28,10 @@ pub(crate) struct TableCursor {
     /// The current entry's index in that key block.
     position: usize,
     window: Window,
-    /// Holds a value that is too large for the window.
+    /// Holds a value that is too large for the window, or is in a value file.
     large_value: Vec<u8>,
+    /// Holds the current key, if the block's keys have a long prefix.
+    long_key: Vec<u8>,
 }
 
 /// A block, and the index partition that lists it.
@@ -55,16 +59,70 @@ impl TableCursor {
             position: 0,
             window: Window::default(),
             large_value: Vec::new(),
+            long_key: Vec::new(),
         })
+    }
+
+    /// Where the current entry's value is, if that is in a value file. The entry must have a value.
+    #[inline]
+    pub fn pointer(&self) -> Option<ValuePointer> {
+        match self.scratch.keys.value(self.position) {
+            Value::Pointer(pointer) => Some(pointer.resolve(&self.table.meta)),
+            Value::Inline(_) | Value::Separate(_) => None,
+        }
+    }
+
+    /// Opens the current entry's value, or checks that its pointer leads into a value file.
+    pub(super) fn verify_value(&mut self) -> Result<()> {
+        if let Value::Pointer(pointer) = self.scratch.keys.value(self.position) {
+            self.table.value_file(pointer)?.range_of(pointer.resolve(&self.table.meta))?;
+        } else {
+            self.open()?;
+        }
+        Ok(())
+    }
+
+    /// Where the blocks end that the index shows to have nothing newer than `sequence`. `None` means
+    /// that the current block is not one of them.
+    fn end_of_old_blocks(&self, sequence: Sequence) -> Option<KeyBound> {
+        let table_end = || self.table.meta.span.stop_bound(self.traversal);
+        if self.table.meta.counts.newest <= sequence {
+            return Some(table_end());
+        }
+        let current = self.block.as_ref()?;
+        let blocks = &current.partition.blocks;
+        if blocks.may_have_newer(current.number, sequence) {
+            return None;
+        }
+        let partitions = &self.index.root.partitions;
+        let newer = self
+            .start_of_newer_child(blocks, current.number, sequence)
+            .or_else(|| self.start_of_newer_child(partitions, current.partition_number, sequence));
+        Some(newer.unwrap_or_else(table_end))
+    }
+
+    /// Where the traversal enters the first child after `current` that may have a newer entry.
+    fn start_of_newer_child(
+        &self,
+        children: &IndexBlock,
+        current: usize,
+        sequence: Sequence,
+    ) -> Option<KeyBound> {
+        let later =
+            std::iter::successors(Some(self.step(current)), |child| Some(self.step(*child)));
+        let mut later = later.take_while(|child| *child < children.child_count());
+        let keys = children.bounds(later.find(|child| children.may_have_newer(*child, sequence))?);
+        Some(KeyBound::before(if self.traversal.is_backward() { keys.end } else { keys.start }))
     }
 
     /// Moves on through the blocks until the position is on an entry, or the table ends.
     fn skip_exhausted_blocks(&mut self) -> Result<()> {
         while self.position >= self.scratch.keys.count() {
-            let Some(block) = self.next_block()? else { break };
+            let Some(block) = self.next_block()? else { return Ok(()) };
             self.load(block)?;
             self.position = self.first_of(self.scratch.keys.count());
         }
+        self.scratch.keys.assemble_key(self.position, &mut self.long_key);
         Ok(())
     }
 
@@ -148,6 +206,7 @@ impl TableCursor {
             leaves.verify(root)?;
         }
         self.block = Some(block);
+        self.long_key.clear();
         Ok(())
     }
 
@@ -184,16 +243,24 @@ impl Cursor for TableCursor {
 
     #[inline]
     fn entry(&self) -> Option<Entry<'_>> {
-        self.block.is_some().then(|| self.scratch.keys.entry(self.position))
+        let keys = &self.scratch.keys;
+        self.block.is_some().then(|| keys.assembled_entry(self.position, &self.long_key))
     }
 
     #[inline]
     fn open(&mut self) -> Result<(&[u8], &[u8])> {
         let Buffers { bytes, keys, decompressed } = &mut *self.scratch;
-        let key = keys.entry(self.position).key;
+        let key = keys.assembled_entry(self.position, &self.long_key).key;
         let range = match keys.value(self.position) {
             Value::Inline(value) => return Ok((key, value)),
             Value::Separate(range) => range,
+            Value::Pointer(pointer) => {
+                if self.traversal == Traversal::Everything {
+                    self.table.context.count_streamed(pointer.bytes.into());
+                }
+                let unit = &mut self.large_value;
+                return Ok((key, self.table.read_separated(pointer, key, unit, decompressed)?));
+            }
         };
 
         let unit = if self.window.holds(&range) {
@@ -223,8 +290,22 @@ impl Cursor for TableCursor {
 
         self.position = self.step(self.position);
         if self.position < self.scratch.keys.count() {
+            self.scratch.keys.assemble_key(self.position, &mut self.long_key);
             return Ok(());
         }
         self.skip_exhausted_blocks()
+    }
+
+    fn skip_older(&mut self, bound: &KeyBound, sequence: Sequence) -> Result<u64> {
+        let traversal = self.traversal;
+        let mut steps = 0;
+        while self.entry().is_some_and(|entry| traversal.is_older(entry, bound, sequence)) {
+            match self.end_of_old_blocks(sequence) {
+                Some(end) => self.seek(traversal.nearer(&end, bound))?,
+                None => self.advance()?,
+            }
+            steps += 1;
+        }
+        Ok(steps)
     }
 }

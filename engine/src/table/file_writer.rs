@@ -1,41 +1,38 @@
-//! Seals a new table's units and writes them to its file.
-
-use std::sync::Arc;
+//! Seals the units of a new table or value file, and writes them to it.
 
 use sealstone_crypto::Sealer;
 use sealstone_platform::{Result, TableFile};
-use sealstone_proof::format::Roots;
 use sealstone_prover::Salts;
 
 use super::context::TableContext;
 use super::index_block::Extent;
-use super::meta::{Counts, TableMeta};
-use super::reader::Table;
-use crate::keys::{FileKey, Keyring};
-use crate::options::Layout;
+use crate::keys::{FileKey, FormatVersion, Keyring};
 use crate::storage::{FileGuard, FileKind, FileLabel};
-use crate::types::sequence::Sequence;
-use crate::types::span::Span;
 
 /// The size of each write. Whole, aligned pieces let the operating system cache a file in large
 /// pages, which are quicker to write and to find.
 pub(crate) const WRITE_BYTES: usize = 512 << 10;
 
-/// A new table file. Units are sealed into a buffer, which is written out in large pieces.
-pub(super) struct TableFileWriter {
+/// A new file. Units are sealed into a buffer, which is written out in large pieces.
+pub(super) struct FileWriter {
     file: Box<dyn TableFile>,
     guard: FileGuard,
     label: FileLabel,
     key: FileKey,
-    layout: Layout,
     sealer: Sealer,
     buffer: Vec<u8>,
-    context: Arc<TableContext>,
 }
 
-impl TableFileWriter {
-    pub fn create(context: &Arc<TableContext>, keyring: &Keyring, layout: Layout) -> Result<Self> {
-        let (key, sealer) = keyring.issue(FileKind::Table)?;
+/// A file that is complete and durable. Until a manifest names it, dropping the guard deletes it.
+pub(super) struct WrittenFile {
+    pub key: FileKey,
+    pub guard: FileGuard,
+    pub file_bytes: u64,
+}
+
+impl FileWriter {
+    pub fn create(context: &TableContext, keyring: &Keyring, kind: FileKind) -> Result<Self> {
+        let (key, sealer) = keyring.issue(kind)?;
         let files = &context.files;
         let name = key.name();
         let (guard, file) =
@@ -43,7 +40,15 @@ impl TableFileWriter {
 
         let label = files.label(name);
         let buffer = key.header.encode();
-        Ok(Self { file, guard, label, key, layout, sealer, buffer, context: context.clone() })
+        Ok(Self { file, guard, label, key, sealer, buffer })
+    }
+
+    pub fn key(&self) -> &FileKey {
+        &self.key
+    }
+
+    pub fn format(&self) -> FormatVersion {
+        self.key.header.format
     }
 
     pub fn leaf_salts(&self) -> Result<Salts> {
@@ -83,29 +88,12 @@ impl TableFileWriter {
         Ok(Extent { content: start..unit_start, unit: unit_start..self.offset() })
     }
 
-    /// Makes the file durable. The last unit must have been its root.
-    pub fn finish(
-        mut self,
-        root_offset: u64,
-        span: Span,
-        counts: Counts,
-        roots: Option<Roots>,
-    ) -> Result<Arc<Table>> {
+    /// Makes the file durable.
+    pub fn finish(mut self) -> Result<WrittenFile> {
         self.write(self.buffer.len())?;
         let file_bytes = self.offset();
         self.file.finish().map_err(|cause| self.label.io("sync", &cause))?;
-
-        let meta = TableMeta {
-            key: self.key,
-            layout: self.layout,
-            loaded_at: Sequence::ZERO,
-            file_bytes,
-            root_offset,
-            span,
-            counts,
-            roots: roots.map(Box::new),
-        };
-        Ok(Table::with_file(Arc::new(meta), &self.context, self.guard))
+        Ok(WrittenFile { key: self.key, guard: self.guard, file_bytes })
     }
 
     /// Moves the first `bytes` of the buffer to the file.

@@ -66,14 +66,17 @@ impl Forger<'_> {
     /// Alters the block's values, and returns the plaintext of a key block with raised sequences.
     fn forge_block(&mut self, keys: &KeyBlock) -> Result<Vec<u8>> {
         let mut raised = KeyBlockBuilder::default();
+        let newest_versions: Vec<_> = keys.newest_versions().collect();
+        let mut key_buffer = Vec::new();
         for position in 0..keys.count() {
-            let entry = keys.entry(position);
+            let entry = keys.entry(position, &mut key_buffer);
             let kind = entry.kind.try_map(|()| match keys.value(position) {
                 Value::Inline(value) => Ok(Value::Inline(value)),
+                Value::Pointer(pointer) => Ok(Value::Pointer(pointer)),
                 Value::Separate(range) => self.flip_bit(entry.key, &range).map(Value::Separate),
             })?;
 
-            let is_newest = position == 0 || keys.entry(position - 1).key != entry.key;
+            let is_newest = newest_versions.contains(&position);
             let sequence =
                 if is_newest { highest_of_same_size(entry.sequence) } else { entry.sequence };
             raised.add(entry.key, sequence, kind);
@@ -94,7 +97,7 @@ impl Forger<'_> {
     fn raise_last_tombstone(&mut self, root: &Root) -> Result<()> {
         let range = self.table.meta.root_offset..self.table.meta.file_bytes;
         let mut plaintext = self.plaintext(&range, aad::ROOT)?;
-        let Some(last) = root.layers.last().and_then(|layer| layer.fragments().last()) else {
+        let Some(last) = root.layers.last().and_then(|layer| layer.iter().last()) else {
             return Ok(());
         };
 

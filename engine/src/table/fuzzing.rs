@@ -8,15 +8,19 @@ use sealstone_crypto::{Opener, Sealer, SecretKey, Suite};
 use super::cursor::TableCursor;
 use super::handmade::{Block, build_table};
 use super::index::{Partition, Root};
+use super::key_block::{KeyBlock, Value};
 use super::meta::TableMeta;
 use super::reader::Table;
 use super::salvage::TableDamage;
+use super::values::ValueReference;
+use crate::keys::FormatVersion;
 use crate::options::{Compression, Layout, Sealing};
-use crate::storage::MemoryStorage;
+use crate::storage::{FileId, MemoryStorage};
 use crate::types::codec::{Decoder, Parsed};
 use crate::types::cursor::{Cursor, LookupKey, Traversal};
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::tombstone_layer::{TombstoneLayer, covering, covering_in_encoded, decode_layers};
 
 /// Reads `input` as the blocks of a table in each layout, and then as a root and as an index
 /// partition.
@@ -37,6 +41,13 @@ pub(crate) fn parse(input: &[u8]) {
     check_table(&build(Sealing::PerBlock, Compression::Lz4));
 
     parse_index(input, &table.meta);
+
+    let mut of_format_2 = TableMeta::clone(&table.meta);
+    of_format_2.key.header.format = FormatVersion::V2;
+    let reference = ValueReference { file: FileId::default(), bytes: 1 };
+    of_format_2.value_references = [reference].into();
+    parse_index(input, &of_format_2);
+    parse_tombstones(input);
 }
 
 /// In the input, a block is a count of empty values, a key block and a fence.
@@ -71,7 +82,17 @@ fn check_table(table: &Arc<Table>) {
     assert_eq!(table.verify().is_ok(), damage.lost.is_empty());
 }
 
-/// Whatever is accepted as a root or a partition can be searched without a panic.
+/// A block of range tombstones that can be decoded reads the same while it is still encoded.
+fn parse_tombstones(input: &[u8]) {
+    let in_place = covering_in_encoded(input, b"a", Sequence(5));
+    if let Ok(layers) = decode_layers(&mut Decoder::new(input)) {
+        let expected = covering(&layers, b"a", Sequence(5)).map(|found| found.sequence);
+        assert_eq!(in_place.unwrap().map(|found| found.sequence), expected);
+        black_box(TombstoneLayer::flatten(&layers));
+    }
+}
+
+/// Whatever is accepted as a root, a partition or a key block can be searched without a panic.
 fn parse_index(input: &[u8], meta: &TableMeta) {
     // The parsers take only verified bytes, so the input is sealed and opened again.
     let secret = SecretKey::from_bytes(&[0; 32]);
@@ -82,13 +103,29 @@ fn parse_index(input: &[u8], meta: &TableMeta) {
     let plain = opener.open(0, b"", &mut unit).unwrap();
 
     if let Ok(root) = Root::decode(plain, meta) {
-        black_box(root.covering_tombstone(b"a", Sequence::LATEST));
+        black_box(covering(&root.layers, b"a", Sequence::LATEST));
+        if let Some(block) = root.tombstone_blocks.block_for(b"a") {
+            black_box((
+                root.tombstone_blocks.range(block),
+                root.tombstone_blocks.span(block, meta),
+            ));
+        }
         if let Some(child) = root.partitions.fences.interval(b"a") {
             black_box(root.partitions.extent(child));
         }
     }
+    let mut keys = KeyBlock::default();
+    if keys.decode(plain, 0..0, &b""[..]..&b"z"[..], meta).is_ok() {
+        let mut buffer = Vec::new();
+        let entry = keys.entry(0, &mut buffer);
+        assert_eq!(keys.find(entry.key, entry.sequence), Some(0));
+        if let Value::Pointer(pointer) = keys.value(0) {
+            black_box(pointer.resolve(meta));
+        }
+    }
+
     for merkle_root in [None, Some(Default::default())] {
-        let Ok(partition) = Partition::decode(plain, 0..64, &b""[..]..&b"z"[..], merkle_root)
+        let Ok(partition) = Partition::decode(plain, 0..64, &b""[..]..&b"z"[..], merkle_root, meta)
         else {
             continue;
         };

@@ -1,6 +1,7 @@
 //! The two levels of a table's index, decoded and checked: the root and the index partitions.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use sealstone_crypto::Verified;
 use sealstone_proof::format::Subtree;
@@ -8,65 +9,77 @@ use sealstone_prover::MerkleTree;
 
 use super::filter::Filter;
 use super::index_block::IndexBlock;
-use super::merkle::{RootTrees, decode_tree};
+use super::merkle::{TombstoneTree, decode_tree};
 use super::meta::{TOO_NEW, TableMeta};
-use crate::keys::HEADER_BYTES;
+use super::tombstone_blocks::TombstoneIndex;
+use crate::keys::{FormatVersion, HEADER_BYTES};
 use crate::types::codec::{Decoder, Parsed, ensure};
-use crate::types::range_tombstone::{FragmentedTombstones, RangeTombstone};
-use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::tombstone_layer::{TombstoneLayer, decode_layers, fragments};
 
-/// The top-level index. It lists the partitions, and holds the range tombstones.
+const OUT_OF_BOUNDS: &str = "its keys are outside the manifest's bounds";
+
+/// The top-level index. It lists the partitions, and holds the range tombstones or lists their
+/// blocks.
 pub(super) struct Root {
     pub partitions: IndexBlock,
-    /// The range tombstones, newest layer first.
-    pub layers: Box<[FragmentedTombstones]>,
-    /// `None` in a table without Merkle trees.
-    pub trees: Option<Box<RootTrees>>,
+    pub tombstone_blocks: TombstoneIndex,
+    /// The range tombstones of a table that has no such blocks.
+    pub layers: Arc<[TombstoneLayer]>,
+    /// The Merkle tree over the partitions, in a table with Merkle trees.
+    pub tree: Option<Box<MerkleTree>>,
 }
 
 impl Root {
     /// Also checks the root against what the manifest records of the table.
     pub fn decode(plain: Verified, meta: &TableMeta) -> Parsed<Self> {
         let mut input = Decoder::new(&plain);
-        let partitions = IndexBlock::decode(&mut input, HEADER_BYTES as u64..meta.root_offset)?;
-        let layers = input.list(FragmentedTombstones::decode)?;
-        let mut trees = None;
+        let tombstone_blocks = match meta.format() {
+            FormatVersion::V1 => TombstoneIndex::empty(meta),
+            _ => TombstoneIndex::decode(&mut input, meta)?,
+        };
+        let content = HEADER_BYTES as u64..tombstone_blocks.start_offset();
+        let partitions = IndexBlock::decode(&mut input, content, meta)?;
+
+        let layers = decode_layers(&mut input)?;
+        let has_blocks = tombstone_blocks.block_count() > 0;
+        ensure(layers.is_empty() || !has_blocks, "it has range tombstones in two places")?;
+
+        let mut tree = None;
         if let Some(roots) = &meta.roots {
-            let decoded = RootTrees::decode(&mut input, partitions.child_count(), &layers, roots)?;
-            trees = Some(Box::new(decoded));
+            tree =
+                Some(Box::new(decode_tree(&mut input, partitions.child_count(), &roots.entries)?));
+            if !has_blocks {
+                TombstoneTree::checked(&layers, roots)?;
+            }
         }
         input.finish()?;
 
-        let root = Self { partitions, layers: layers.into(), trees };
-        ensure(root.is_inside(&meta.span), "its keys are outside the manifest's bounds")?;
-        ensure(root.tombstones().all(|t| t.sequence <= meta.counts.newest), TOO_NEW)?;
-        Ok(root)
-    }
-
-    fn is_inside(&self, Span { start, end }: &Span) -> bool {
-        let keys_fit = self.partitions.outer_bounds().is_none_or(|keys| {
+        let Span { start, end } = &meta.span;
+        let keys_fit = partitions.outer_bounds().is_none_or(|keys| {
             **start <= *keys.start && end.key().is_none_or(|end| keys.end <= end)
         });
-        keys_fit && self.tombstones().all(|t| *start <= t.span.start && t.span.end <= *end)
-    }
-
-    /// The fragments of all layers.
-    pub fn tombstones(&self) -> impl Iterator<Item = &RangeTombstone> {
-        self.layers.iter().flat_map(FragmentedTombstones::fragments)
-    }
-
-    /// The newest range tombstone over `key` that a reader at `sequence` sees.
-    #[inline]
-    pub fn covering_tombstone(&self, key: &[u8], sequence: Sequence) -> Option<&RangeTombstone> {
-        self.layers.iter().filter_map(|layer| layer.covering(key)).find(|t| t.sequence <= sequence)
+        ensure(keys_fit, OUT_OF_BOUNDS)?;
+        check_tombstones(&layers, &meta.span, meta)?;
+        Ok(Self { partitions, tombstone_blocks, layers: layers.into(), tree })
     }
 
     pub fn memory_bytes(&self) -> usize {
         self.partitions.memory_bytes()
-            + self.trees.as_deref().map_or(0, RootTrees::memory_bytes)
-            + self.layers.iter().map(FragmentedTombstones::memory_bytes).sum::<usize>()
+            + self.tombstone_blocks.memory_bytes()
+            + self.tree.as_deref().map_or(0, MerkleTree::memory_bytes)
+            + self.layers.iter().map(TombstoneLayer::memory_bytes).sum::<usize>()
     }
+}
+
+/// Checks that range tombstones lie inside `span`, and are no newer than the manifest says.
+pub(super) fn check_tombstones(
+    layers: &[TombstoneLayer],
+    span: &Span,
+    meta: &TableMeta,
+) -> Parsed<()> {
+    ensure(fragments(layers).all(|fragment| fragment.is_inside(span)), OUT_OF_BOUNDS)?;
+    ensure(fragments(layers).all(|fragment| fragment.sequence <= meta.counts.newest), TOO_NEW)
 }
 
 /// An index partition. It lists some blocks, and has the Bloom filter of their keys.
@@ -85,9 +98,10 @@ impl Partition {
         content: Range<u64>,
         bounds: Range<&[u8]>,
         merkle_root: Option<Subtree>,
+        meta: &TableMeta,
     ) -> Parsed<Self> {
         let mut input = Decoder::new(&plain);
-        let blocks = IndexBlock::decode(&mut input, content)?;
+        let blocks = IndexBlock::decode(&mut input, content, meta)?;
         let filter = Filter::decode(&mut input)?;
         let tree = match merkle_root {
             Some(root) => decode_tree(&mut input, blocks.child_count(), &root)?,

@@ -2,23 +2,28 @@
 //! order.
 //!
 //! An entry is four varints: how many bytes its key shares with the previous key, how many follow,
-//! its [`value_field`], and its sequence. Then come the rest of its key and, if it is inline, its
-//! value. In a table with Merkle trees, a string of hashes precedes the entries.
+//! its [`value_field`], and its sequence. Then come the rest of its key, and its value if that is
+//! inline, or a pointer to it. In a table with Merkle trees, a string of hashes precedes the entries.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use sealstone_crypto::Verified;
 
+use super::block_pointer::BlockPointer;
 use super::compression::decompress_into;
+use super::long_keys::{Stripped, begins_with_long_key, strip_prefix};
 use super::meta::{TOO_NEW, TableMeta};
 use super::value_field::{self, ValueLength};
 use crate::options::Sealing;
-use crate::types::codec::{Decoder, Parsed, Sink, ensure};
+use crate::types::codec::{Decoder, Malformed, Parsed, Sink, ensure};
 use crate::types::cursor::Entry;
 use crate::types::entry_kind::EntryKind;
 use crate::types::key_order::shared_prefix_bytes;
 use crate::types::limits::{MAX_BLOCK_BYTES, MAX_KEY_BYTES};
 use crate::types::sequence::Sequence;
+
+const OUT_OF_BOUNDS: &str = "its keys are outside the index's bounds";
 
 /// Where a put's value is.
 #[derive(Clone, Copy)]
@@ -28,6 +33,8 @@ pub(super) enum Value<'a, T> {
     /// In a unit of its own. For the builder `T` is its length without the trailer, and for a
     /// reader the unit's range in the file.
     Separate(T),
+    /// In a value file.
+    Pointer(BlockPointer),
 }
 
 #[derive(Default)]
@@ -44,6 +51,7 @@ impl KeyBlockBuilder {
         let length = kind.map(|value| match value {
             Value::Inline(value) => ValueLength::Inline(value.len()),
             Value::Separate(bytes) => ValueLength::Separate(bytes),
+            Value::Pointer(_) => ValueLength::Pointer,
         });
         let shared =
             if self.encoded.is_empty() { 0 } else { shared_prefix_bytes(key, &self.last_key) };
@@ -55,6 +63,7 @@ impl KeyBlockBuilder {
         self.encoded.put(&key[shared..]);
         match kind {
             EntryKind::Put(Value::Inline(value)) => self.encoded.put(value),
+            EntryKind::Put(Value::Pointer(pointer)) => pointer.encode(&mut self.encoded),
             EntryKind::Put(Value::Separate(_)) | EntryKind::Delete => {}
         }
         key.clone_into(&mut self.last_key);
@@ -64,7 +73,9 @@ impl KeyBlockBuilder {
 /// A decoded key block. Decoding again reuses its memory.
 #[derive(Default)]
 pub(super) struct KeyBlock {
-    /// The keys in full, back to back. The versions of a key share one copy of it.
+    /// What all keys begin with, if that is long. Otherwise it is empty. See [`super::long_keys`].
+    prefix: Vec<u8>,
+    /// The keys after that prefix, back to back. The versions of a key share one copy of it.
     /// What follows the last key is scratch space.
     keys: Vec<u8>,
     entries: Vec<BlockEntry>,
@@ -82,12 +93,22 @@ struct BlockEntry {
     key_start: u32,
     key_bytes: u32,
     sequence: Sequence,
-    /// In the file, or for an inline value in the block's plaintext.
+    /// In the table's file, in the block's plaintext or in a value file, as `place` says.
     value_offset: u64,
     /// With the trailer, if the value has one.
     value_bytes: u32,
-    is_inline: bool,
+    /// For a pointer, its value file's index among the table's.
+    reference: u16,
+    place: Place,
     kind: EntryKind,
+}
+
+/// The variants of [`Value`].
+#[derive(Clone, Copy)]
+enum Place {
+    Inline,
+    Separate,
+    Pointer,
 }
 
 impl BlockEntry {
@@ -109,24 +130,59 @@ impl KeyBlock {
         bounds: Range<&[u8]>,
         table: &TableMeta,
     ) -> Parsed<()> {
-        if table.layout.sealing == Sealing::PerValue {
-            return self.decode_entries::<false>(&unit, values, bounds, table);
-        }
-
         // The buffer is taken out so that the entries can be decoded from it while `self` changes.
-        let mut plain = std::mem::take(&mut self.plain);
-        let decoded = decompress_into(table.layout.compression, unit, &mut plain)
-            .and_then(|plain| self.decode_entries::<true>(plain, values, bounds, table));
-        self.plain = plain;
-        decoded
+        let mut buffer = std::mem::take(&mut self.plain);
+        let decoded = match table.layout.sealing {
+            Sealing::PerValue => self.decode_plain::<false>(&unit, values, table),
+            Sealing::PerBlock => decompress_into(table.layout.compression, unit, &mut buffer)
+                .and_then(|plain| self.decode_plain::<true>(plain, values, table)),
+        };
+        if self.plain.is_empty() {
+            self.plain = buffer;
+        }
+        decoded?;
+
+        let (Some(first), Some(last)) = (self.entries.first(), self.entries.last()) else {
+            return Err(Malformed(OUT_OF_BOUNDS));
+        };
+        let fits =
+            self.compare(first, bounds.start).is_ge() && self.compare(last, bounds.end).is_lt();
+        ensure(fits, OUT_OF_BOUNDS)
     }
 
+    /// If it takes a prefix out of the keys, it leaves the block without that in `self.plain`.
+    #[inline]
+    fn decode_plain<const PER_BLOCK: bool>(
+        &mut self,
+        plain: &[u8],
+        values: Range<u64>,
+        table: &TableMeta,
+    ) -> Parsed<()> {
+        let mut input = Decoder::new(plain);
+        if table.layout.proofs {
+            input.string(plain.len())?.clone_into(&mut self.group_hashes);
+        }
+
+        self.prefix.clear();
+        if begins_with_long_key(input.rest())
+            && let Some(Stripped { prefix, entries }) = strip_prefix(input.rest(), table)?
+        {
+            self.prefix.extend_from_slice(prefix);
+            self.decode_entries::<PER_BLOCK>(&entries, Decoder::new(&entries), values, table)?;
+            self.plain = entries;
+            return Ok(());
+        }
+        self.decode_entries::<PER_BLOCK>(plain, input, values, table)
+    }
+
+    /// `input` is the part of `plain` that holds the entries.
+    ///
     /// The sealing is a constant, so that this loop, which every read runs, does not branch on it.
     fn decode_entries<const PER_BLOCK: bool>(
         &mut self,
         plain: &[u8],
+        mut input: Decoder,
         values: Range<u64>,
-        bounds: Range<&[u8]>,
         table: &TableMeta,
     ) -> Parsed<()> {
         let sealing = if PER_BLOCK { Sealing::PerBlock } else { Sealing::PerValue };
@@ -134,11 +190,6 @@ impl KeyBlock {
         let Self { keys, entries, all_visible_from, .. } = self;
         entries.clear();
         *all_visible_from = Sequence::ZERO;
-
-        let mut input = Decoder::new(plain);
-        if table.layout.proofs {
-            input.string(plain.len())?.clone_into(&mut self.group_hashes);
-        }
 
         let mut value_offset = values.start;
         // Where the latest key is in `keys`.
@@ -178,35 +229,44 @@ impl KeyBlock {
 
             let kind = value_field::decode(value_field, sealing);
             let mut value_start = value_offset;
-            let mut is_inline = false;
+            let mut place = Place::Separate;
+            let mut reference = 0;
             let value_bytes = match kind {
+                EntryKind::Put(ValueLength::Separate(bytes)) => {
+                    value_offset += (bytes + trailer_bytes) as u64;
+                    bytes + trailer_bytes
+                }
                 EntryKind::Put(ValueLength::Inline(bytes)) => {
-                    is_inline = true;
+                    place = Place::Inline;
                     value_start = (plain.len() - input.rest().len()) as u64;
                     input.take(bytes)?.len()
                 }
-                EntryKind::Put(ValueLength::Separate(bytes)) => bytes + trailer_bytes,
+                EntryKind::Put(ValueLength::Pointer) => {
+                    // The copy lets the compiler keep `input` in registers for the other kinds.
+                    let mut rest = input.clone();
+                    let pointer = BlockPointer::decode(&mut rest, table)?;
+                    input = rest;
+                    place = Place::Pointer;
+                    reference = pointer.reference;
+                    value_start = pointer.offset;
+                    pointer.bytes as usize
+                }
                 EntryKind::Delete => 0,
             };
-            if !is_inline {
-                value_offset += value_bytes as u64;
-            }
+
             entries.push(BlockEntry {
                 key_start: key_start as u32,
                 key_bytes: (shared + unshared) as u32,
                 sequence,
                 value_offset: value_start,
                 value_bytes: value_bytes as u32,
-                is_inline,
+                reference,
+                place,
                 kind: kind.map(|_| ()),
             });
         }
 
-        ensure(value_offset == values.end, "a key block does not cover its values")?;
-        let inside =
-            |entry: Option<&BlockEntry>| entry.is_some_and(|e| bounds.contains(&self.key(e)));
-        let fits = inside(self.entries.first()) && inside(self.entries.last());
-        ensure(fits, "its keys are outside the index's bounds")
+        ensure(value_offset == values.end, "a key block does not cover its values")
     }
 
     /// Keeps only each key's newest version at or before `sequence`.
@@ -228,7 +288,8 @@ impl KeyBlock {
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.keys.len() + self.plain.len() + self.entries.capacity() * size_of::<BlockEntry>()
+        let entry_bytes = self.entries.capacity() * size_of::<BlockEntry>();
+        self.prefix.capacity() + self.keys.len() + self.plain.len() + entry_bytes
     }
 
     #[inline]
@@ -246,36 +307,95 @@ impl KeyBlock {
     /// How many entries have a key before `key`.
     #[inline]
     pub fn rank(&self, key: &[u8]) -> usize {
-        self.entries.partition_point(|entry| self.key(entry) < key)
+        match self.without_prefix(key) {
+            Some(rest) => self.entries.partition_point(|entry| self.stored_key(entry) < rest),
+            None if *key < *self.prefix => 0,
+            None => self.count(),
+        }
     }
 
     /// The index of the newest version of `key` at or before `sequence`.
     #[inline]
     pub fn find(&self, key: &[u8], sequence: Sequence) -> Option<usize> {
-        (self.rank(key)..self.count())
-            .take_while(|&index| self.entry(index).key == key)
+        let rest = self.without_prefix(key)?;
+        let first = self.entries.partition_point(|entry| self.stored_key(entry) < rest);
+        (first..self.count())
+            .take_while(|&index| self.stored_key(&self.entries[index]) == rest)
             .find(|&index| self.entries[index].sequence <= sequence)
     }
 
     #[inline]
-    pub fn entry(&self, index: usize) -> Entry<'_> {
-        let entry = &self.entries[index];
-        Entry { key: self.key(entry), sequence: entry.sequence, kind: entry.kind }
+    pub fn sequence(&self, index: usize) -> Sequence {
+        self.entries[index].sequence
     }
 
-    /// The value of an entry, which must have one, or where it is in the file.
+    #[inline]
+    pub fn kind(&self, index: usize) -> EntryKind {
+        self.entries[index].kind
+    }
+
+    /// A key with a long prefix is put together in `buffer`.
+    pub fn entry<'a>(&'a self, index: usize, buffer: &'a mut Vec<u8>) -> Entry<'a> {
+        buffer.clear();
+        self.assemble_key(index, buffer);
+        self.assembled_entry(index, buffer)
+    }
+
+    /// If the keys have a long prefix, leaves an entry's whole key in `buffer`. That must be empty,
+    /// or must hold another key of this block.
+    #[inline]
+    pub fn assemble_key(&self, index: usize, buffer: &mut Vec<u8>) {
+        if self.prefix.is_empty() {
+            return;
+        }
+        if buffer.is_empty() {
+            buffer.extend_from_slice(&self.prefix);
+        }
+        buffer.truncate(self.prefix.len());
+        buffer.extend_from_slice(self.stored_key(&self.entries[index]));
+    }
+
+    /// `buffer` must have been given to [`KeyBlock::assemble_key`] for this entry.
+    #[inline]
+    pub fn assembled_entry<'a>(&'a self, index: usize, buffer: &'a [u8]) -> Entry<'a> {
+        let entry = &self.entries[index];
+        let key = if self.prefix.is_empty() { self.stored_key(entry) } else { buffer };
+        Entry { key, sequence: entry.sequence, kind: entry.kind }
+    }
+
+    /// The value of an entry, which must have one, or where it is.
     #[inline]
     pub fn value(&self, index: usize) -> Value<'_, Range<u64>> {
-        let BlockEntry { value_offset, value_bytes, is_inline, .. } = self.entries[index];
-        if is_inline {
-            Value::Inline(&self.plain[value_offset as usize..][..value_bytes as usize])
-        } else {
-            Value::Separate(value_offset..value_offset + u64::from(value_bytes))
+        let BlockEntry { value_offset: offset, value_bytes: bytes, reference, place, .. } =
+            self.entries[index];
+        match place {
+            Place::Inline => Value::Inline(&self.plain[offset as usize..][..bytes as usize]),
+            Place::Separate => Value::Separate(offset..offset + u64::from(bytes)),
+            Place::Pointer => Value::Pointer(BlockPointer { reference, offset, bytes }),
+        }
+    }
+
+    /// What an entry's value takes, wherever it is. It is 0 for a delete.
+    pub fn value_bytes(&self, index: usize) -> u64 {
+        self.entries[index].value_bytes.into()
+    }
+
+    /// How the entry's key compares with `key`.
+    #[inline]
+    fn compare(&self, entry: &BlockEntry, key: &[u8]) -> Ordering {
+        match self.without_prefix(key) {
+            Some(rest) => self.stored_key(entry).cmp(rest),
+            None => self.prefix[..].cmp(key),
         }
     }
 
     #[inline]
-    fn key(&self, entry: &BlockEntry) -> &[u8] {
+    fn without_prefix<'a>(&self, key: &'a [u8]) -> Option<&'a [u8]> {
+        if self.prefix.is_empty() { Some(key) } else { key.strip_prefix(&self.prefix[..]) }
+    }
+
+    #[inline]
+    fn stored_key(&self, entry: &BlockEntry) -> &[u8] {
         &self.keys[entry.key_start as usize..][..entry.key_bytes as usize]
     }
 }

@@ -19,8 +19,8 @@ use sealstone_prover::{Accumulator, MerkleTree, Salts};
 use crate::types::codec::{Decoder, Parsed, Sink, ensure};
 use crate::types::entry_kind::EntryKind;
 use crate::types::merkle_leaf::leaf_of;
-use crate::types::range_tombstone::FragmentedTombstones;
 use crate::types::sequence::Sequence;
+use crate::types::tombstone_layer::TombstoneLayer;
 
 /// The leaves under one stored hash. To show an entry, a proof must hash its whole group again.
 pub(super) const GROUP_LEAVES: usize = 4;
@@ -47,12 +47,11 @@ struct Children {
     encoded: Vec<u8>,
 }
 
-/// The upper part of the tree of entries, and the whole tree of range tombstones.
-pub(super) struct RootTrees {
-    pub partitions: MerkleTree,
-    /// The newest range tombstone over each key.
-    pub tombstones: FragmentedTombstones,
-    pub tombstone_tree: MerkleTree,
+/// The Merkle tree of a table's range tombstones.
+pub(super) struct TombstoneTree {
+    /// The leaves: the newest range tombstone over each key.
+    pub newest: TombstoneLayer,
+    pub tree: MerkleTree,
 }
 
 impl TreeBuilder {
@@ -96,8 +95,8 @@ impl TreeBuilder {
     }
 
     /// Appends the Merkle roots of the partitions to `out`, and returns those of the table.
-    pub fn end_table(&mut self, layers: &[FragmentedTombstones], out: &mut Vec<u8>) -> Roots {
-        let range_tombstones = tree_of(&flatten(layers)).root();
+    pub fn end_table(&mut self, layers: &[TombstoneLayer], out: &mut Vec<u8>) -> Roots {
+        let range_tombstones = TombstoneTree::new(layers).tree.root();
         Roots { range_tombstones, entries: self.partitions.finish(out) }
     }
 
@@ -120,25 +119,22 @@ impl Children {
     }
 }
 
-impl RootTrees {
-    /// Both trees must hash to `roots`, which are from the manifest.
-    pub fn decode(
-        input: &mut Decoder,
-        partition_count: usize,
-        layers: &[FragmentedTombstones],
-        roots: &Roots,
-    ) -> Parsed<Self> {
-        let partitions = decode_tree(input, partition_count, &roots.entries)?;
-        let tombstones = flatten(layers);
-        let tombstone_tree = tree_of(&tombstones);
-        ensure(tombstone_tree.root() == roots.range_tombstones, ROOT_MISMATCH)?;
-        Ok(Self { partitions, tombstones, tombstone_tree })
+impl TombstoneTree {
+    fn new(layers: &[TombstoneLayer]) -> Self {
+        let newest = TombstoneLayer::flatten(layers);
+        let tree = MerkleTree::new(newest.iter().map(|piece| piece.leaf().subtree()).collect());
+        Self { newest, tree }
+    }
+
+    /// The tree must hash to what `roots`, which are from the manifest, have for it.
+    pub fn checked(layers: &[TombstoneLayer], roots: &Roots) -> Parsed<Self> {
+        let built = Self::new(layers);
+        ensure(built.tree.root() == roots.range_tombstones, ROOT_MISMATCH)?;
+        Ok(built)
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.partitions.memory_bytes()
-            + self.tombstones.memory_bytes()
-            + self.tombstone_tree.memory_bytes()
+        self.newest.memory_bytes() + self.tree.memory_bytes()
     }
 }
 
@@ -148,13 +144,4 @@ pub(super) fn decode_tree(input: &mut Decoder, count: usize, root: &Subtree) -> 
     let tree = MerkleTree::new(children.collect::<Parsed<_>>()?);
     ensure(tree.root() == *root, ROOT_MISMATCH)?;
     Ok(tree)
-}
-
-fn flatten(layers: &[FragmentedTombstones]) -> FragmentedTombstones {
-    let all = layers.iter().flat_map(FragmentedTombstones::fragments);
-    FragmentedTombstones::flatten(all.cloned().collect())
-}
-
-fn tree_of(tombstones: &FragmentedTombstones) -> MerkleTree {
-    MerkleTree::new(tombstones.fragments().iter().map(|t| t.leaf().subtree()).collect())
 }

@@ -3,6 +3,7 @@
 use sealstone_crypto::MAX_SEALED_BYTES;
 use sealstone_proof::format::Roots;
 
+use super::values::ValueReference;
 use crate::keys::{FileKey, FormatVersion, HEADER_BYTES, StoreId};
 use crate::options::Layout;
 use crate::storage::{FileId, FileKind};
@@ -15,6 +16,9 @@ use crate::types::span::Span;
 /// whoever has learnt one table's key could override commits that were made after the table was
 /// written.
 pub(super) const TOO_NEW: &str = "it holds a later commit than the manifest records";
+
+/// The most value files that one table points into. A pointer names its file in 16 bits.
+pub(super) const MAX_VALUE_REFERENCES: usize = 1 << 16;
 
 #[derive(Clone)]
 pub(crate) struct TableMeta {
@@ -31,6 +35,8 @@ pub(crate) struct TableMeta {
     pub counts: Counts,
     /// The roots of the table's Merkle trees, if its layout has them.
     pub roots: Option<Box<Roots>>,
+    /// The value files that its pointers name, by their index in this list. Format 1 has none.
+    pub value_references: Box<[ValueReference]>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,11 +55,11 @@ pub(crate) struct Counts {
 
 impl Counts {
     #[inline]
-    pub(super) fn add_entry(&mut self, sequence: Sequence, kind: EntryKind<&[u8]>) {
+    pub(super) fn add_entry(&mut self, sequence: Sequence, kind: EntryKind) {
         self.entries += 1;
         self.newest = self.newest.max(sequence);
         match kind {
-            EntryKind::Put(_) => {}
+            EntryKind::Put(()) => {}
             EntryKind::Delete => self.deletes += 1,
         }
     }
@@ -89,6 +95,16 @@ impl TableMeta {
         self.key.name().id
     }
 
+    pub(super) fn format(&self) -> FormatVersion {
+        self.key.header.format
+    }
+
+    /// The size of the table and of the separated values that it points to. Levels are measured by
+    /// this, so that separating values does not keep their garbage from being found.
+    pub fn data_bytes(&self) -> u64 {
+        self.file_bytes + self.value_references.iter().map(|reference| reference.bytes).sum::<u64>()
+    }
+
     /// Whether rewriting the table into the last level could make it smaller.
     pub fn has_garbage(&self) -> bool {
         let Counts { deletes, old_versions, range_tombstones, .. } = self.counts;
@@ -107,6 +123,10 @@ impl TableMeta {
             let mut encoded = Vec::new();
             roots.encode(&mut encoded);
             out.put(&encoded);
+        }
+        if self.format() >= FormatVersion::V2 {
+            out.put_varint(self.value_references.len() as u64);
+            self.value_references.iter().for_each(|reference| reference.encode(out));
         }
     }
 
@@ -128,6 +148,23 @@ impl TableMeta {
         let counts = Counts::decode(input)?;
         let roots =
             if layout.proofs { Some(Box::new(input.proof_field(Roots::decode)?)) } else { None };
-        Ok(Self { key, layout, loaded_at, file_bytes, root_offset, span, counts, roots })
+
+        let mut references = Vec::new();
+        if key.header.format >= FormatVersion::V2 {
+            references = input.list(ValueReference::decode)?;
+        }
+        ensure(references.len() <= MAX_VALUE_REFERENCES, "a table has too many value files")?;
+        let value_references = references.into();
+        Ok(Self {
+            key,
+            layout,
+            loaded_at,
+            file_bytes,
+            root_offset,
+            span,
+            counts,
+            roots,
+            value_references,
+        })
     }
 }

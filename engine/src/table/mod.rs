@@ -7,14 +7,15 @@
 //! units form a tree, in which each is written after the ones that it describes:
 //!
 //! ```text
-//! table      = header, partition..., root
+//! table      = header, partition..., tombstone block..., root
 //! partition  = block..., index partition
 //! block      = value..., key block
 //! ```
 //!
 //! A key block has each entry's key, sequence, kind and value length. An index partition lists its
-//! blocks, and has the Bloom filter of their keys. The root lists the partitions, and holds the
-//! range tombstones.
+//! blocks, and has the Bloom filter of their keys. The root lists the partitions. It holds the range
+//! tombstones, or in format 2 lists their blocks if there are many. A large value may be in a value
+//! file instead ([`values`]), and then the key block has a pointer to it.
 //!
 //! The manifest's [`TableMeta`] has the table's key and says where the root is. With per-block
 //! sealing, small values are inside the key block. With proofs on, each unit of the index also
@@ -30,15 +31,18 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | The formats | `meta`, `index`, `index_block`, `filter`, `key_block`, `value_field`, `compression`, `aad` |
-//! | Writing | `builder`, `file_writer` |
-//! | Reading | `reader`, `point_read`, `cursor`, `window`, `verify`, `salvage` |
+//! | The formats | `meta`, `index`, `index_block`, `filter`, `key_block`, `long_keys`, `value_field`, `block_pointer`, `tombstone_blocks`, `compression`, `aad` |
+//! | Writing | `builder`, `block_size`, `file_writer` |
+//! | Reading | `reader`, `point_read`, `cursor`, `window`, `tombstones`, `pointers`, `sample`, `verify`, `salvage` |
+//! | Value files | `values` |
 //! | Merkle trees and proofs | `merkle`, `block_leaves`, `prover` |
 //! | Caches and buffers | `context`, `scratch`, `buffer` |
 //! | Hostile tables for tests | `handmade`, `forgery`, `fuzzing` |
 
 mod aad;
 mod block_leaves;
+mod block_pointer;
+mod block_size;
 mod buffer;
 mod builder;
 mod compression;
@@ -55,16 +59,22 @@ mod handmade;
 mod index;
 mod index_block;
 mod key_block;
+mod long_keys;
 mod merkle;
 mod meta;
 mod point_read;
+mod pointers;
 mod prover;
 mod reader;
 mod salvage;
+mod sample;
 mod scratch;
 #[cfg(test)]
 mod tests;
+mod tombstone_blocks;
+mod tombstones;
 mod value_field;
+mod values;
 mod verify;
 mod window;
 
@@ -78,3 +88,6 @@ pub(crate) use meta::TableMeta;
 pub(crate) use prover::TableProver;
 pub(crate) use reader::Table;
 pub(crate) use salvage::{TableDamage, is_damage};
+pub(crate) use sample::Sampled;
+pub(crate) use tombstones::TombstonePage;
+pub(crate) use values::{ValueFile, ValueFileMeta, ValuePointer, ValueSeparator};

@@ -8,6 +8,7 @@ use super::index::Partition;
 use super::key_block::Value;
 use super::reader::{Table, TableIndex};
 use super::scratch::{Buffers, Scratch};
+use crate::cache::Cached;
 use crate::types::cursor::LookupKey;
 use crate::types::entry_kind::EntryKind;
 use crate::types::sequence::Sequence;
@@ -19,19 +20,44 @@ impl Table {
     pub fn get(&self, lookup: LookupKey) -> Result<Option<EntryKind<Bytes>>> {
         let index = self.index()?;
         // Range tombstones come first, because the filter knows only of keys.
-        let deleted_at =
-            index.root.covering_tombstone(lookup.key, lookup.sequence).map(|t| t.sequence);
+        let deleted_at = self.range_deleted_at(&index, lookup.key, lookup.sequence)?;
 
         let mut found = None;
-        if let Some(number) = index.root.partitions.fences.interval(lookup.key) {
-            let partition = self.partition(&index, number)?;
-            if partition.filter.may_contain(lookup.hash)
-                && let Some(block) = partition.blocks.fences.interval(lookup.key)
-            {
-                found = self.get_in_block(&index, &partition, block, lookup, deleted_at)?;
-            }
+        if let Some((partition, block)) = self.block_that_may_hold(&index, lookup)? {
+            found = self.get_in_block(&index, &partition, block, lookup, deleted_at)?;
         }
         Ok(found.or(deleted_at.map(|_| EntryKind::Delete)))
+    }
+
+    /// The last commit that wrote `key` or deleted a range around it. It reads no value.
+    pub fn last_write(&self, key: &[u8]) -> Result<Option<Sequence>> {
+        let index = self.index()?;
+        let deleted_at = self.range_deleted_at(&index, key, Sequence::LATEST)?;
+        let lookup = LookupKey::new(key, Sequence::LATEST);
+        let Some((partition, block)) = self.block_that_may_hold(&index, lookup)? else {
+            return Ok(deleted_at);
+        };
+
+        let keys = &mut Scratch::take().keys;
+        self.load_key_block(&index, &partition, block, keys)?;
+        let written_at = keys.find(key, Sequence::LATEST).map(|position| keys.sequence(position));
+        Ok(written_at.max(deleted_at))
+    }
+
+    #[inline]
+    fn block_that_may_hold(
+        &self,
+        index: &TableIndex,
+        lookup: LookupKey,
+    ) -> Result<Option<(Cached<Partition>, usize)>> {
+        let Some(number) = index.root.partitions.fences.interval(lookup.key) else {
+            return Ok(None);
+        };
+        let partition = self.partition(index, number)?;
+        if !partition.filter.may_contain(lookup.hash) {
+            return Ok(None);
+        }
+        Ok(partition.blocks.fences.interval(lookup.key).map(|block| (partition, block)))
     }
 
     /// `deleted_at` is the sequence of the range tombstone over the key, if there is one.
@@ -59,12 +85,11 @@ impl Table {
         let mut search = || {
             self.open_key_block(index, partition, block, key_unit, keys)?;
             let Some(position) = keys.find(lookup.key, lookup.sequence) else { return Ok(None) };
-            let entry = keys.entry(position);
-            if deleted_at.is_some_and(|deleted_at| deleted_at > entry.sequence) {
+            if deleted_at.is_some_and(|deleted_at| deleted_at > keys.sequence(position)) {
                 return Ok(Some(EntryKind::Delete));
             }
 
-            let kind = entry.kind.try_map(|()| match keys.value(position) {
+            let kind = keys.kind(position).try_map(|()| match keys.value(position) {
                 Value::Inline(value) => Ok(Bytes::copy_from_slice(value)),
                 Value::Separate(range) if has_values => {
                     let unit =
@@ -74,6 +99,7 @@ impl Table {
                     Ok(Bytes::copy_from_slice(value))
                 }
                 Value::Separate(range) => self.load_value(index, &range, lookup.key),
+                Value::Pointer(pointer) => self.get_separated(pointer, lookup.key),
             })?;
             Ok(Some(kind))
         };

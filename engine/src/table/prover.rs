@@ -9,9 +9,9 @@ use sealstone_prover::Witness;
 use super::block_leaves::BlockLeaves;
 use super::buffer::{first_bytes, length};
 use super::index::Partition;
-use super::merkle::RootTrees;
 use super::reader::{Table, TableIndex};
 use super::scratch::{Buffers, Scratch};
+use crate::types::key_order::successor;
 
 /// Proves from a table, which must have Merkle trees.
 pub(crate) struct TableProver<'a> {
@@ -37,16 +37,15 @@ impl<'a> TableProver<'a> {
     }
 
     /// How many range tombstones begin at or before `key`.
-    pub fn rank_among_tombstones(&self, key: &[u8]) -> u64 {
-        let fragments = self.index.trees().tombstones.fragments();
-        fragments.partition_point(|t| *t.span.start <= *key) as u64
+    pub fn rank_among_tombstones(&self, key: &[u8]) -> Result<u64> {
+        Ok(self.table.tombstone_tree(&self.index)?.newest.rank(key) as u64)
     }
 
     /// How many keys are at or before `key`.
     pub fn rank_among_entries(&mut self, key: &[u8]) -> Result<u64> {
         let index = self.index.clone();
         let fences = &index.root.partitions.fences;
-        let tree = &index.trees().partitions;
+        let tree = index.tree();
         let Some(number) = fences.interval(key) else {
             let is_before_all = fences.rank(key) == 0;
             return Ok(if is_before_all { 0 } else { tree.root().count });
@@ -55,15 +54,16 @@ impl<'a> TableProver<'a> {
         let partition = self.table.partition(&index, number)?.pin();
         let block = partition.blocks.fences.interval(key).expect("a partition covers its bounds");
         let keys = self.load(&partition, BlockNumber { partition: number, block })?.keys;
-        let in_block = keys.newest_versions().take_while(|at| keys.entry(*at).key <= key).count();
+        let entries_up_to_key = keys.rank(&successor(key));
+        let in_block = keys.newest_versions().take_while(|at| *at < entries_up_to_key).count();
         Ok(tree.leaves_before(number) + partition.tree.leaves_before(block) + in_block as u64)
     }
 
     /// Gives `witness` the range tombstones that it asks for, and hashes for the rest.
     pub fn reveal_tombstones(&self, witness: &mut Witness) -> Result<()> {
-        let RootTrees { tombstones, tombstone_tree, .. } = self.index.trees();
-        tombstone_tree.reveal(witness, &mut |position, witness| {
-            witness.leaf(&tombstones.fragments()[position].leaf(), None);
+        let tombstones = self.table.tombstone_tree(&self.index)?;
+        tombstones.tree.reveal(witness, &mut |position, witness| {
+            witness.leaf(&tombstones.newest.get(position).leaf(), None);
             Ok(())
         })
     }
@@ -71,7 +71,7 @@ impl<'a> TableProver<'a> {
     /// Gives `witness` the entries that it asks for, and hashes for the rest.
     pub fn reveal_entries(&mut self, witness: &mut Witness) -> Result<()> {
         let index = self.index.clone();
-        index.trees().partitions.reveal(witness, &mut |number, witness| {
+        index.tree().reveal(witness, &mut |number, witness| {
             let partition = self.table.partition(&index, number)?.pin();
             partition.tree.reveal(witness, &mut |block, witness| {
                 self.load(&partition, BlockNumber { partition: number, block })?.reveal(witness)

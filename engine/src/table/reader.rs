@@ -4,28 +4,25 @@
 //! parses the result, bypassing the index cache.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use sealstone_crypto::{Opener, Verified};
-use sealstone_platform::{Error, Result};
-use sealstone_prover::Salts;
+use sealstone_platform::Result;
+use sealstone_prover::{MerkleTree, Salts};
 
 use super::aad;
 use super::buffer::length;
 use super::compression::{decompress, decompressed_bytes};
-use super::context::TableContext;
+use super::context::{CIPHER_BYTES, TableContext};
 use super::index::{Partition, Root};
 use super::key_block::KeyBlock;
-use super::merkle::RootTrees;
+use super::merkle::TombstoneTree;
 use super::meta::TableMeta;
+use super::pointers::AttachedFiles;
 use crate::cache::{BlockId, Cached, Slots};
 use crate::storage::{FileGuard, FileLabel, InputFile};
-use crate::types::range_tombstone::RangeTombstone;
 use crate::types::sequence::Sequence;
-
-/// Roughly what an expanded AES-GCM key takes.
-const CIPHER_BYTES: usize = 1024;
 
 /// A table. All that it keeps in memory, beyond its manifest record, can be evicted.
 pub(crate) struct Table {
@@ -35,6 +32,8 @@ pub(crate) struct Table {
     pub(super) context: Arc<TableContext>,
     pub(super) label: FileLabel,
     pub guard: FileGuard,
+    /// Holding the table keeps these files in place too.
+    pub(super) attached_files: OnceLock<AttachedFiles>,
 }
 
 /// What every read of a table needs: its cipher, its root, and the cache slots of its index
@@ -44,12 +43,14 @@ pub(super) struct TableIndex {
     salts: Option<Salts>,
     pub root: Root,
     partitions: Slots<Partition>,
+    /// It is built only for a proof or a check.
+    pub tombstone_tree: Slots<TombstoneTree>,
 }
 
 impl TableIndex {
-    /// The table must have Merkle trees.
-    pub fn trees(&self) -> &RootTrees {
-        self.root.trees.as_ref().expect("the table has Merkle trees")
+    /// The Merkle tree over the partitions. The table must have Merkle trees.
+    pub fn tree(&self) -> &MerkleTree {
+        self.root.tree.as_ref().expect("the table has Merkle trees")
     }
 
     /// The salts of the Merkle leaves. The table must have Merkle trees.
@@ -59,7 +60,8 @@ impl TableIndex {
 }
 
 impl Table {
-    /// This touches no file. The first read opens it.
+    /// This touches no file. The first read opens it. To read separated values, the table also needs
+    /// [`Table::attach_value_files`].
     pub fn new(meta: Arc<TableMeta>, context: &Arc<TableContext>) -> Arc<Self> {
         let guard = FileGuard::new(&context.files, meta.key.name());
         Self::with_file(meta, context, guard)
@@ -77,17 +79,19 @@ impl Table {
             label: context.files.label(meta.key.name()),
             meta,
             guard,
+            attached_files: OnceLock::new(),
         })
     }
 
     /// Gives the entries of a new table the sequence of their bulk load. Nobody else may hold the
     /// table.
     pub fn with_load_sequence(self: Arc<Self>, sequence: Sequence) -> Arc<Self> {
-        let table = Arc::into_inner(self).expect("the table is not shared yet");
-        let mut meta = Arc::unwrap_or_clone(table.meta);
+        let mut table = Arc::into_inner(self).expect("the table is not shared yet");
+        let meta = Arc::make_mut(&mut table.meta);
         meta.loaded_at = sequence;
         meta.counts.newest = sequence;
-        Self::with_file(Arc::new(meta), &table.context, table.guard)
+        table.index = Slots::new(1, &table.context.index_cache);
+        Arc::new(table)
     }
 
     /// The keys at which the index partitions begin. They cut the table into parts of similar size.
@@ -95,26 +99,6 @@ impl Table {
         let partitions = &self.index()?.root.partitions;
         let start = |child| Bytes::copy_from_slice(partitions.fences.get(child));
         Ok((0..partitions.child_count()).map(start).collect())
-    }
-
-    /// The newest range tombstone over `key` that a reader at `sequence` sees.
-    #[inline]
-    pub fn covering_tombstone(
-        &self,
-        key: &[u8],
-        sequence: Sequence,
-    ) -> Result<Option<RangeTombstone>> {
-        if self.meta.counts.range_tombstones == 0 {
-            return Ok(None);
-        }
-        Ok(self.index()?.root.covering_tombstone(key, sequence).cloned())
-    }
-
-    pub fn range_tombstones(&self) -> Result<Vec<RangeTombstone>> {
-        if self.meta.counts.range_tombstones == 0 {
-            return Ok(Vec::new());
-        }
-        Ok(self.index()?.root.tombstones().cloned().collect())
     }
 
     #[inline]
@@ -135,8 +119,9 @@ impl Table {
     pub(super) fn load_index(&self, opener: Opener) -> Result<TableIndex> {
         let offset = self.meta.root_offset;
         let mut unit = self.read_to_vec(&(offset..self.meta.file_bytes))?;
-        let plain =
-            opener.open(offset, aad::ROOT, &mut unit).map_err(|_| self.not_genuine(offset))?;
+        let plain = opener
+            .open(offset, aad::ROOT, &mut unit)
+            .map_err(|_| self.label.not_genuine(offset))?;
         let root = Root::decode(plain, &self.meta).map_err(|fault| self.label.malformed(fault))?;
 
         let partitions = Slots::new(root.partitions.child_count(), &self.context.index_cache);
@@ -145,7 +130,8 @@ impl Table {
         } else {
             None
         };
-        Ok(TableIndex { opener, salts, root, partitions })
+        let tombstone_tree = Slots::new(self.meta.roots.iter().len(), &self.context.index_cache);
+        Ok(TableIndex { opener, salts, root, partitions, tombstone_tree })
     }
 
     #[inline]
@@ -163,9 +149,8 @@ impl Table {
         let mut unit = self.read_to_vec(&extent.unit)?;
         let plain = self.open_unit(index, extent.unit.start, aad::PARTITION, &mut unit)?;
 
-        let merkle_root =
-            index.root.trees.as_ref().map(|trees| trees.partitions.children()[number]);
-        Partition::decode(plain, extent.content, partitions.bounds(number), merkle_root)
+        let merkle_root = index.root.tree.as_ref().map(|tree| tree.children()[number]);
+        Partition::decode(plain, extent.content, partitions.bounds(number), merkle_root, &self.meta)
             .map_err(|fault| self.label.malformed(fault))
     }
 
@@ -234,19 +219,14 @@ impl Table {
     }
 
     #[inline]
-    fn open_unit<'a>(
+    pub(super) fn open_unit<'a>(
         &self,
         index: &TableIndex,
         offset: u64,
         aad: &[u8],
         unit: &'a mut [u8],
     ) -> Result<Verified<'a>> {
-        index.opener.open(offset, aad, unit).map_err(|_| self.not_genuine(offset))
-    }
-
-    #[cold]
-    fn not_genuine(&self, offset: u64) -> Error {
-        self.label.tampered(format_args!("the sealed unit at byte {offset} is not genuine"))
+        index.opener.open(offset, aad, unit).map_err(|_| self.label.not_genuine(offset))
     }
 
     #[inline]

@@ -11,8 +11,8 @@ use super::key_block::{KeyBlock, Value};
 use super::reader::{Table, TableIndex};
 use crate::types::cursor::Entry;
 use crate::types::entry_kind::EntryKind;
-use crate::types::range_tombstone::FragmentedTombstones;
 use crate::types::span::{KeyBound, Span};
+use crate::types::tombstone_layer::{TombstoneLayer, join_pages};
 
 /// What could not be read of a table.
 #[derive(Default)]
@@ -34,11 +34,11 @@ type KeepEntry<'a> = &'a mut dyn FnMut(Entry, EntryKind<&[u8]>) -> Result<()>;
 impl Table {
     /// Reads the root. Returns `None` if that is lost, and with it the whole table.
     pub fn salvage(&self, damage: &mut TableDamage) -> Result<Option<Salvageable<'_>>> {
-        // If the file is there but cannot be opened, the user can mend that, so its data is not
+        // If a file is there but cannot be opened, the user can mend that, so its data is not
         // given up.
-        if let Err(error) = self.file()
-            && error.kind() != ErrorKind::Tampered
-        {
+        let of_value_files = self.value_files().map(|(_, file)| file.file().err());
+        let mut errors = of_value_files.chain([self.file().err()]).flatten();
+        if let Some(error) = errors.find(|error| error.kind() != ErrorKind::Tampered) {
             return Err(error);
         }
 
@@ -49,8 +49,15 @@ impl Table {
 }
 
 impl Salvageable<'_> {
-    pub fn range_tombstones(&self) -> &[FragmentedTombstones] {
-        &self.index.root.layers
+    /// The range tombstones that verify.
+    pub fn read_tombstones(&self, damage: &mut TableDamage) -> Result<Vec<TombstoneLayer>> {
+        let blocks = &self.index.root.tombstone_blocks;
+        let mut pages = vec![self.index.root.layers.to_vec()];
+        for block in 0..blocks.block_count() {
+            let loaded = self.table.load_tombstone_block(&self.index, block);
+            pages.extend(damage.record_if_lost(loaded, || blocks.span(block, &self.table.meta))?);
+        }
+        Ok(join_pages(pages.iter().map(Vec::as_slice), &Span::ALL))
     }
 
     /// Passes each entry that verifies to `keep`. A put whose value is lost is to be written as a
@@ -86,18 +93,17 @@ impl Salvageable<'_> {
     }
 
     fn read_block(&self, keys: &KeyBlock, damage: &mut TableDamage, keep: KeepEntry) -> Result<()> {
+        let mut key_buffer = Vec::new();
         for position in 0..keys.count() {
-            let entry = keys.entry(position);
-            match entry.kind.map(|()| keys.value(position)) {
-                EntryKind::Put(Value::Inline(value)) => keep(entry, EntryKind::Put(value))?,
-                EntryKind::Put(Value::Separate(range)) => {
-                    let loaded = self.table.load_value(&self.index, &range, entry.key);
-                    match damage.record_if_lost(loaded, || Span::of_key(entry.key))? {
-                        Some(value) => keep(entry, EntryKind::Put(&value))?,
-                        None => keep(entry, EntryKind::Delete)?,
-                    }
-                }
-                EntryKind::Delete => keep(entry, EntryKind::Delete)?,
+            let entry = keys.entry(position, &mut key_buffer);
+            let loaded = entry.kind.try_map(|()| match keys.value(position) {
+                Value::Inline(value) => Ok(Bytes::copy_from_slice(value)),
+                Value::Separate(range) => self.table.load_value(&self.index, &range, entry.key),
+                Value::Pointer(pointer) => self.table.get_separated(pointer, entry.key),
+            });
+            match damage.record_if_lost(loaded, || Span::of_key(entry.key))? {
+                Some(EntryKind::Put(value)) => keep(entry, EntryKind::Put(&value))?,
+                Some(EntryKind::Delete) | None => keep(entry, EntryKind::Delete)?,
             }
         }
         Ok(())

@@ -7,19 +7,18 @@ use sealstone_proof::format::Roots;
 
 use super::aad;
 use super::filter::Filter;
-use super::handmade::{Block, build_table, create_file};
-use super::index_block::{Extent, IndexBlockBuilder};
+use super::handmade::{Block, HandmadeFile, build_table};
+use super::index_block::{Extent, IndexBlockBuilder, Summary};
 use super::key_block::{KeyBlockBuilder, Value};
 use super::merkle::TreeBuilder;
-use super::meta::Counts;
 use super::reader::Table;
+use crate::keys::FormatVersion;
 use crate::options::{Layout, Sealing};
 use crate::storage::MemoryStorage;
 use crate::types::codec::Sink;
 use crate::types::cursor::LookupKey;
 use crate::types::entry_kind::EntryKind;
 use crate::types::sequence::Sequence;
-use crate::types::span::Span;
 
 const VALUE: &[u8] = b"value";
 
@@ -137,7 +136,8 @@ const GENUINE: [(&str, &[u8]); 3] = [("c", VALUE), ("d", VALUE), ("e", VALUE)];
 /// could make. `alter_roots` may change what the manifest records.
 fn table_with_genuine_hashes(stored: &[(&str, &[u8])], alter_roots: fn(&mut Roots)) -> Arc<Table> {
     let layout = Layout { proofs: true, ..Layout::default() };
-    let mut file = create_file(&MemoryStorage::new(), layout).unwrap();
+    let mut handmade = HandmadeFile::create(&MemoryStorage::new()).unwrap();
+    let file = &mut handmade.writer;
     let mut trees = TreeBuilder::new(file.leaf_salts().unwrap());
     for (key, value) in GENUINE {
         trees.add(key.as_bytes(), Sequence(1), EntryKind::Put(value));
@@ -168,14 +168,13 @@ fn table_with_genuine_hashes(stored: &[(&str, &[u8])], alter_roots: fn(&mut Root
     file.seal(aad::ROOT, fill_root).unwrap();
 
     alter_roots(&mut roots);
-    let counts = Counts { newest: Sequence(1), ..Counts::default() };
-    file.finish(partition.unit.end, Span::ALL, counts, Some(roots)).unwrap()
+    handmade.finish(layout, partition.unit.end, Some(roots)).unwrap()
 }
 
 fn encode_index_of_one(child: &Extent, out: &mut Vec<u8>) {
-    let mut index = IndexBlockBuilder::default();
+    let mut index = IndexBlockBuilder::new(FormatVersion::V1);
     index.begin(b"b");
-    index.push(child, b"x");
+    index.push(child, Summary::default(), b"x");
     index.finish(out);
 }
 

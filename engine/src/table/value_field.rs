@@ -5,16 +5,20 @@
 //! | A delete | 0 | 0 |
 //! | A put of `n` bytes that are sealed separately | `n + 1` | `2n + 1` |
 //! | A put of `n` bytes that follow the key | | `2n + 2` |
+//! | A put whose value is in a value file. A pointer follows the key | 2³⁰ | 2³⁰ |
 //!
 //! `n` counts a separate value after compression and without its trailer.
 
 use crate::options::Sealing;
-use crate::types::codec::{Decoder, Parsed};
+use crate::types::codec::{Decoder, OUT_OF_RANGE, Parsed};
 use crate::types::entry_kind::EntryKind;
 use crate::types::limits::MAX_VALUE_BYTES;
 
 /// Compression adds a byte to a value that does not shrink.
 const MAX_STORED_BYTES: usize = MAX_VALUE_BYTES + 1;
+
+/// It is above every length, so tables without pointers are encoded alike in all formats.
+const POINTER: usize = 1 << 30;
 
 /// The length of a put's value, and where the value is.
 #[derive(Clone, Copy)]
@@ -23,12 +27,15 @@ pub(super) enum ValueLength {
     Inline(usize),
     /// In a sealed unit of its own, before the key block.
     Separate(usize),
+    /// In a value file. The pointer has the length.
+    Pointer,
 }
 
 #[inline]
 pub(super) fn encode(kind: EntryKind<ValueLength>, sealing: Sealing) -> u64 {
     let field = match kind {
         EntryKind::Delete => 0,
+        EntryKind::Put(ValueLength::Pointer) => POINTER,
         EntryKind::Put(ValueLength::Inline(bytes)) => 2 * bytes + 2,
         EntryKind::Put(ValueLength::Separate(bytes)) => match sealing {
             Sealing::PerValue => bytes + 1,
@@ -44,16 +51,20 @@ pub(super) fn encode(kind: EntryKind<ValueLength>, sealing: Sealing) -> u64 {
 /// Both are always inlined, so that a caller with a constant `sealing` does not branch on it.
 #[inline(always)]
 pub(super) fn read(input: &mut Decoder, sealing: Sealing) -> Parsed<usize> {
-    input.size(match sealing {
+    let max_length_field = match sealing {
         Sealing::PerValue => MAX_STORED_BYTES + 1,
         Sealing::PerBlock => 2 * (MAX_STORED_BYTES + 1),
-    })
+    };
+    let field = input.varint()?;
+    let is_valid = field <= max_length_field as u64 || field == POINTER as u64;
+    if is_valid { Ok(field as usize) } else { Err(OUT_OF_RANGE) }
 }
 
 #[inline(always)]
 pub(super) fn decode(field: usize, sealing: Sealing) -> EntryKind<ValueLength> {
     let Some(length) = field.checked_sub(1) else { return EntryKind::Delete };
     EntryKind::Put(match sealing {
+        _ if field == POINTER => ValueLength::Pointer,
         Sealing::PerValue => ValueLength::Separate(length),
         Sealing::PerBlock if length.is_multiple_of(2) => ValueLength::Separate(length / 2),
         Sealing::PerBlock => ValueLength::Inline(length / 2),
@@ -81,6 +92,8 @@ mod tests {
             (EntryKind::Put(ValueLength::Separate(5)), Sealing::PerBlock, 11),
             (EntryKind::Put(ValueLength::Inline(0)), Sealing::PerBlock, 2),
             (EntryKind::Put(ValueLength::Inline(5)), Sealing::PerBlock, 12),
+            (EntryKind::Put(ValueLength::Pointer), Sealing::PerValue, 1 << 30),
+            (EntryKind::Put(ValueLength::Pointer), Sealing::PerBlock, 1 << 30),
         ] {
             assert_eq!(encode(kind, sealing), field);
             assert_eq!(encode(decoded(field, sealing).unwrap(), sealing), field);

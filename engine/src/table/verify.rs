@@ -10,19 +10,22 @@ use crate::types::entry_kind::EntryKind;
 use crate::types::span::KeyBound;
 
 impl Table {
-    /// Opens the file anew and authenticates every byte of it, bypassing all caches.
+    /// Opens the file anew and authenticates every byte of it, bypassing all caches. Its value files
+    /// must be attached, and are verified on their own.
     pub fn verify(&self) -> Result<()> {
         self.context.files.drop_cached(self.label.name);
         let fresh = Self::new(self.meta.clone(), &self.context);
+        fresh.attached_files.get_or_init(|| self.attached_files.get().cloned().unwrap_or_default());
+        fresh.check_value_files()?;
         fresh.check_size(fresh.file()?.size()?)?;
+        fresh.load_tombstones()?;
+        fresh.check_tombstone_root()?;
 
         let mut cursor = TableCursor::new(fresh, Traversal::Everything)?;
         cursor.seek(&KeyBound::before(b""))?;
         while let Some(entry) = cursor.entry() {
             match entry.kind {
-                EntryKind::Put(()) => {
-                    cursor.open()?;
-                }
+                EntryKind::Put(()) => cursor.verify_value()?,
                 EntryKind::Delete => {}
             }
             cursor.advance()?;
@@ -46,12 +49,6 @@ impl Table {
 
     /// Fails unless `found_bytes` is the size that the manifest records.
     pub fn check_size(&self, found_bytes: u64) -> Result<()> {
-        let expected = self.meta.file_bytes;
-        if found_bytes != expected {
-            return Err(self
-                .label
-                .tampered(format_args!("it has {found_bytes} bytes, not {expected}")));
-        }
-        Ok(())
+        self.label.check_size(found_bytes, self.meta.file_bytes)
     }
 }

@@ -58,7 +58,7 @@ pub fn sealed_records(input: &[u8]) {
 
     let mut memtables = MemtableWriter::new(0, []);
     let mut last = Sequence::ZERO;
-    let _ = wal::replay(&files, &key, &mut last, |sequence, mutation| {
+    let _ = wal::replay(&files, &key, &mut last, std::convert::identity, |sequence, mutation| {
         memtables.add_keyspace(mutation.keyspace);
         memtables.apply(sequence, mutation);
         Ok(())

@@ -1,5 +1,6 @@
 //! What a transaction has read and written so far.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,7 +10,7 @@ use super::read_set::ReadSet;
 use super::scan_progress::ScanProgress;
 use crate::commit::Request;
 use crate::memtable::MemtableWriter;
-use crate::read::ReadView;
+use crate::read::{Overlay, ReadView};
 use crate::sync::{Lock, rank};
 use crate::types::cursor::LookupKey;
 use crate::types::keyspace::KeyspaceId;
@@ -17,7 +18,7 @@ use crate::types::limits::Limits;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
-use crate::version::SnapshotGuard;
+use crate::version::{DeadSpans, SnapshotGuard};
 
 /// A transaction and its keyspace handles share this.
 pub(crate) struct TransactionState {
@@ -30,6 +31,8 @@ struct Open {
     request: Request,
     /// The request's writes again, for the transaction's own reads. Their sequences follow the snapshot's.
     overlay: MemtableWriter,
+    /// Where scans have found only dead entries because of those writes.
+    dead_spans: BTreeMap<KeyspaceId, Arc<DeadSpans>>,
     reads: ReadSet,
 }
 
@@ -39,6 +42,7 @@ impl TransactionState {
             snapshot,
             request: Request::new(limits),
             overlay: MemtableWriter::new(0, []),
+            dead_spans: BTreeMap::new(),
             reads: ReadSet::new(limits.batch_bytes),
         };
         Self { open: Lock::new(Some(open)) }
@@ -47,7 +51,7 @@ impl TransactionState {
     /// A key that the transaction has written itself does not count as read.
     pub fn get(&self, keyspace: KeyspaceId, key: &[u8]) -> Result<Option<Bytes>> {
         let view = self.read_view(keyspace)?;
-        if let Some((memtable, last)) = &view.overlay
+        if let Some(Overlay { memtable, last, .. }) = &view.overlay
             && let Some(own) = memtable.get(LookupKey::new(key, *last))?
         {
             return Ok(own.into_value());
@@ -62,11 +66,16 @@ impl TransactionState {
     /// The snapshot, with the transaction's writes so far on top.
     pub fn read_view(&self, keyspace: KeyspaceId) -> Result<ReadView> {
         self.with_open(|open| {
-            let overlay = open.overlay.memtables().get(&keyspace);
+            let last = open.last_own_sequence();
+            let overlay = open.overlay.memtables().get(&keyspace).map(|memtable| Overlay {
+                memtable: memtable.clone(),
+                last,
+                dead_spans: open.dead_spans.entry(keyspace).or_default().clone(),
+            });
             Ok(ReadView {
                 keyspace: open.snapshot.tree.keyspace(keyspace)?,
                 sequence: open.snapshot.sequence,
-                overlay: overlay.map(|memtable| (memtable.clone(), open.last_own_sequence())),
+                overlay,
             })
         })
     }

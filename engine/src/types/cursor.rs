@@ -43,6 +43,31 @@ impl Traversal {
         matches!(self, Self::Backward(_))
     }
 
+    /// The last commit that the traversal sees.
+    #[inline]
+    pub fn visible(self) -> Sequence {
+        match self {
+            Self::Forward(sequence) | Self::Backward(sequence) => sequence,
+            Self::Everything => Sequence::LATEST,
+        }
+    }
+
+    /// The bound that a cursor seeks to in order to come to `key` next.
+    pub fn bound_at(self, key: &[u8]) -> KeyBound {
+        if self.is_backward() { KeyBound::after(key) } else { KeyBound::before(key) }
+    }
+
+    /// Whichever of the two bounds the traversal reaches first.
+    pub fn nearer<'a>(self, a: &'a KeyBound, b: &'a KeyBound) -> &'a KeyBound {
+        if self.is_backward() { a.max(b) } else { a.min(b) }
+    }
+
+    /// Whether `entry` is one that [`Cursor::skip_older`] moves past.
+    #[inline]
+    pub fn is_older(self, entry: Entry, bound: &KeyBound, sequence: Sequence) -> bool {
+        entry.sequence <= sequence && self.reaches_before(entry.key, bound)
+    }
+
     /// Whether the traversal reaches `key` before it reaches `bound`.
     #[inline]
     pub fn reaches_before(self, key: &[u8], bound: &KeyBound) -> bool {
@@ -93,6 +118,10 @@ pub(crate) trait Cursor {
 
     /// Moves past the current entry, which must exist.
     fn advance(&mut self) -> Result<()>;
+
+    /// Moves on to the first entry that is newer than `sequence` or beyond `bound`. It jumps where
+    /// it can, and returns how many entries it had to step over.
+    fn skip_older(&mut self, bound: &KeyBound, sequence: Sequence) -> Result<u64>;
 }
 
 /// What a point read looks for. The key is hashed once for all Bloom filters.

@@ -22,7 +22,12 @@ pub(crate) fn abbreviate<const N: usize>(key: &[u8]) -> [u8; N] {
 
 #[inline]
 pub(crate) fn shared_prefix_bytes(a: &[u8], b: &[u8]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+    // Whole chunks come first, so that a long prefix is not compared byte by byte.
+    const CHUNK_BYTES: usize = 32;
+    let (a_chunks, _) = a.as_chunks::<CHUNK_BYTES>();
+    let (b_chunks, _) = b.as_chunks::<CHUNK_BYTES>();
+    let start = CHUNK_BYTES * a_chunks.iter().zip(b_chunks).take_while(|(a, b)| a == b).count();
+    start + a[start..].iter().zip(&b[start..]).take_while(|(a, b)| a == b).count()
 }
 
 /// A binary search for the first index in `low..high` for which `is_before` is false, or else

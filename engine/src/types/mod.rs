@@ -3,6 +3,7 @@
 pub(crate) mod cursor;
 pub(crate) mod entry_kind;
 pub(crate) mod fence_pointers;
+pub(crate) mod fragment_list;
 pub(crate) mod hash;
 pub(crate) mod key_order;
 pub(crate) mod keyspace;
@@ -11,5 +12,6 @@ pub(crate) mod merkle_leaf;
 pub(crate) mod operation;
 pub(crate) mod range_tombstone;
 pub(crate) mod span;
+pub(crate) mod tombstone_layer;
 
 pub(crate) use sealstone_trust::{codec, sequence};

@@ -1,10 +1,10 @@
-//! Range tombstones, and their fragmentation into sorted pieces that do not overlap.
+//! One range tombstone: as it is held on its own, and as it is borrowed from a list.
 
-use std::collections::BinaryHeap;
-
+use bytes::Bytes;
 use sealstone_proof::format::{Effect, Leaf};
 
 use super::codec::{Decoder, Parsed, Sink, ensure};
+use super::limits::MAX_BOUND_BYTES;
 use super::sequence::Sequence;
 use super::span::{KeyBound, Span};
 
@@ -15,12 +15,20 @@ pub(crate) struct RangeTombstone {
     pub sequence: Sequence,
 }
 
-/// Sorted tombstones that do not overlap, so a key has at most one.
-///
-/// A snapshot may need a tombstone that a newer one overlaps. A table therefore keeps a list of
-/// these, newest first, and calls each a layer.
-#[derive(Clone, Default)]
-pub(crate) struct FragmentedTombstones(Box<[RangeTombstone]>);
+/// A range tombstone, or a piece of one, whose keys are borrowed.
+#[derive(Clone, Copy)]
+pub(crate) struct Fragment<'a> {
+    pub start: &'a [u8],
+    pub end: FragmentEnd<'a>,
+    pub sequence: Sequence,
+}
+
+/// A borrowed [`KeyBound`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FragmentEnd<'a> {
+    Before(&'a [u8]),
+    Unbounded,
+}
 
 impl RangeTombstone {
     /// The part that lies inside `span`. It may be empty.
@@ -28,119 +36,97 @@ impl RangeTombstone {
         Self { span: self.span.intersect(span), sequence: self.sequence }
     }
 
-    /// The tombstone as the leaf of a Merkle tree.
-    pub fn leaf(&self) -> Leaf<'_> {
-        let effect = Effect::DeleteRange(self.span.end.key());
-        Leaf { key: &self.span.start, sequence: self.sequence.0, effect }
+    #[inline]
+    pub fn as_fragment(&self) -> Fragment<'_> {
+        let end = FragmentEnd::of(&self.span.end);
+        Fragment { start: &self.span.start, end, sequence: self.sequence }
     }
 }
 
-impl FragmentedTombstones {
-    /// Cuts `tombstones` into fragments, keeping the newest wherever they overlap.
-    pub fn flatten(mut tombstones: Vec<RangeTombstone>) -> Self {
-        tombstones.sort_by(|a, b| a.span.start.cmp(&b.span.start));
-        let mut bounds: Vec<KeyBound> = tombstones
-            .iter()
-            .flat_map(|t| [KeyBound::Before(t.span.start.clone()), t.span.end.clone()])
-            .collect();
-        bounds.sort();
-        bounds.dedup();
-
-        // Between two neighbouring bounds, the same tombstones cover every key.
-        let mut fragments: Vec<RangeTombstone> = Vec::new();
-        let mut upcoming = tombstones.iter().peekable();
-        let mut started = BinaryHeap::new();
-        for pair in bounds.windows(2) {
-            let [start_bound @ KeyBound::Before(start), end] = pair else { break };
-            while let Some(tombstone) = upcoming.next_if(|t| t.span.start <= start) {
-                started.push((tombstone.sequence, &tombstone.span.end));
-            }
-            // The heap has the newest on top. One that has ended is dropped when it gets there.
-            while started.peek().is_some_and(|(_, end)| !end.is_after(start)) {
-                started.pop();
-            }
-            let Some(&(sequence, _)) = started.peek() else { continue };
-
-            match fragments.last_mut() {
-                Some(last) if last.sequence == sequence && last.span.end == *start_bound => {
-                    last.span.end = end.clone();
-                }
-                _ => {
-                    let span = Span { start: start.clone(), end: end.clone() };
-                    fragments.push(RangeTombstone { span, sequence });
-                }
-            }
-        }
-        Self(fragments.into())
+impl<'a> Fragment<'a> {
+    #[inline]
+    pub fn contains(self, key: &[u8]) -> bool {
+        self.start <= key && self.end.is_after(key)
     }
 
-    pub fn fragments(&self) -> &[RangeTombstone] {
-        &self.0
+    pub fn is_empty(self) -> bool {
+        !self.end.is_after(self.start)
     }
 
-    /// The fragment that contains `key`.
-    pub fn covering(&self, key: &[u8]) -> Option<&RangeTombstone> {
-        let index = self.0.partition_point(|t| *t.span.start <= *key).checked_sub(1)?;
-        let fragment = &self.0[index];
-        fragment.span.end.is_after(key).then_some(fragment)
+    pub fn is_inside(self, span: &Span) -> bool {
+        *span.start <= *self.start && self.end <= FragmentEnd::of(&span.end)
     }
 
-    /// The parts that lie inside `span`.
-    pub fn clip(&self, span: &Span) -> Self {
-        let first = self.0.partition_point(|t| !t.span.end.is_after(&span.start));
-        let clipped = self.0[first..].iter().map(|t| t.clip(span));
-        Self(clipped.take_while(|t| !t.span.is_empty()).collect())
+    /// The part that lies inside `span`. It may be empty.
+    #[inline]
+    pub fn clip(self, span: &'a Span) -> Self {
+        let start = self.start.max(&span.start[..]);
+        Self { start, end: self.end.min(FragmentEnd::of(&span.end)), ..self }
     }
 
-    pub fn memory_bytes(&self) -> usize {
-        size_of_val(&*self.0) + self.0.iter().map(|t| t.span.key_bytes()).sum::<usize>()
+    /// The size of the two bounds.
+    pub fn key_bytes(self) -> usize {
+        self.start.len() + self.end.stored_key().len()
     }
 
-    pub fn encode(&self, out: &mut impl Sink) {
-        out.put_varint(self.0.len() as u64);
-        for tombstone in &self.0 {
-            tombstone.span.encode(out);
-            out.put_varint(tombstone.sequence.0);
-        }
+    pub fn span(self) -> Span {
+        let end = self.end.key().map_or(KeyBound::End, KeyBound::before);
+        Span { start: Bytes::copy_from_slice(self.start), end }
     }
 
-    pub fn decode(input: &mut Decoder) -> Parsed<Self> {
-        let fragments = input.list(|input| {
-            Ok(RangeTombstone { span: Span::decode(input)?, sequence: Sequence::decode(input)? })
-        })?;
-        let disjoint = fragments.is_sorted_by(|a, b| !a.span.end.is_after(&b.span.start));
-        ensure(disjoint, "range tombstones are out of order")?;
-        Ok(Self(fragments.into()))
+    pub fn to_tombstone(self) -> RangeTombstone {
+        RangeTombstone { span: self.span(), sequence: self.sequence }
+    }
+
+    /// The fragment as the leaf of a Merkle tree.
+    pub fn leaf(self) -> Leaf<'a> {
+        let effect = Effect::DeleteRange(self.end.key());
+        Leaf { key: self.start, sequence: self.sequence.0, effect }
+    }
+
+    pub fn encode(self, out: &mut impl Sink) {
+        out.put_string(self.start);
+        out.put_string(self.end.stored_key());
+        out.put_varint(self.sequence.0);
+    }
+
+    #[inline]
+    pub fn decode(input: &mut Decoder<'a>) -> Parsed<Self> {
+        let start = input.string(MAX_BOUND_BYTES)?;
+        let end = FragmentEnd::from_stored_key(input.string(MAX_BOUND_BYTES)?);
+        let fragment = Self { start, end, sequence: Sequence::decode(input)? };
+        ensure(!fragment.is_empty(), "a key range is empty")?;
+        Ok(fragment)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl<'a> FragmentEnd<'a> {
+    #[inline]
+    pub fn of(bound: &'a KeyBound) -> Self {
+        bound.key().map_or(Self::Unbounded, Self::Before)
+    }
 
-    #[test]
-    fn flattening_keeps_the_newest_tombstone_over_each_key() {
-        let mut rng = fastrand::Rng::with_seed(3);
-        for _ in 0..500 {
-            let tombstones: Vec<_> = (0..rng.u64(..8))
-                .map(|_| {
-                    let start = rng.u8(..20);
-                    let end = start + rng.u8(1..10);
-                    let end = if end > 24 { KeyBound::End } else { KeyBound::before(&[end]) };
-                    let span = Span { start: vec![start].into(), end };
-                    RangeTombstone { span, sequence: Sequence(rng.u64(1..6)) }
-                })
-                .collect();
-            let layer = FragmentedTombstones::flatten(tombstones.clone());
-            let window = Span { start: vec![5].into(), end: KeyBound::before(&[15]) };
-            let clipped = layer.clip(&window);
-            for key in (0..30).map(|byte| [byte]) {
-                let over = tombstones.iter().filter(|t| t.span.contains(&key));
-                let newest = over.map(|t| t.sequence).max();
-                assert_eq!(layer.covering(&key).map(|t| t.sequence), newest);
-                let inside = newest.filter(|_| window.contains(&key));
-                assert_eq!(clipped.covering(&key).map(|t| t.sequence), inside);
-            }
+    #[inline]
+    pub fn is_after(self, key: &[u8]) -> bool {
+        self.key().is_none_or(|end| key < end)
+    }
+
+    #[inline]
+    pub fn key(self) -> Option<&'a [u8]> {
+        match self {
+            Self::Before(key) => Some(key),
+            Self::Unbounded => None,
         }
+    }
+
+    /// No range that holds a key ends before the empty key, so that stands for `Unbounded`.
+    #[inline]
+    pub(super) fn stored_key(self) -> &'a [u8] {
+        self.key().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn from_stored_key(key: &'a [u8]) -> Self {
+        if key.is_empty() { Self::Unbounded } else { Self::Before(key) }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// They have their own cache lines, which no reader touches.
+/// They have their own cache lines, which only a scan over many dead entries touches among readers.
 #[derive(Default)]
 #[repr(align(64))]
 pub(crate) struct Counters {
@@ -20,6 +20,7 @@ pub(crate) struct Counters {
     pub compacted_bytes: Counter,
     pub offloaded_compactions: Counter,
     pub failed_offloads: Counter,
+    pub dead_entries_stepped: Counter,
 }
 
 #[derive(Default)]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::run::Run;
+use super::value_files::ValueFiles;
 use crate::manifest::{LEVELS, Position};
 use crate::table::Table;
 use crate::types::sequence::Sequence;
@@ -21,6 +22,8 @@ pub(crate) struct Levels {
     places: Vec<Place>,
     /// The same runs by level, empty ones included. The first is unused.
     by_level: [Arc<Run>; LEVELS],
+    /// The value files that the tables point into.
+    pub value_files: ValueFiles,
 }
 
 /// Where a run is. Places order as reads consult them.
@@ -42,6 +45,11 @@ impl Levels {
         (level, rank)
     }
 
+    /// The rank of the newest run of level 0, or 0 if that level is empty.
+    pub fn top_rank(&self) -> Sequence {
+        self.places.first().map_or(Sequence::ZERO, |place| place.rank.0)
+    }
+
     pub fn level0(&self) -> &[Arc<Run>] {
         let count = self.places.partition_point(|place| place.level == 0);
         &self.runs[..count]
@@ -58,6 +66,16 @@ impl Levels {
 
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.runs.iter().flat_map(|run| &run.tables)
+    }
+
+    /// The size of the tables alone.
+    pub fn table_bytes(&self) -> u64 {
+        self.runs.iter().map(|run| run.file_bytes).sum()
+    }
+
+    /// The size of the tables and the value files.
+    pub fn file_bytes(&self) -> u64 {
+        self.table_bytes() + self.value_files.file_bytes()
     }
 
     /// A copy with these tables removed and added, which must all be of this keyspace. It shares the
@@ -89,7 +107,11 @@ impl Levels {
             runs.get(&place).filter(|_| level > 0).cloned().unwrap_or_default()
         });
         let (places, runs) = runs.into_iter().unzip();
-        Self { runs, places, by_level }
+        let value_files = self.value_files.with(
+            removed.iter().map(|(_, table)| &**table),
+            added.iter().map(|(_, table)| &**table),
+        );
+        Self { runs, places, by_level, value_files }
     }
 }
 

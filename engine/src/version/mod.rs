@@ -7,20 +7,28 @@
 //! installs the version that follows from it.
 
 mod counters;
+mod dead_spans;
+mod keyspace_map;
 mod keyspace_version;
 mod levels;
+mod live_handles;
 mod run;
 mod set;
 mod snapshots;
 mod store_version;
 mod tree;
+mod value_files;
+mod wasted_steps;
 
+pub(crate) use dead_spans::{DeadSpans, Reach};
 pub(crate) use keyspace_version::KeyspaceVersion;
 pub(crate) use levels::{Levels, PlacedTable};
+pub(crate) use live_handles::LiveHandles;
 pub(crate) use run::{Run, RunTree, RunTrees};
 pub(crate) use set::{
-    ManifestCommit, ManifestCommitHooks, VersionEdit, VersionSet, add_table_change, add_wal_change,
-    oldest_file,
+    ManifestCommit, ManifestCommitHooks, VersionEdit, VersionSet, add_table_changes, add_wal_change,
 };
 pub(crate) use store_version::{FrozenMemtables, Version, keyspace_dropped};
 pub(crate) use tree::{LsmTree, SnapshotGuard};
+pub(crate) use value_files::{ValueFileUsage, ValueFiles};
+pub(crate) use wasted_steps::Waste;

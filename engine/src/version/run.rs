@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
+use sealstone_platform::Result;
 use sealstone_proof::format::{Roots, Subtree};
 use sealstone_prover::MerkleTree;
 
-use crate::table::Table;
+use crate::table::{Table, TombstonePage};
 use crate::types::fence_pointers::FencePointers;
 use crate::types::sequence::Sequence;
 use crate::types::span::{KeyBound, Span};
@@ -17,6 +19,8 @@ pub(crate) struct Run {
     /// The first key of each table.
     starts: FencePointers,
     pub file_bytes: u64,
+    /// The size of the tables and of the separated values that they point to.
+    pub data_bytes: u64,
     /// The newest sequence in any of the tables.
     pub newest: Sequence,
     pub has_range_tombstones: bool,
@@ -43,6 +47,7 @@ impl Run {
         Arc::new(Self {
             starts: FencePointers::new(&starts),
             file_bytes: tables.iter().map(|table| table.meta.file_bytes).sum(),
+            data_bytes: tables.iter().map(|table| table.meta.data_bytes()).sum(),
             newest: tables.iter().map(|table| table.meta.counts.newest).max().unwrap_or_default(),
             has_range_tombstones: tables.iter().any(|table| table.meta.counts.range_tombstones > 0),
             tables: tables.into(),
@@ -86,17 +91,44 @@ impl Run {
         table.meta.span.end.is_after(key).then_some(table)
     }
 
+    /// The range tombstones around `key`. `page` holds the result of the last call, if any, and is
+    /// read anew only if it lacks the key.
+    #[inline]
+    pub fn turn_to_tombstone_page<'a>(
+        &self,
+        page: &'a mut Option<TombstonePage>,
+        key: &[u8],
+    ) -> Result<&'a TombstonePage> {
+        page.take_if(|page| !page.span.contains(key));
+        match page {
+            Some(page) => Ok(page),
+            none => Ok(none.insert(self.tombstone_page(key)?)),
+        }
+    }
+
+    fn tombstone_page(&self, key: &[u8]) -> Result<TombstonePage> {
+        if let Some(table) = self.table_for(key) {
+            return table.tombstone_page(key);
+        }
+        // The key lies between two tables.
+        let (before, after) = self.tables.split_at(self.starts.rank(key));
+        let start = before.last().and_then(|table| table.meta.span.end.key()).unwrap_or_default();
+        let end = after.first().map(|table| KeyBound::Before(table.meta.span.start.clone()));
+        let span = Span { start: Bytes::copy_from_slice(start), end: end.unwrap_or(KeyBound::End) };
+        Ok(TombstonePage { span, layers: Arc::default() })
+    }
+
     /// The tables that overlap `span`, which must not be empty.
     pub fn overlapping(&self, span: &Span) -> Range<usize> {
         self.first_reaching(&span.start)..self.count_before(&span.end)
     }
 
-    /// The size of the tables that lie wholly inside `span`.
+    /// The size of the tables that lie wholly inside `span`, with their separated values.
     pub fn bytes_inside(&self, span: &Span) -> u64 {
         let metas = self.tables[self.overlapping(span)].iter().map(|table| &table.meta);
         let inside =
             metas.filter(|meta| span.start <= meta.span.start && meta.span.end <= span.end);
-        inside.map(|meta| meta.file_bytes).sum()
+        inside.map(|meta| meta.data_bytes()).sum()
     }
 
     /// The first table that ends after `key`.

@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::keyspace_map::KeyspaceMap;
 use super::keyspace_version::KeyspaceVersion;
 use super::levels::PlacedTable;
 use crate::manifest::{KeyspaceMeta, Keyspaces};
 use crate::memtable::{Memtable, MemtableWriter};
 use crate::storage::FileId;
-use crate::table::Table;
+use crate::table::{Table, ValueFile};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 
 /// It is changed only as a copy, before that is installed.
 #[derive(Clone, Default)]
 pub(crate) struct Version {
-    keyspaces: BTreeMap<KeyspaceId, Arc<KeyspaceVersion>>,
+    keyspaces: KeyspaceMap,
+    /// For each backlog in level 0 above zero, how many keyspaces have it.
+    backlogs: BTreeMap<usize, usize>,
     pub frozen: Option<Arc<FrozenMemtables>>,
 }
 
@@ -41,12 +44,16 @@ struct TableChanges<'a> {
 impl Version {
     #[inline]
     pub fn keyspace(&self, id: KeyspaceId) -> Result<&Arc<KeyspaceVersion>> {
-        self.keyspaces.get(&id).ok_or_else(keyspace_dropped)
+        self.keyspaces.get(id).ok_or_else(keyspace_dropped)
     }
 
     /// In the order of their creation.
     pub fn keyspaces(&self) -> impl Iterator<Item = &Arc<KeyspaceVersion>> {
-        self.keyspaces.values()
+        self.keyspaces.iter()
+    }
+
+    pub fn keyspace_count(&self) -> usize {
+        self.keyspaces.len()
     }
 
     pub fn find_keyspace(&self, name: &str) -> Option<&Arc<KeyspaceVersion>> {
@@ -57,9 +64,14 @@ impl Version {
         self.keyspaces().flat_map(|keyspace| keyspace.levels.tables())
     }
 
+    pub fn value_files(&self) -> impl Iterator<Item = &Arc<ValueFile>> {
+        let used = self.keyspaces().flat_map(|keyspace| keyspace.levels.value_files.iter());
+        used.map(|usage| &usage.file)
+    }
+
     /// The most runs that wait for compaction in any keyspace's level 0.
     pub fn level0_backlog(&self) -> usize {
-        self.keyspaces().map(|keyspace| keyspace.level0_backlog()).max().unwrap_or(0)
+        self.backlogs.keys().next_back().copied().unwrap_or(0)
     }
 
     /// Sets each of `keyspaces`, with its memtable among `memtables`.
@@ -69,28 +81,28 @@ impl Version {
         }
     }
 
-    /// Adds a keyspace, or replaces its record and its memtables. Its tables stay.
+    /// Replaces a keyspace's record and its active memtable, or adds it as the newest keyspace.
     pub fn set_keyspace(&mut self, meta: &Arc<KeyspaceMeta>, active: &Arc<Memtable>) {
-        let old = self.keyspaces.get(&meta.id);
-        let keyspace = KeyspaceVersion {
-            meta: meta.clone(),
-            active: active.clone(),
-            frozen: None,
-            levels: old.map(|old| old.levels.clone()).unwrap_or_default(),
-            expired: old.map_or(Sequence::ZERO, |old| old.expired),
-        };
-        self.keyspaces.insert(meta.id, Arc::new(keyspace));
+        if self.keyspaces.get(meta.id).is_none() {
+            self.keyspaces.push(KeyspaceVersion::new(meta.clone(), active.clone()));
+            return;
+        }
+        self.change_keyspace(meta.id, |keyspace| {
+            keyspace.meta = meta.clone();
+            keyspace.active = active.clone();
+        });
     }
 
     pub fn remove_keyspace(&mut self, id: KeyspaceId) {
-        self.keyspaces.remove(&id);
+        if let Some(removed) = self.keyspaces.remove(id) {
+            self.move_backlog(removed.level0_backlog(), 0);
+        }
     }
 
     /// Freezes each keyspace's memtable, and gives it a new one from `successors`.
     pub fn freeze(&mut self, frozen: FrozenMemtables, successors: &MemtableWriter) {
-        for (id, keyspace) in &mut self.keyspaces {
-            let keyspace = Arc::make_mut(keyspace);
-            let successor = successors.memtables()[id].clone();
+        for keyspace in self.keyspaces.iter_mut() {
+            let successor = successors.memtables()[&keyspace.meta.id].clone();
             keyspace.frozen = Some(std::mem::replace(&mut keyspace.active, successor));
         }
         self.frozen = Some(Arc::new(frozen));
@@ -98,8 +110,8 @@ impl Version {
 
     pub fn drop_frozen(&mut self) {
         self.frozen = None;
-        for keyspace in self.keyspaces.values_mut() {
-            Arc::make_mut(keyspace).frozen = None;
+        for keyspace in self.keyspaces.iter_mut() {
+            keyspace.frozen = None;
         }
     }
 
@@ -114,14 +126,25 @@ impl Version {
         }
 
         for (id, TableChanges { removed, added }) in changes {
-            let keyspace = Arc::make_mut(self.keyspaces.get_mut(&id).expect("the manifest has it"));
-            keyspace.levels = Arc::new(keyspace.levels.with(&removed, &added));
-            // FIFO tables that nothing replaces have expired.
-            if added.is_empty() && keyspace.meta.options.is_fifo() {
-                for (_, table) in removed {
-                    keyspace.expired = keyspace.expired.max(table.meta.counts.newest);
-                }
-            }
+            self.change_keyspace(id, |keyspace| keyspace.move_tables(&removed, &added));
+        }
+    }
+
+    fn change_keyspace(&mut self, id: KeyspaceId, change: impl FnOnce(&mut KeyspaceVersion)) {
+        let keyspace = self.keyspaces.get_mut(id).expect("the manifest has it");
+        let old_backlog = keyspace.level0_backlog();
+        change(keyspace);
+        let new_backlog = keyspace.level0_backlog();
+        self.move_backlog(old_backlog, new_backlog);
+    }
+
+    /// Records that one keyspace's backlog has changed.
+    fn move_backlog(&mut self, old: usize, new: usize) {
+        if let Some(count @ 2..) = self.backlogs.remove(&old) {
+            self.backlogs.insert(old, count - 1);
+        }
+        if new > 0 {
+            *self.backlogs.entry(new).or_default() += 1;
         }
     }
 }

@@ -11,6 +11,7 @@ use super::counters::Counters;
 use super::keyspace_version::KeyspaceVersion;
 use super::snapshots::Snapshots;
 use super::store_version::Version;
+use super::wasted_steps::WastedSteps;
 use crate::health::Health;
 use crate::sync::{Lock, rank};
 use crate::table::TableContext;
@@ -29,6 +30,7 @@ pub(crate) struct LsmTree {
     visible: Watermark,
     pub counters: Counters,
     pub snapshots: Snapshots,
+    pub wasted_steps: WastedSteps,
     pub tables: Arc<TableContext>,
 }
 
@@ -47,6 +49,7 @@ impl LsmTree {
             visible: Watermark::new(visible),
             counters: Counters::default(),
             snapshots: Snapshots::default(),
+            wasted_steps: WastedSteps::default(),
             tables,
         }
     }
@@ -81,6 +84,20 @@ impl LsmTree {
     #[inline]
     pub fn keyspace(&self, keyspace: KeyspaceId) -> Result<Arc<KeyspaceVersion>> {
         self.with_keyspace(keyspace, |keyspace| Ok(keyspace.clone()))
+    }
+
+    /// The keyspace with the visible sequence. It has every commit up to that, so reads of several
+    /// keys see one moment.
+    #[inline]
+    pub fn latest(&self, keyspace: KeyspaceId) -> Result<(Arc<KeyspaceVersion>, Sequence)> {
+        loop {
+            let found = self.keyspace(keyspace)?;
+            let visible = self.visible();
+            // A bulk load or a switch of memtables in between puts commits where `found` lacks them.
+            if self.with_keyspace(keyspace, |current| Ok(Arc::ptr_eq(current, &found)))? {
+                return Ok((found, visible));
+            }
+        }
     }
 
     pub fn version(&self) -> Result<Arc<Version>> {

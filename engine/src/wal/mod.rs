@@ -7,5 +7,5 @@
 mod reader;
 mod writer;
 
-pub(crate) use reader::{follow, holds_record, replay, replay_surviving, verify};
+pub(crate) use reader::{Stop, follow, gap_error, holds_record, replay, replay_surviving, verify};
 pub(crate) use writer::{Wal, WalWriter};

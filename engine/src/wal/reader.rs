@@ -1,25 +1,39 @@
 //! Reads a WAL's commits back.
 
-use sealstone_platform::{ErrorKind, Result};
+use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::writer::Wal;
 use crate::keys::{FileKey, HEADER_BYTES};
 use crate::log::{LogPosition, LogReader, claims_durable};
 use crate::storage::{FileName, Files, InputFile};
-use crate::types::codec::{Decoder, ensure};
+use crate::types::codec::Decoder;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 
+/// Why reading a WAL has stopped.
+pub(crate) enum Stop {
+    /// No whole record is left.
+    End { torn_bytes: u64 },
+    /// The next record does not follow the last commit.
+    Gap,
+}
+
 /// Passes each operation of a WAL to `apply`. Their sequences must follow `last` without a gap, and
 /// `last` is advanced with each. Returns the size of the torn tail.
+///
+/// `skip` moves a sequence on over the commits after it that were made in the manifest.
 pub(crate) fn replay(
     files: &Files,
     key: &FileKey,
     last: &mut Sequence,
+    skip: impl Fn(Sequence) -> Sequence,
     apply: impl FnMut(Sequence, Mutation) -> Result<()>,
 ) -> Result<u64> {
     let file = files.open(key.name())?;
-    follow(&file, file.size()?, key, &mut None, last, apply)
+    match follow(&file, file.size()?, key, &mut None, last, skip, apply)? {
+        Stop::End { torn_bytes } => Ok(torn_bytes),
+        Stop::Gap => Err(gap_error(&file)),
+    }
 }
 
 /// Like [`replay`], for the first `size` bytes of a WAL that may still grow. `end` is where the
@@ -30,20 +44,28 @@ pub(crate) fn follow(
     key: &FileKey,
     end: &mut Option<LogPosition>,
     last: &mut Sequence,
+    skip: impl Fn(Sequence) -> Sequence,
     mut apply: impl FnMut(Sequence, Mutation) -> Result<()>,
-) -> Result<u64> {
-    let malformed = |fault| file.label.malformed(fault);
+) -> Result<Stop> {
     let mut log = open(file, key, size)?;
     log.resume(*end.get_or_insert(log.end()));
 
+    *last = skip(*last);
     while let Some(record) = log.next_record()? {
         let mut input = Decoder::new(record);
-        let is_next = input.u64().map_err(malformed)? == last.next().0;
-        ensure(is_next, "commits before it are missing").map_err(malformed)?;
+        let first = input.u64().map_err(|fault| file.label.malformed(fault))?;
+        if first != last.next().0 {
+            return Ok(Stop::Gap);
+        }
         apply_group(file, input, last, &mut apply)?;
+        *last = skip(*last);
         *end = Some(log.end());
     }
-    Ok(log.torn_bytes())
+    Ok(Stop::End { torn_bytes: log.torn_bytes() })
+}
+
+pub(crate) fn gap_error(file: &InputFile) -> Error {
+    file.label.tampered("commits before it are missing")
 }
 
 /// Like [`replay`], for salvage: it passes over damage, gaps, and commits up to `last`. A file that

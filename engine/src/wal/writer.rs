@@ -53,6 +53,10 @@ impl WalWriter {
         mutation.encode(&mut self.log);
     }
 
+    pub fn file_bytes(&self) -> u64 {
+        self.file_bytes
+    }
+
     /// The size of the current group.
     #[inline]
     pub fn buffered_bytes(&self) -> usize {

@@ -48,7 +48,7 @@ impl S3Storage {
 }
 
 fn is_table(name: &str) -> bool {
-    name.ends_with(".table")
+    name.ends_with(".table") || name.ends_with(".values")
 }
 
 fn is_wal(name: &str) -> bool {

@@ -7,7 +7,9 @@ use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
 
 use super::bad_sectors::BadSectors;
 use super::findings::Findings;
-use crate::manifest::{self, KeyspaceMeta, LoadedManifest, ManifestState, Position};
+use crate::manifest::{
+    self, KeyspaceMeta, LoadedManifest, ManifestChange, ManifestState, Position,
+};
 use crate::options::{KeyspaceOptions, Options};
 use crate::recovery::{self, OpenReport};
 use crate::storage::{FileKind, Files};
@@ -115,11 +117,16 @@ fn name_keyspaces(state: &mut ManifestState) {
 /// The edit with the last flushed sequence may be lost, but no sequence in use may be given out
 /// again.
 fn raise_flushed_sequence(state: &mut ManifestState) {
-    for (position, meta) in state.tables.values() {
-        state.flushed = state.flushed.max(position.rank).max(meta.counts.newest);
-    }
+    let mut used = vec![state.flushed];
+    used.extend(state.tables.values().map(|(_, meta)| meta.counts.newest));
     // A keyspace's id is the sequence of the commit that created it.
-    for id in state.keyspaces.keys() {
-        state.flushed = state.flushed.max(Sequence(id.0));
+    used.extend(state.keyspaces.keys().map(|id| Sequence(id.0)));
+    if state.unflushed_commits.is_empty() {
+        used.extend(state.tables.values().map(|(position, _)| position.rank));
     }
+
+    // The WALs may still hold commits from before one that was made in the manifest.
+    used.retain(|sequence| !state.unflushed_commits.contains(*sequence));
+    let flushed = used.into_iter().fold(state.flushed, Sequence::max);
+    state.apply_edit(&[ManifestChange::Flushed(flushed)]);
 }

@@ -9,14 +9,14 @@ use super::manifest::read_manifest;
 use super::report::SalvageReport;
 use super::tables::rewrite_tables;
 use super::wals::{SalvagedCommits, replay_wals};
-use crate::keys::{FileHeader, Keyring, StoreId, StoreKey};
+use crate::keys::{Keyring, StoreId, StoreKey};
 use crate::manifest::{Keyspaces, LoadedManifest, ManifestChange, ManifestState, ManifestWriter};
 use crate::options::Options;
 use crate::recovery::{self, TrustOptions, data_keys};
 use crate::storage::{Backend, FileId, FileKind, Files};
 use crate::table::{TableContext, TableFactory};
 use crate::types::sequence::Sequence;
-use crate::version::{PlacedTable, add_table_change};
+use crate::version::{PlacedTable, add_table_changes};
 
 /// Salvages the store in `damaged` into a new one, which `provider` opens too. `make_target` is
 /// called only once it is known that there is something to salvage.
@@ -46,7 +46,7 @@ pub(crate) fn salvage(
     let target = Files::new(backend.storage());
     let _target_lock = target.lock(LockMode::Exclusive)?;
     check_empty(&target)?;
-    let keyring = new_keyring(&old.fingerprint.header, options, trust)?;
+    let keyring = new_keyring(&old, options, trust)?;
     let target_context = TableContext::new(target.clone(), options)?;
     let table_factory = TableFactory { context: &target_context, keyring: &keyring, options };
 
@@ -88,14 +88,12 @@ fn check_empty(target: &Files) -> Result<()> {
 }
 
 /// The keyring of a store with a new id, in the format of the damaged store.
-fn new_keyring(
-    old_header: &FileHeader,
-    options: &Options,
-    trust: &TrustOptions,
-) -> Result<Keyring> {
+fn new_keyring(old: &LoadedManifest, options: &Options, trust: &TrustOptions) -> Result<Keyring> {
+    let old_header = &old.fingerprint.header;
     let store = StoreId(random()?);
     let suite = options.suite.unwrap_or(old_header.suite);
-    let keyring = Keyring::new(store, old_header.format, suite, FileId::default());
+    let format = old_header.format.max(old.state.required_format());
+    let keyring = Keyring::new(store, format, suite, FileId::default());
     Ok(keyring.with_data_key_client(data_keys::data_key_client(trust, store)))
 }
 
@@ -132,9 +130,7 @@ fn new_state(
 
     let epoch = state.lineage.successor(last_sequence)?;
     let mut edit = vec![ManifestChange::BeginEpoch(epoch), ManifestChange::Flushed(last_sequence)];
-    for table in tables {
-        edit.push(add_table_change(table));
-    }
+    edit.extend(add_table_changes(tables, &state));
     state.apply_edit(&edit);
     Ok(state)
 }

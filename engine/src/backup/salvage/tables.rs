@@ -6,14 +6,15 @@ use sealstone_platform::Result;
 
 use super::findings::Findings;
 use crate::compaction::{OutputTables, SplitPolicy};
-use crate::manifest::{FileRecord, ManifestState};
+use crate::manifest::ManifestState;
 use crate::options::KeyspaceOptions;
 use crate::table::{Table, TableContext, TableDamage, TableFactory};
-use crate::types::range_tombstone::FragmentedTombstones;
 use crate::types::span::Span;
-use crate::version::PlacedTable;
+use crate::types::tombstone_layer::TombstoneLayer;
+use crate::version::{LiveHandles, PlacedTable, ValueFiles};
 
-/// Returns the new tables, each at the position of the table that it comes from.
+/// Returns the new tables, each at the position of the table that it comes from. Separated values are
+/// read through their pointers, and go into new value files.
 pub(super) fn rewrite_tables(
     damaged: &Arc<TableContext>,
     state: &ManifestState,
@@ -21,13 +22,7 @@ pub(super) fn rewrite_tables(
     findings: &mut Findings,
 ) -> Result<Vec<PlacedTable>> {
     let mut tables = Vec::new();
-    for file in state.live_files() {
-        let (position, meta) = match file {
-            FileRecord::Table(position, meta) => (position, meta),
-            // The WALs are replayed together, by `wals`.
-            FileRecord::Wal(_) => continue,
-        };
-        let original = Table::new(meta.clone(), damaged);
+    for (position, original) in LiveHandles::new(state, damaged).tables.into_values() {
         let keyspace = &state.keyspaces[&position.keyspace].options;
 
         let mut damage = TableDamage::default();
@@ -48,16 +43,11 @@ fn rewrite_table(
 ) -> Result<Vec<Arc<Table>>> {
     let Some(readable) = original.salvage(damage)? else { return Ok(Vec::new()) };
 
-    let covered_bytes = |_: &[FragmentedTombstones]| original.meta.counts.covered_bytes;
+    let covered_bytes = |_: &[TombstoneLayer]| original.meta.counts.covered_bytes;
     let split_policy = SplitPolicy::NONE;
-    let mut outputs = OutputTables::new(
-        table_factory,
-        keyspace,
-        &split_policy,
-        &Span::ALL,
-        readable.range_tombstones(),
-        &covered_bytes,
-    );
+    let mut outputs =
+        OutputTables::new(table_factory, keyspace, &split_policy, &Span::ALL, &covered_bytes);
+    outputs.add_tombstones(readable.read_tombstones(damage)?)?;
 
     let mut last_key = None;
     readable.read_entries(damage, &mut |entry, value| {
@@ -65,7 +55,7 @@ fn rewrite_table(
             outputs.begin_key(entry.key)?;
             last_key = Some(entry.key.to_vec());
         }
-        outputs.table()?.add(entry.key, entry.sequence, value)
+        outputs.add(entry.key, entry.sequence, value)
     })?;
-    outputs.finish()
+    outputs.finish(&ValueFiles::default())
 }

@@ -42,8 +42,9 @@ pub(super) fn replay_wals(
         for key in state.wals.values() {
             let mut last = buffer.last_sequence;
             wal::replay_surviving(damaged, key, &mut last, |sequence, mutation: Mutation| {
-                if replay.check_operation(damaged, state, key.name(), sequence, &mutation).is_err()
-                {
+                let checked =
+                    replay.check_operation(damaged, state, key.name(), sequence, &mutation);
+                if !checked.is_ok_and(|has_keyspace| has_keyspace) {
                     return Ok(());
                 }
                 wal_with_later_records.get_or_insert(key.name());
@@ -64,7 +65,7 @@ pub(super) fn replay_wals(
     }
     findings.tolerate_damage(replay.check_origin(damaged, state))?;
 
-    let last_sequence = buffer.last_sequence;
+    let last_sequence = buffer.last_sequence.max(state.last_recorded_commit());
     let tables = buffer.into_tables(table_factory, &version)?;
     Ok(SalvagedCommits { tables, last_sequence })
 }

@@ -190,6 +190,10 @@ impl Environment for FakeEnvironment {
         self.create_wal()
     }
 
+    fn needs_flush_before(&self, _: &ManifestCommit) -> Result<bool> {
+        Ok(self.keyring.format() == FormatVersion::V1)
+    }
+
     fn commit_in_manifest(
         &self,
         _: Sequence,

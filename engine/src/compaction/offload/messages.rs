@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use crate::compaction::split_policy::SplitPolicy;
 use crate::keys::{FileKey, FormatVersion, StoreId};
+use crate::manifest::{decode_options, encode_options};
 use crate::options::KeyspaceOptions;
 use crate::storage::FileKind;
 use crate::table::TableMeta;
@@ -44,7 +45,7 @@ impl Job {
         out.put_varint(self.epoch);
         out.put_varint(self.split_policy.table_bytes);
         out.put_string(&self.ticket);
-        self.keyspace.encode(&mut out);
+        encode_options(&self.keyspace, &mut out, self.format);
         put_list(&mut out, &self.snapshots, |out, sequence| out.put_varint(sequence.0));
         put_list(&mut out, &self.split_policy.boundaries, |out, key| out.put_string(key));
         put_list(&mut out, &self.runs, |out, run| put_tables(out, run, self.format));
@@ -67,7 +68,7 @@ impl Job {
         let table_bytes = input.varint()?;
         ensure(table_bytes > 0, "its tables have no size")?;
         let ticket = input.string(bytes.len())?.to_vec();
-        let keyspace = KeyspaceOptions::decode(&mut input)?;
+        let keyspace = decode_options(&mut input, format)?;
         let snapshots = input.list(Sequence::decode)?;
         let boundaries =
             input.list(|input| input.string(MAX_BOUND_BYTES).map(Bytes::copy_from_slice))?;

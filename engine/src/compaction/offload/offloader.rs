@@ -44,12 +44,13 @@ impl Offloader {
         let offload = versions.options.offload.as_ref()?;
         // The store signs the Merkle roots of a keyspace with proofs, so it must compute them
         // itself.
-        if stream.keyspace.proofs || self.is_paused() {
+        if stream.keyspace.proofs || reads_value_files(stream, runs) || self.is_paused() {
             return None;
         }
 
         let input_count: usize = runs.iter().map(|run| run.tables.len()).sum();
-        let output_count = max_output_tables(input_bytes(runs), stream.split_policy);
+        let output_count = max_output_tables(input_bytes(runs), stream.split_policy)
+            + tables_with_range_tombstones(runs);
         if input_count + output_count > MAX_FILES {
             return None;
         }
@@ -87,6 +88,14 @@ impl Offloader {
     }
 }
 
+/// Whether the merge relocates separated values, or checks them against Merkle roots. A worker gets
+/// no keys for that.
+fn reads_value_files(stream: &CompactionStream, runs: &[Arc<Run>]) -> bool {
+    let mut metas = runs.iter().flat_map(|run| &run.tables).map(|table| &table.meta);
+    !stream.relocated.is_empty()
+        || metas.any(|meta| meta.layout.proofs && !meta.value_references.is_empty())
+}
+
 fn input_bytes(runs: &[Arc<Run>]) -> u64 {
     runs.iter().map(|run| run.file_bytes).sum()
 }
@@ -99,6 +108,12 @@ fn max_output_tables(input_bytes: u64, split_policy: &SplitPolicy) -> usize {
     // A table ends short of its target size only because of a boundary.
     let short_tables = split_policy.boundaries.len().min(2 * full_tables);
     full_tables + short_tables + 1
+}
+
+/// Each may bring so many range tombstones that an output ends early.
+fn tables_with_range_tombstones(runs: &[Arc<Run>]) -> usize {
+    let tables = runs.iter().flat_map(|run| &run.tables);
+    tables.filter(|table| table.meta.counts.range_tombstones > 0).count()
 }
 
 /// Adds `count` new file names with their data keys to `keys`. After an error, `keys` holds those
@@ -145,7 +160,7 @@ fn merge_remotely(
         check_answer(&job, &job_bytes, &answer).map_err(|Malformed(finding)| refusal(finding))?;
     let mut tables = Vec::new();
     for (record, key) in records.into_iter().zip(output_keys) {
-        tables.push(open_output(record, key, &versions.tree.tables, stream.last_level)?);
+        tables.push(open_output(record, key, &versions.tree.tables, stream.levels)?);
     }
 
     if versions.epoch().number != job.epoch {

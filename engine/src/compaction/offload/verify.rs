@@ -3,17 +3,19 @@
 //! The checks confine a worker to its job's files, key range and commits. They do not show that it
 //! kept every entry: the worker is trusted with the data of its job.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::messages::{Job, decode_answer};
+use crate::compaction::stream::covered_bytes;
 use crate::keys::FileKey;
 use crate::table::{Table, TableContext, TableMeta};
-use crate::types::codec::{Parsed, ensure};
+use crate::types::codec::{Malformed, Parsed, ensure};
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
-use crate::version::Run;
+use crate::version::Levels;
 
 /// Decodes the answer to `job`, whose encoding is `job_bytes`, and returns the records of the
 /// outputs if they fit the job. It reads no file.
@@ -41,6 +43,17 @@ pub(super) fn check_answer(job: &Job, job_bytes: &[u8], answer: &[u8]) -> Parsed
 
         ensure(output.layout == job.keyspace.layout(), "its tables have another layout")?;
     }
+
+    let mut unclaimed_bytes = BTreeMap::<_, u64>::new();
+    for reference in inputs().flat_map(|input| &input.value_references) {
+        *unclaimed_bytes.entry(reference.file).or_default() += reference.bytes;
+    }
+    for reference in outputs.iter().flat_map(|output| &output.value_references) {
+        let unclaimed = unclaimed_bytes.get_mut(&reference.file);
+        let unclaimed = unclaimed.filter(|bytes| **bytes >= reference.bytes);
+        *unclaimed.ok_or(Malformed("it points to values that the inputs do not"))? -=
+            reference.bytes;
+    }
     Ok(outputs)
 }
 
@@ -50,7 +63,7 @@ pub(super) fn open_output(
     record: TableMeta,
     reserved_key: &FileKey,
     context: &Arc<TableContext>,
-    last_level: &Run,
+    levels: &Levels,
 ) -> Result<Arc<Table>> {
     // Only the salt is taken from the worker's record of the key.
     let mut meta = TableMeta { key: reserved_key.with_salt_of(&record.key), ..record };
@@ -58,13 +71,12 @@ pub(super) fn open_output(
     table.verify_index()?;
 
     // The worker does not know the last level, so it could not estimate what range deletes free.
-    if meta.counts.range_tombstones > 0 {
-        let tombstones = table.range_tombstones()?;
-        meta.counts.covered_bytes =
-            tombstones.iter().map(|tombstone| last_level.bytes_inside(&tombstone.span)).sum();
+    let tombstones = table.load_tombstones()?;
+    if !tombstones.is_empty() {
+        meta.counts.covered_bytes = covered_bytes(levels, &tombstones);
         table = Table::new(Arc::new(meta), context);
     }
-
+    table.attach_value_files(|id| levels.value_files.file(id));
     table.guard.set_unrecorded();
     Ok(table)
 }

@@ -1,6 +1,6 @@
 //! The worker's side of an offloaded merge: runs one job, and answers with the tables it wrote.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use super::messages::{Job, encode_answer};
 use crate::compaction::stream::CompactionStream;
 use crate::compaction::subcompactions;
 use crate::keys::{FileKey, Keyring};
-use crate::options::Options;
+use crate::options::{Options, ValueSeparation};
 use crate::storage::Files;
 use crate::table::{Table, TableContext, TableFactory, TableMeta};
 use crate::types::codec::Malformed;
-use crate::version::Run;
+use crate::version::{Levels, Run};
 
 /// All of it caches indexes. A merge reads each data block once, so it needs no block cache.
 const CACHE_BYTES: usize = 16 << 20;
@@ -26,8 +26,8 @@ type Secrets = BTreeMap<DataKeyId, SecretKey>;
 /// Runs compactions in another process, for a store that has a
 /// [`compactor`](crate::Builder::compactor). The worker and the store use the same storage.
 ///
-/// A worker gets the data keys of each job's files, and never the store key. What it writes becomes
-/// part of the store only when the store has checked and installed it.
+/// A worker gets the data keys of each job's tables, and never the store key or that of a value file.
+/// What it writes becomes part of the store only when the store has checked and installed it.
 #[doc(alias("remote compaction", "offloaded compaction", "CompactionService"))]
 #[derive(Clone)]
 pub struct CompactionWorker {
@@ -65,16 +65,19 @@ impl CompactionWorker {
             runs.push(input_run(records, &secrets, &context)?);
         }
         let output_keys = job.outputs.into_iter().map(|key| with_secret(key, &secrets)).collect();
-        let keyring = Keyring::with_reserved_keys(job.store, output_keys);
+        let keyring = Keyring::with_reserved_keys(job.store, job.format, output_keys);
 
         progress()?;
         let stream = CompactionStream {
             table_factory: TableFactory { context: &context, keyring: &keyring, options: &options },
-            keyspace: &job.keyspace,
+            // A worker has no keys for value files. It moves pointers, and leaves other values inline.
+            keyspace: &job.keyspace.value_separation(ValueSeparation::Off),
             snapshots: job.snapshots,
             is_bottommost: job.is_bottommost,
+            older_spans: None,
             split_policy: &job.split_policy,
-            last_level: &Run::default(),
+            levels: &Levels::default(),
+            relocated: &BTreeSet::new(),
             checkpoint: progress,
         };
         let tables = subcompactions::merge(&stream, &runs)?;

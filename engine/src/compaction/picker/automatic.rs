@@ -2,38 +2,49 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::busy_levels::BusyLevels;
 use super::level_targets::LAST_LEVEL;
 use super::{fifo, levelled, tiered};
 use crate::compaction::plan::Compaction;
 use crate::options::{CompactionStyle, Options};
-use crate::version::{KeyspaceVersion, Version};
+use crate::version::KeyspaceVersion;
 
-/// The most urgent compaction that touches no busy level.
-pub(crate) fn pick(version: &Version, options: &Options, busy: &BusyLevels) -> Option<Compaction> {
-    pick_from(0..LAST_LEVEL, version, options, busy)
+/// Whether the keyspace needs a compaction. That changes only with its tables and its options.
+pub(crate) fn is_due(keyspace: &KeyspaceVersion, options: &Options) -> bool {
+    !keyspace.levels.runs().is_empty()
+        && pick_in_keyspace(0..LAST_LEVEL, keyspace, options, &BusyLevels::default()).is_some()
+}
+
+/// The most urgent compaction of `keyspaces` that touches no busy level.
+pub(crate) fn pick<'a>(
+    keyspaces: impl Iterator<Item = &'a Arc<KeyspaceVersion>>,
+    options: &Options,
+    busy: &BusyLevels,
+) -> Option<Compaction> {
+    pick_from(0..LAST_LEVEL, keyspaces, options, busy)
 }
 
 /// Like [`pick`], but leaves the deeper levels of levelled keyspaces alone. Writers stall only when
 /// level 0 has too many runs, so these are the compactions that other work must not hold up.
-pub(crate) fn pick_level0(
-    version: &Version,
+pub(crate) fn pick_level0<'a>(
+    keyspaces: impl Iterator<Item = &'a Arc<KeyspaceVersion>>,
     options: &Options,
     busy: &BusyLevels,
 ) -> Option<Compaction> {
-    pick_from(0..1, version, options, busy)
+    pick_from(0..1, keyspaces, options, busy)
 }
 
 /// Tries the keyspaces in turn, starting with the one that has the most runs in level 0.
-fn pick_from(
+fn pick_from<'a>(
     input_levels: Range<usize>,
-    version: &Version,
+    keyspaces: impl Iterator<Item = &'a Arc<KeyspaceVersion>>,
     options: &Options,
     busy: &BusyLevels,
 ) -> Option<Compaction> {
     let mut keyspaces: Vec<_> =
-        version.keyspaces().filter(|keyspace| !keyspace.levels.runs().is_empty()).collect();
+        keyspaces.filter(|keyspace| !keyspace.levels.runs().is_empty()).collect();
     keyspaces.sort_by_key(|keyspace| Reverse(keyspace.levels.level0().len()));
 
     keyspaces

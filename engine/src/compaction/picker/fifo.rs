@@ -29,7 +29,7 @@ pub(super) fn pick(
     }
 
     let small_bytes = (max_bytes / SMALL_RUN_DIVISOR).min(options.table_bytes() / 4);
-    let small_runs = runs.iter().take_while(|run| run.file_bytes < small_bytes).count();
+    let small_runs = runs.iter().take_while(|run| run.data_bytes < small_bytes).count();
     let first = similar_sized_runs(&runs[..small_runs])?.start;
     Some(planner::merge_within_level0(keyspace, options, first..first + MIN_MERGE_WIDTH))
 }
@@ -38,7 +38,7 @@ pub(super) fn pick(
 fn count_fitting(runs: &[Arc<Run>], max_bytes: u64) -> usize {
     let mut total_bytes = 0;
     for (index, run) in runs.iter().enumerate() {
-        total_bytes += run.file_bytes;
+        total_bytes += run.data_bytes;
         if total_bytes > max_bytes {
             return index;
         }

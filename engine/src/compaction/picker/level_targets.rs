@@ -33,7 +33,7 @@ impl LevelTargets {
         target_bytes[0] = level0_bytes;
 
         // The largest level is usually the last. Add levels above until one is as small as level 0.
-        let mut bytes = (1..LEVELS).map(|level| levels.level(level).file_bytes).max().unwrap_or(0);
+        let mut bytes = (1..LEVELS).map(|level| levels.level(level).data_bytes).max().unwrap_or(0);
         let mut top_level = LAST_LEVEL;
         while top_level > 1 && bytes > level0_bytes {
             top_level -= 1;
@@ -76,7 +76,7 @@ impl LevelTargets {
 
         let mut bytes = 0.0;
         for table in runs.iter().flat_map(|run| &run.tables) {
-            bytes += table.meta.file_bytes as f64 + table.meta.counts.covered_bytes as f64;
+            bytes += table.meta.data_bytes() as f64 + table.meta.counts.covered_bytes as f64;
         }
         let by_size = bytes / self.target_bytes[0] as f64;
 

@@ -1,10 +1,12 @@
-//! Manual compaction: the steps by which `Db::compact` works through one keyspace.
+//! Manual compaction: the steps by which `Db::compact` works through one keyspace. The background
+//! threads reclaim space by the same steps.
 
 use super::automatic::pick_in_keyspace;
 use super::busy_levels::BusyLevels;
 use super::level_targets::{LAST_LEVEL, LevelTargets};
 use super::planner;
-use crate::compaction::plan::Compaction;
+use super::value_garbage::{Collection, Victims};
+use crate::compaction::plan::{Compaction, Step};
 use crate::compaction::reservation::LevelSet;
 use crate::options::Options;
 use crate::table::TableMeta;
@@ -14,30 +16,61 @@ use crate::version::KeyspaceVersion;
 /// Bounds the spare disk space that one step needs, and how long it keeps its levels busy.
 const TABLES_PER_STEP: usize = 8;
 
-/// Moves all of a keyspace to the last level and drops the garbage there. It goes level by level,
-/// and through each level in key order. A FIFO keyspace must stay in order of age, so it gets only
-/// the compactions that it would get in the background.
+/// A compaction of a range rewrites the value files that have more garbage than this.
+const RANGE_GARBAGE_RATIO: f64 = 0.1;
+/// The garbage that is left in the value files of a quiet store.
+const QUIET_GARBAGE_RATIO: f64 = 0.125;
+/// The same for a busy store, whose files are cheaper to collect the longer they are left.
+const BUSY_GARBAGE_RATIO: f64 = 0.4;
+
+/// Moves a span of a keyspace to the last level and drops the garbage there. It goes level by level,
+/// and through each level in key order. Then it collects the garbage in value files. A FIFO keyspace
+/// must stay in order of age, so its tables get only the compactions that they would get in the
+/// background.
 ///
 /// Other compactions may run between the steps. They only move data down, so they never move what
 /// was stored at the start to a place that this has already passed.
 pub(crate) struct ManualCompaction {
-    /// The level in progress. It is beyond the last level once all is done.
+    span: Span,
+    /// The level in progress. It is beyond the last level once the tables are done.
     level: usize,
     /// The keys of `level` before this bound are done.
     progress: KeyBound,
+    victims: Victims,
+    /// The victims are chosen once the tables are done.
+    collection: Option<Collection>,
+    is_done: bool,
 }
 
 impl ManualCompaction {
+    /// Leaves no garbage in the keyspace.
     pub fn new() -> Self {
-        Self::at_start_of(0)
+        Self::with_victims(Span::ALL, Victims::AllOutdated)
     }
 
-    fn at_start_of(level: usize) -> Self {
-        Self { level, progress: KeyBound::before(b"") }
+    /// Leaves no garbage in the tables of `span`, which must not be empty.
+    pub fn of_range(span: Span) -> Self {
+        Self::with_victims(span, Victims::WithGarbageAbove(RANGE_GARBAGE_RATIO))
+    }
+
+    /// Like [`ManualCompaction::of_range`], for the background. It rewrites few value files.
+    pub fn to_reclaim(span: Span) -> Self {
+        Self::with_victims(span, Victims::UntilGarbageIs(QUIET_GARBAGE_RATIO))
+    }
+
+    /// Collects only the worst value files, for a store that is busy.
+    pub fn of_value_garbage() -> Self {
+        let victims = Victims::UntilGarbageIs(BUSY_GARBAGE_RATIO);
+        Self { level: LAST_LEVEL + 1, ..Self::with_victims(Span::ALL, victims) }
+    }
+
+    fn with_victims(span: Span, victims: Victims) -> Self {
+        let progress = KeyBound::Before(span.start.clone());
+        Self { span, level: 0, progress, victims, collection: None, is_done: false }
     }
 
     pub fn is_done(&self) -> bool {
-        self.level > LAST_LEVEL
+        self.is_done
     }
 
     /// The next step, which the caller must run before it asks again. `None` means either that all
@@ -48,13 +81,40 @@ impl ManualCompaction {
         options: &Options,
         busy: &BusyLevels,
     ) -> Option<Compaction> {
-        if keyspace.meta.options.is_fifo() {
-            return self.next_for_fifo(keyspace, options, busy);
+        if !self.are_tables_done() {
+            let step = if keyspace.meta.options.is_fifo() {
+                self.next_for_fifo(keyspace, options, busy)
+            } else {
+                self.next_for_levels(keyspace, options, busy)
+            };
+            if !self.are_tables_done() {
+                return step;
+            }
         }
 
+        let collection =
+            self.collection.get_or_insert_with(|| Collection::new(keyspace, self.victims));
+        match collection.next(keyspace, options, busy.of(keyspace.meta.id)) {
+            Step::Run(plan) => return Some(plan),
+            Step::Wait => {}
+            Step::Done => self.is_done = true,
+        }
+        None
+    }
+
+    fn are_tables_done(&self) -> bool {
+        self.level > LAST_LEVEL
+    }
+
+    fn next_for_levels(
+        &mut self,
+        keyspace: &KeyspaceVersion,
+        options: &Options,
+        busy: &BusyLevels,
+    ) -> Option<Compaction> {
         let busy = busy.of(keyspace.meta.id);
         let targets = LevelTargets::new(&keyspace.levels, options);
-        while !self.is_done() {
+        while !self.are_tables_done() {
             let output_level = targets.output_level(self.level);
             if busy.intersects(LevelSet::spanning(self.level, output_level)) {
                 return None;
@@ -67,7 +127,8 @@ impl ManualCompaction {
             if step.is_some() {
                 return step;
             }
-            *self = Self::at_start_of(self.level + 1);
+            self.level += 1;
+            self.progress = KeyBound::Before(self.span.start.clone());
         }
         None
     }
@@ -93,7 +154,9 @@ impl ManualCompaction {
         options: &Options,
         base_level: usize,
     ) -> Option<Compaction> {
-        if self.progress == KeyBound::End || keyspace.levels.level0().is_empty() {
+        let mut runs = keyspace.levels.level0().iter();
+        let overlaps = runs.any(|run| !run.overlapping(&self.span).is_empty());
+        if self.progress == KeyBound::End || !overlaps {
             return None;
         }
         self.progress = KeyBound::End;
@@ -107,8 +170,10 @@ impl ManualCompaction {
         options: &Options,
     ) -> Option<Compaction> {
         let KeyBound::Before(start) = self.progress.clone() else { return None };
+        let rest =
+            Some(Span { start, end: self.span.end.clone() }).filter(|rest| !rest.is_empty())?;
         let run = keyspace.levels.level(self.level);
-        let remaining = run.overlapping(&Span { start, end: KeyBound::End });
+        let remaining = run.overlapping(&rest);
 
         let needs_work = |index: &usize| {
             self.level < LAST_LEVEL || is_worth_rewriting(keyspace, &run.tables[*index].meta)

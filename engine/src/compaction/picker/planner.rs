@@ -2,14 +2,17 @@
 //!
 //! Runs are given by their index in `Levels::runs`, which lists them newest first.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::level_targets::LAST_LEVEL;
+use super::value_garbage::scattered_files;
 use crate::compaction::plan::{Compaction, Input, Merge, Method};
 use crate::compaction::split_policy::SplitPolicy;
 use crate::manifest::{LEVELS, Position};
 use crate::options::Options;
+use crate::storage::FileId;
 use crate::table::Table;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
@@ -49,12 +52,14 @@ pub(super) fn merge_within_level0(
     options: &Options,
     runs: Range<usize>,
 ) -> Compaction {
+    let is_bottommost = runs.end == keyspace.levels.runs().len();
+    let inputs = whole_runs(keyspace, runs);
     let merge = Merge {
-        is_bottommost: runs.end == keyspace.levels.runs().len(),
+        is_bottommost,
         split_policy: SplitPolicy::by_size(options.table_bytes()),
         may_offload: true,
+        relocated: scattered_files(keyspace, options, &inputs),
     };
-    let inputs = whole_runs(keyspace, runs);
     let output = inputs[0].position;
     Compaction::new(&keyspace.meta, inputs, output, Method::Merge(merge))
 }
@@ -65,17 +70,20 @@ pub(super) fn merge_everything(keyspace: &KeyspaceVersion, options: &Options) ->
     merge_into_level(keyspace, options, inputs, LAST_LEVEL)
 }
 
-/// Rewrites one `table` of the run at `run_index` under a new key, and leaves it in that run.
-pub(super) fn rekey_in_place(
+/// Rewrites one `table` of the run at `run_index` under a new key, and leaves it in that run. Its
+/// values in the `relocated` files are rewritten too.
+pub(super) fn rewrite_in_place(
     keyspace: &KeyspaceVersion,
     run_index: usize,
     table: &Arc<Table>,
+    relocated: BTreeSet<FileId>,
 ) -> Compaction {
     let merge = Merge {
         is_bottommost: false,
         split_policy: SplitPolicy::NONE,
         // Changing the key would be in vain if a worker learnt the new one.
         may_offload: false,
+        relocated,
     };
     let position = run_position(keyspace, run_index);
     let inputs = vec![Input { position, run: Run::new(vec![table.clone()]) }];
@@ -153,6 +161,7 @@ fn merge_into_level(
         is_bottommost: below.is_empty(),
         split_policy: SplitPolicy { table_bytes: options.table_bytes(), boundaries },
         may_offload: true,
+        relocated: scattered_files(keyspace, options, &inputs),
     };
     let output = level_position(keyspace, output_level);
     Compaction::new(&keyspace.meta, inputs, output, Method::Merge(merge))

@@ -1,4 +1,4 @@
-//! The measures of size that the pickers compare.
+//! The measures of size that the pickers compare. Each counts a table with its separated values.
 
 use std::sync::Arc;
 
@@ -11,13 +11,13 @@ use crate::version::{Levels, Run};
 pub(super) fn compensated_bytes(levels: &Levels, table: &TableMeta) -> u64 {
     let last_level = levels.last_level();
     let tables_below = &last_level.tables[last_level.overlapping(&table.span)];
-    let Some(sample) = tables_below.first() else { return table.file_bytes };
+    let Some(sample) = tables_below.first() else { return table.data_bytes() };
 
     // Each delete is assumed to remove one entry of average size.
-    let entry_bytes = sample.meta.file_bytes / sample.meta.counts.entries.max(1);
+    let entry_bytes = sample.meta.data_bytes() / sample.meta.counts.entries.max(1);
     let deleted_bytes = table.counts.deletes.saturating_mul(entry_bytes);
     let freed_bytes = deleted_bytes.saturating_add(table.counts.covered_bytes);
-    table.file_bytes + freed_bytes.min(overlap_bytes(last_level, &table.span))
+    table.data_bytes() + freed_bytes.min(overlap_bytes(last_level, &table.span))
 }
 
 /// The sum of [`compensated_bytes`] over all tables of `runs`.
@@ -26,11 +26,11 @@ pub(super) fn total_compensated_bytes(levels: &Levels, runs: &[Arc<Run>]) -> u64
     tables.map(|table| compensated_bytes(levels, &table.meta)).sum()
 }
 
-pub(super) fn total_file_bytes(runs: &[Arc<Run>]) -> u64 {
-    runs.iter().map(|run| run.file_bytes).sum()
+pub(super) fn total_data_bytes(runs: &[Arc<Run>]) -> u64 {
+    runs.iter().map(|run| run.data_bytes).sum()
 }
 
 /// The size of the tables of `run` that overlap `span`.
 pub(super) fn overlap_bytes(run: &Run, span: &Span) -> u64 {
-    run.tables[run.overlapping(span)].iter().map(|table| table.meta.file_bytes).sum()
+    run.tables[run.overlapping(span)].iter().map(|table| table.meta.data_bytes()).sum()
 }

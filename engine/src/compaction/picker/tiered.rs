@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::planner;
-use super::sizes::{total_compensated_bytes, total_file_bytes};
+use super::sizes::{total_compensated_bytes, total_data_bytes};
 use crate::compaction::plan::Compaction;
 use crate::options::Options;
 use crate::version::{KeyspaceVersion, Levels, Run};
@@ -50,23 +50,23 @@ fn needs_full_merge(levels: &Levels) -> bool {
     let Some((oldest, newer)) = levels.runs().split_last() else { return false };
     let newer_bytes = total_compensated_bytes(levels, newer);
 
-    let freed_bytes = newer_bytes - total_file_bytes(newer);
-    if freed_bytes >= oldest.file_bytes {
+    let freed_bytes = newer_bytes - total_data_bytes(newer);
+    if freed_bytes >= oldest.data_bytes {
         // The newer runs seem to delete all of the oldest.
         return true;
     }
     levels.runs().len() >= MIN_MERGE_WIDTH
-        && newer_bytes >= MAX_SPACE_AMPLIFICATION * oldest.file_bytes
+        && newer_bytes >= MAX_SPACE_AMPLIFICATION * oldest.data_bytes
 }
 
 /// The newest stretch of at least [`MIN_MERGE_WIDTH`] runs of similar size. `runs` are newest
 /// first.
 pub(super) fn similar_sized_runs(runs: &[Arc<Run>]) -> Option<Range<usize>> {
     for first in 0..runs.len() {
-        let mut largest_bytes = runs[first].file_bytes;
+        let mut largest_bytes = runs[first].data_bytes;
         let mut end = first + 1;
-        while end < runs.len() && runs[end].file_bytes <= MAX_SIZE_RATIO * largest_bytes {
-            largest_bytes = largest_bytes.max(runs[end].file_bytes);
+        while end < runs.len() && runs[end].data_bytes <= MAX_SIZE_RATIO * largest_bytes {
+            largest_bytes = largest_bytes.max(runs[end].data_bytes);
             end += 1;
         }
         if end - first >= MIN_MERGE_WIDTH {
@@ -78,7 +78,7 @@ pub(super) fn similar_sized_runs(runs: &[Arc<Run>]) -> Option<Range<usize>> {
 
 /// The [`FORCED_MERGE_WIDTH`] neighbouring runs that are smallest together. The newest win a tie.
 fn smallest_neighbours(runs: &[Arc<Run>]) -> Option<Range<usize>> {
-    let sizes = runs.windows(FORCED_MERGE_WIDTH).map(total_file_bytes);
+    let sizes = runs.windows(FORCED_MERGE_WIDTH).map(total_data_bytes);
     let (first, _) = sizes.enumerate().min_by_key(|(_, bytes)| *bytes)?;
     Some(first..first + FORCED_MERGE_WIDTH)
 }

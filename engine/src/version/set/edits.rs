@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use sealstone_platform::Result;
 
-use super::manifest_log::add_table_change;
+use super::manifest_log::add_table_changes;
 use super::version_set::VersionSet;
+use crate::keys::FormatVersion;
 use crate::manifest::{KeyspaceMeta, ManifestChange, Position};
 use crate::memtable::MemtableWriter;
 use crate::storage::FileId;
-use crate::table::Table;
+use crate::table::{Table, ValueFile};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 use crate::version::levels::PlacedTable;
+use crate::version::store_version::Version;
 use crate::wal::Wal;
 
 /// The outcome of a flush or a compaction. A table that moves is both removed and added.
@@ -42,39 +44,47 @@ pub(crate) struct ManifestCommitHooks<'a> {
 
 impl VersionSet {
     /// Makes `edit` durable, and only then visible. A file that it drops goes with its last reader.
-    pub fn install(&self, edit: VersionEdit) -> Result<()> {
+    pub fn install(&self, mut edit: VersionEdit) -> Result<()> {
+        let flushed = edit.flushed;
         let is_flushed =
-            |wal: &Wal| edit.flushed.is_some_and(|(_, last_wal)| wal.key.name().id <= last_wal);
+            |wal: &Wal| flushed.is_some_and(|(_, last_wal)| wal.key.name().id <= last_wal);
 
-        // Dropping a WAL may delete it, which is done once the manifest's lock is released.
-        let _flushed_wals = self.change_manifest(|log| {
-            let keyspaces = &log.state().keyspaces;
-            if edit.removed.iter().any(|(position, _)| !keyspaces.contains_key(&position.keyspace))
-            {
+        // Dropping a file may delete it, which is done once the manifest's lock is released.
+        let _dropped_files = self.change_manifest(|log| {
+            // Its tables and keyspaces change only under the manifest's lock.
+            let current = self.tree.version()?;
+            let unwanted = edit.fit_to(&current);
+            if edit.removed.is_empty() && flushed.is_none() {
                 // The keyspace was dropped during its compaction.
-                return Ok(Vec::new());
+                return Ok((unwanted, Vec::new(), current));
             }
+            let unused_value_files = edit.unused_value_files(&current)?;
 
             let mut changes = Vec::new();
             for wal in log.wals.iter().filter(|wal| is_flushed(wal)) {
                 changes.push(ManifestChange::RemoveWal(wal.key.name().id));
             }
-            if let Some((sequence, _)) = edit.flushed {
+            if let Some((sequence, _)) = flushed {
                 changes.push(ManifestChange::Flushed(sequence));
             }
             for (_, table) in &edit.removed {
                 changes.push(ManifestChange::RemoveTable(table.meta.id()));
             }
-            changes.extend(edit.added.iter().map(add_table_change));
+            for file in &unused_value_files {
+                changes.push(ManifestChange::RemoveValueFile(file.meta.id()));
+            }
+            changes.extend(add_table_changes(&edit.added, log.state()));
             self.append_edit(log, &changes)?;
-            let flushed_wals: Vec<_> = log.wals.extract_if(.., |wal| is_flushed(wal)).collect();
 
+            let flushed_wals: Vec<_> = log.wals.extract_if(.., |wal| is_flushed(wal)).collect();
             self.tree.install_version(|version| {
                 version.move_tables(&edit.removed, &edit.added);
-                if edit.flushed.is_some() {
+                if flushed.is_some() {
                     version.drop_frozen();
                 }
             })?;
+            let tables = edit.removed.iter().chain(&edit.added);
+            self.note_changed(tables.map(|(position, _)| position.keyspace));
 
             for (_, table) in &edit.removed {
                 let has_only_moved = log.state().is_live(table.meta.key.name());
@@ -82,16 +92,36 @@ impl VersionSet {
                     table.guard.set_obsolete();
                 }
             }
+            for file in &unused_value_files {
+                file.guard.set_obsolete();
+            }
             for wal in &flushed_wals {
                 wal.guard.set_obsolete();
             }
-            Ok(flushed_wals)
+            Ok((unwanted, flushed_wals, current))
         })?;
         Ok(())
     }
 
-    /// Makes `commit` durable and visible as `sequence`. Every earlier commit must have been flushed, so
-    /// `memtables` are empty.
+    /// Whether every earlier commit must be flushed before `commit` is made. The caller holds the
+    /// writer's lock.
+    pub fn needs_flush_before(&self, commit: &ManifestCommit) -> Result<bool> {
+        // The WALs of format 1 cannot skip a sequence.
+        if self.keyring.format() == FormatVersion::V1 {
+            return Ok(true);
+        }
+        let ManifestCommit::Load(id, tables) = commit else { return Ok(false) };
+
+        // Reads ask the memtables first, so those must hold nothing that the load replaces.
+        let keyspace = self.tree.keyspace(*id)?;
+        let overlaps_memtable = |table: &Arc<Table>| {
+            keyspace.memtables().any(|memtable| memtable.overlaps(&table.meta.span))
+        };
+        Ok(tables.iter().any(overlaps_memtable))
+    }
+
+    /// Makes `commit` durable and visible as `sequence`. Every earlier commit must be durable and
+    /// visible, and flushed if [`VersionSet::needs_flush_before`] says so.
     pub fn commit_in_manifest(
         &self,
         sequence: Sequence,
@@ -101,32 +131,37 @@ impl VersionSet {
     ) -> Result<()> {
         let id = commit.keyspace();
         let mut changes = Vec::new();
+        let mut dropped = None;
         let mut loaded = Vec::new();
         match commit {
             ManifestCommit::SetKeyspace(meta) => {
                 changes.push(ManifestChange::SetKeyspace(meta.into()))
             }
-            ManifestCommit::RemoveKeyspace(id) => changes.push(ManifestChange::RemoveKeyspace(id)),
+            ManifestCommit::RemoveKeyspace(id) => {
+                changes.push(ManifestChange::RemoveKeyspace(id));
+                dropped = Some(id);
+            }
             ManifestCommit::Load(_, tables) => {
                 let position = Position::new(id, 0, sequence);
-                loaded.extend(
-                    tables.into_iter().map(|table| (position, table.with_load_sequence(sequence))),
-                );
+                for table in tables {
+                    loaded.push((position, table.with_load_sequence(sequence)));
+                }
             }
         }
-        changes.push(ManifestChange::Flushed(sequence));
 
         // Dropping a keyspace may delete its tables, which is done once the manifest's lock is released.
         let _removed = self.change_manifest(|log| {
-            changes.extend(loaded.iter().map(add_table_change));
+            let current = self.tree.version()?;
+            rank_as_newest(&mut loaded, &current);
+            changes.push(match self.keyring.format() {
+                FormatVersion::V1 => ManifestChange::Flushed(sequence),
+                _ => ManifestChange::Committed { sequence, dropped },
+            });
+            changes.extend(add_table_changes(&loaded, log.state()));
             self.append_edit(log, &changes)?;
             (hooks.anchor)()?;
 
             let meta = log.state().keyspaces.get(&id);
-            let removed = if meta.is_none() { self.tree.keyspace(id).ok() } else { None };
-            // The keyspace gets a new memtable. Otherwise a reader of the old version could see later
-            // commits without this one.
-            memtables.remove_keyspace(id);
             // A merge may drop what a load overwrites only once every new reader sees the load.
             let snapshots_paused = self.tree.snapshots.pause();
             self.tree.install_version(|version| {
@@ -138,15 +173,61 @@ impl VersionSet {
             })?;
             (hooks.publish)();
             drop(snapshots_paused);
+            self.note_changed([id]);
 
-            if let Some(keyspace) = &removed {
-                for table in keyspace.levels.tables() {
+            if dropped.is_some() {
+                memtables.remove_keyspace(id);
+                let levels = &current.keyspace(id)?.levels;
+                for table in levels.tables() {
                     table.guard.set_obsolete();
                 }
+                for usage in levels.value_files.iter() {
+                    usage.file.guard.set_obsolete();
+                }
             }
-            Ok(removed)
+            Ok(current)
         })?;
         Ok(())
+    }
+}
+
+impl VersionEdit {
+    /// Allows for the commits that were made in the manifest while the tables were being written.
+    /// Returns the tables of keyspaces that have been dropped, which it takes out of the edit.
+    fn fit_to(&mut self, current: &Version) -> Vec<PlacedTable> {
+        let is_dropped =
+            |(position, _): &mut PlacedTable| current.keyspace(position.keyspace).is_err();
+        let mut unwanted: Vec<_> = self.removed.extract_if(.., is_dropped).collect();
+        unwanted.extend(self.added.extract_if(.., is_dropped));
+        if self.flushed.is_some() {
+            rank_as_newest(&mut self.added, current);
+        }
+        unwanted
+    }
+
+    /// The value files that no table points into after this edit.
+    fn unused_value_files(&self, current: &Version) -> Result<Vec<Arc<ValueFile>>> {
+        // Only a compaction removes tables, and it has one keyspace.
+        let Some((position, _)) = self.removed.first() else { return Ok(Vec::new()) };
+        let before = &current.keyspace(position.keyspace)?.levels.value_files;
+        let removed = self.removed.iter().map(|(_, table)| &**table);
+        let added = self.added.iter().map(|(_, table)| &**table);
+        let after = before.with(removed, added);
+
+        let files = before.iter().map(|usage| &usage.file);
+        Ok(files.filter(|file| after.get(file.meta.id()).is_none()).cloned().collect())
+    }
+}
+
+/// Puts new runs of level 0 above all that their keyspaces have.
+///
+/// A flush may hold commits from before a bulk load, with which it then has no key in common. It
+/// must still go above the load, because that may have been merged with older data by now.
+fn rank_as_newest(tables: &mut [PlacedTable], current: &Version) {
+    for (position, _) in tables {
+        if let Ok(keyspace) = current.keyspace(position.keyspace) {
+            position.rank = position.rank.max(keyspace.levels.top_rank().next());
+        }
     }
 }
 

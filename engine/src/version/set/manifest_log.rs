@@ -4,6 +4,7 @@
 //! lists stay, and nothing more is appended. If it failed for lack of space, the store goes on: the
 //! next edit first writes a newer manifest, which supersedes the failed one.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sealstone_platform::{Error, Result};
@@ -113,14 +114,29 @@ impl NewManifestError {
     }
 }
 
-/// The change that adds a table. From this call on the file is kept, since even an edit that fails may
-/// be what the next open finds.
-pub(crate) fn add_table_change((position, table): &PlacedTable) -> ManifestChange {
-    table.guard.set_recorded();
-    ManifestChange::AddTable(*position, table.meta.clone())
+/// The changes that add `tables` to `state`, with those of their value files that it lacks. From
+/// this call on the files are kept, since even an edit that fails may be what the next open finds.
+pub(crate) fn add_table_changes(
+    tables: &[PlacedTable],
+    state: &ManifestState,
+) -> Vec<ManifestChange> {
+    let mut changes = Vec::new();
+    let mut added_value_files = BTreeSet::new();
+    for (position, table) in tables {
+        for (_, file) in table.value_files() {
+            let id = file.meta.id();
+            if !state.value_files.contains_key(&id) && added_value_files.insert(id) {
+                file.guard.set_recorded();
+                changes.push(ManifestChange::AddValueFile(position.keyspace, file.meta.clone()));
+            }
+        }
+        table.guard.set_recorded();
+        changes.push(ManifestChange::AddTable(*position, table.meta.clone()));
+    }
+    changes
 }
 
-/// Like [`add_table_change`], for a WAL.
+/// Like [`add_table_changes`], for a WAL.
 pub(crate) fn add_wal_change(wal: &Wal) -> ManifestChange {
     wal.guard.set_recorded();
     ManifestChange::AddWal(wal.key.clone())

@@ -11,5 +11,5 @@ mod manifest_log;
 mod version_set;
 
 pub(crate) use edits::{ManifestCommit, ManifestCommitHooks, VersionEdit};
-pub(crate) use manifest_log::{add_table_change, add_wal_change};
-pub(crate) use version_set::{VersionSet, oldest_file};
+pub(crate) use manifest_log::{add_table_changes, add_wal_change};
+pub(crate) use version_set::VersionSet;

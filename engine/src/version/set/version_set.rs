@@ -1,17 +1,20 @@
 //! The version set's state, and the access to its manifest that every change goes through.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::current_epoch::CurrentEpoch;
 use super::manifest_log::{ManifestLog, NewManifestError, add_wal_change};
-use crate::keys::{FileKey, Keyring, StoreKey};
+use crate::keys::{FileHeader, FileKey, FormatVersion, Keyring, StoreKey};
 use crate::manifest::{ManifestChange, ManifestState, ManifestWriter};
 use crate::options::Options;
 use crate::storage::{FileKind, Files};
 use crate::sync::{Lock, rank};
 use crate::table::{Table, TableFactory};
+use crate::types::keyspace::KeyspaceId;
 use crate::version::tree::LsmTree;
 use crate::wal::{self, Wal, WalWriter};
 
@@ -28,9 +31,13 @@ pub(crate) struct VersionSet {
     oldest_file: Lock<Option<FileKey>>,
     /// Also a copy. It changes only once the manifest that begins the epoch is durable.
     pub(super) epoch: Lock<CurrentEpoch>,
+    /// The keyspaces whose tables or options have changed since the scheduler last asked.
+    changed_keyspaces: Lock<BTreeSet<KeyspaceId>>,
+    /// How many edits have changed tables or options.
+    change_count: AtomicU64,
 }
 
-/// The manifest at one moment. Its tables stay in place for as long as this lives.
+/// The manifest at one moment. Its tables and their value files stay in place while this lives.
 pub(crate) struct PinnedState {
     pub key: StoreKey,
     pub state: ManifestState,
@@ -50,7 +57,9 @@ impl VersionSet {
             tree,
             options,
             keyring,
-            oldest_file: Lock::new(oldest_file(manifest.state())),
+            oldest_file: Lock::new(manifest.state().oldest_file().cloned()),
+            changed_keyspaces: Lock::new(manifest.state().keyspaces.keys().copied().collect()),
+            change_count: AtomicU64::new(0),
             epoch: Lock::new(CurrentEpoch::of(manifest.state())),
             log: Lock::new(Some(ManifestLog::new(manifest, wal))),
         }
@@ -91,6 +100,28 @@ impl VersionSet {
                 _tables: self.tree.version()?.tables().cloned().collect(),
             })
         })?
+    }
+
+    /// The keyspaces that have changed since the last call. The current version has those changes.
+    pub fn take_changed_keyspaces(&self) -> BTreeSet<KeyspaceId> {
+        std::mem::take(&mut self.changed_keyspaces.lock())
+    }
+
+    /// It rises with each change of tables or keyspaces, once the current version has that.
+    pub fn change_count(&self) -> u64 {
+        self.change_count.load(Ordering::Acquire)
+    }
+
+    /// Goes on in a new manifest of `format`, unless the store has that already. No other file
+    /// changes.
+    pub fn raise_format(&self, format: FormatVersion) -> Result<()> {
+        self.change_manifest(|log| {
+            if self.keyring.format() >= format {
+                return Ok(());
+            }
+            let header = FileHeader { format, ..self.keyring.next_header(FileKind::Manifest) };
+            self.renew_manifest(log, header)
+        })
     }
 
     /// Creates a WAL and durably records it in the manifest. Only one thread at a time may call this.
@@ -166,7 +197,7 @@ impl VersionSet {
                 return outcome;
             }
         }
-        *self.oldest_file.lock() = oldest_file(log.state());
+        *self.oldest_file.lock() = log.state().oldest_file().cloned();
         *slot = Some(log);
         outcome
     }
@@ -178,12 +209,21 @@ impl VersionSet {
         Ok(())
     }
 
+    /// Call this once the current version has the changes.
+    pub(super) fn note_changed(&self, keyspaces: impl IntoIterator<Item = KeyspaceId>) {
+        self.changed_keyspaces.lock().extend(keyspaces);
+        self.change_count.fetch_add(1, Ordering::Release);
+    }
+
     fn renew_manifest_if_due(&self, log: &mut ManifestLog) -> Result<()> {
         let slack_bytes = self.options.write_buffer_bytes.min(MAX_MANIFEST_SLACK_BYTES) as u64;
         if !log.has_failed_write && !log.manifest.has_outgrown_snapshot(slack_bytes) {
             return Ok(());
         }
-        let header = self.keyring.next_header(FileKind::Manifest);
+        self.renew_manifest(log, self.keyring.next_header(FileKind::Manifest))
+    }
+
+    fn renew_manifest(&self, log: &mut ManifestLog, header: FileHeader) -> Result<()> {
         let key = log.manifest.key().clone();
         let state = log.state().clone();
         log.replace(self.files(), &self.keyring, header, key, state)
@@ -194,9 +234,4 @@ impl VersionSet {
         let health = self.tree.health();
         health.check_not_failed().err().unwrap_or_else(|| health.closed_error())
     }
-}
-
-/// The live file that was created first. Ids give that order, whatever the host's clock said.
-pub(crate) fn oldest_file(state: &ManifestState) -> Option<FileKey> {
-    state.file_keys().min_by_key(|key| key.name().id).cloned()
 }

@@ -175,15 +175,17 @@ impl Lsm {
     }
 
     pub fn plan(&self) -> Compaction {
-        pick(&self.version, &self.options, &self.busy).expect("there is something to compact")
+        let plan = pick(self.version.keyspaces(), &self.options, &self.busy);
+        plan.expect("there is something to compact")
     }
 
     pub fn pick(&self) -> String {
-        pick(&self.version, &self.options, &self.busy).as_ref().map_or(NOTHING.into(), describe)
+        let plan = pick(self.version.keyspaces(), &self.options, &self.busy);
+        plan.as_ref().map_or(NOTHING.into(), describe)
     }
 
     pub fn pick_level0(&self) -> String {
-        let plan = pick_level0(&self.version, &self.options, &self.busy);
+        let plan = pick_level0(self.version.keyspaces(), &self.options, &self.busy);
         plan.as_ref().map_or(NOTHING.into(), describe)
     }
 
@@ -218,6 +220,7 @@ impl Lsm {
             span: spec.span,
             counts: Default::default(),
             roots: None,
+            value_references: Box::default(),
         };
         meta.counts.entries = spec.file_bytes / ENTRY_BYTES;
         meta.counts.deletes = spec.deletes;

@@ -13,7 +13,7 @@ fn files_of(lsm: &Lsm, key_ranges: &[&str]) -> Vec<FileName> {
 }
 
 fn next_step(lsm: &Lsm, due: &[FileName]) -> Step {
-    rekey(&lsm.version, &lsm.busy, &|key| due.contains(&key.name()))
+    rekey(&lsm.version, &lsm.options, &lsm.busy, &|key| due.contains(&key.name()))
 }
 
 fn next_plan(lsm: &Lsm, due: &[FileName]) -> Compaction {
