@@ -63,6 +63,34 @@ macro_rules! forward_writes {
         pub fn delete_range(&$($mutable)? self, range: impl $crate::KeyRange) -> $crate::Result<()> {
             self.default.delete_range(range)
         }
+
+        /// Replaces the value of `key` with what `change` makes of it, and returns the new value. See
+        /// [`Keyspace::update`](crate::Keyspace::update).
+        #[doc(alias("update_and_fetch", "fetch_update", "merge"))]
+        pub fn update<V: AsRef<[u8]>>(
+            &$($mutable)? self,
+            key: impl AsRef<[u8]>,
+            change: impl FnOnce(Option<&[u8]>) -> Option<V>,
+        ) -> $crate::Result<Option<$crate::Bytes>> {
+            self.default.update(key, change)
+        }
+
+        /// Like `update`, for a change that can fail. See
+        /// [`Keyspace::try_update`](crate::Keyspace::try_update).
+        pub fn try_update<V: AsRef<[u8]>, E: From<$crate::Error>>(
+            &$($mutable)? self,
+            key: impl AsRef<[u8]>,
+            change: impl FnOnce(Option<&[u8]>) -> Result<Option<V>, E>,
+        ) -> Result<Option<$crate::Bytes>, E> {
+            self.default.try_update(key, change)
+        }
+
+        /// Adds `delta` to the counter at `key`, and returns the sum. See
+        /// [`Keyspace::increment`](crate::Keyspace::increment).
+        #[doc(alias("incr", "decrement", "fetch_add"))]
+        pub fn increment(&$($mutable)? self, key: impl AsRef<[u8]>, delta: i64) -> $crate::Result<i64> {
+            self.default.increment(key, delta)
+        }
     };
 }
 

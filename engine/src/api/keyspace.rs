@@ -192,10 +192,7 @@ impl Keyspace {
         match &self.scope {
             Scope::Latest => scheduler.committer().commit_one(mutation),
             Scope::Transaction(transaction) => transaction.write(mutation),
-            Scope::Snapshot(_) => Err(Error::new(
-                ErrorKind::ReadOnly,
-                "a snapshot takes no writes; use a keyspace of the Db or of a transaction",
-            )),
+            Scope::Snapshot(_) => Err(snapshot_takes_no_writes()),
         }
     }
 
@@ -222,6 +219,12 @@ impl Keyspace {
         };
         Iter::new(&self.store, self.read_view(), span, progress)
     }
+}
+
+#[cold]
+pub(super) fn snapshot_takes_no_writes() -> Error {
+    let message = "a snapshot takes no writes; use a keyspace of the Db or of a transaction";
+    Error::new(ErrorKind::ReadOnly, message)
 }
 
 impl AsRef<Keyspace> for Keyspace {

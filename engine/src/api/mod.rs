@@ -25,6 +25,7 @@ pub mod stats;
 mod transaction;
 #[cfg(feature = "serde")]
 pub(crate) mod typed;
+mod update;
 #[cfg(feature = "volume")]
 mod volume;
 

@@ -1,20 +1,17 @@
 //! Serializable, optimistic transactions.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::Duration;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::db::Db;
 use super::forward::{forward_reads, forward_writes};
 use super::keyspace::{Keyspace, Scope};
+use crate::commit::Request;
 use crate::options::Durability;
-use crate::txn::TransactionState;
+use crate::txn::{Retries, TransactionState};
 use crate::version::SnapshotGuard;
-
-const MAX_ATTEMPTS: u32 = 200;
 
 /// Reads and writes that take effect as if nothing else ran between them.
 ///
@@ -69,11 +66,15 @@ impl Transaction {
     /// [`Keyspace::put`].
     pub fn commit(self) -> Result<()> {
         let (request, _snapshot) = self.state.finish()?;
+        self.commit_request(&request)
+    }
+
+    fn commit_request(&self, request: &Request) -> Result<()> {
         let store = &self.default.store;
         if request.mutation_count == 0 {
             return store.health().check_open();
         }
-        store.commit(&request, self.durability)?;
+        store.commit(request, self.durability)?;
         Ok(())
     }
 }
@@ -91,6 +92,10 @@ impl Db {
     /// Runs `work` in a transaction and commits that, starting again after each `Conflict`. So `work`
     /// should have no other effects. If it returns an error, nothing is written.
     ///
+    /// It is fair. After two conflicts, the transaction waits for its turn, and other commits to what
+    /// it has read wait while it runs. For a single key, [`Keyspace::update`] and
+    /// [`Keyspace::increment`] are much faster under contention.
+    ///
     /// ```
     /// # use sealstone::{Db, MemoryStorage, RootKey};
     /// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
@@ -104,7 +109,9 @@ impl Db {
     /// ```
     ///
     /// # Errors
-    /// `Conflict` after 200 attempts, which take about a second.
+    /// `Conflict` after 200 attempts. Other writers alone do not cause that, unless `work` takes over 10
+    /// seconds. It happens if `work` itself has a key that it read changed outside the transaction.
+    /// Otherwise as for [`Transaction::commit`].
     pub fn transact<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
         self.try_transact(work)
     }
@@ -114,29 +121,25 @@ impl Db {
         &self,
         mut work: impl FnMut(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut attempts = 0;
+        let mut retries = Retries::default();
         loop {
-            let mut transaction = self.transaction();
-            let result = work(&mut transaction)?;
-            attempts += 1;
-            match transaction.commit() {
-                Ok(()) => return Ok(result),
-                Err(error) if error.kind() == ErrorKind::Conflict && attempts < MAX_ATTEMPTS => {
-                    back_off(attempts);
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
-}
+            let (transaction, result) = retries.run(|| {
+                let mut transaction = self.transaction();
+                let result = work(&mut transaction);
+                (transaction, result)
+            })?;
+            let result = result?;
 
-/// Waits a random time of up to 10 ms, so that conflicting transactions drift apart. The first two
-/// retries usually succeed, and do not wait.
-fn back_off(attempts: u32) {
-    if attempts > 2 {
-        let most_micros = 10 << attempts.min(10);
-        let micros = RandomState::new().hash_one(attempts) % most_micros;
-        std::thread::sleep(Duration::from_micros(micros));
+            let (request, snapshot) = transaction.state.finish()?;
+            let Err(error) = transaction.commit_request(&request) else { return Ok(result) };
+            drop(snapshot);
+            if error.kind() != ErrorKind::Conflict || retries.is_exhausted() {
+                // Its reservation must end before more of the caller's code runs.
+                drop(retries);
+                return Err(error.into());
+            }
+            retries.record_conflict(self.store().committer()?, &request);
+        }
     }
 }
 

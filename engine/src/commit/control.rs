@@ -175,6 +175,7 @@ impl Committer<'_> {
     }
 
     fn with_writer<T>(self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        self.check_outside_update()?;
         let mut writer = self.pipeline.writer.lock();
         let _guard = self.context.tree.health().fail_on_panic();
         let writer = self.open_writer(&mut writer)?;

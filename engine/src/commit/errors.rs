@@ -27,6 +27,28 @@ pub(super) fn stored_but_not_anchored(cause: &Error) -> Error {
     cause.leading_to(ErrorKind::Indeterminate, message)
 }
 
+/// For a call that wrote nothing, and whose answer would rest on commits that may yet be lost.
+#[cold]
+pub(super) fn read_not_durable(cause: &Error) -> Error {
+    if cause.kind() == ErrorKind::Fenced {
+        return cause.clone();
+    }
+    let message = format!(
+        "nothing was written, and the earlier commits that the answer depends on could not be \
+         made durable. The cause: {cause}"
+    );
+    cause.leading_to(cause.kind(), message)
+}
+
+#[cold]
+pub(super) fn called_in_update(location: &str) -> Error {
+    let message = format!(
+        "the closure of an update may only read the store in {location}; make this call after the \
+         update, or use a transaction"
+    );
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
 #[cold]
 pub(super) fn epoch_not_anchored(cause: &Error) -> Error {
     let message = format!(

@@ -1,22 +1,26 @@
-//! The pipeline's state, and the path of an ordinary commit through it: alone, or in a group.
+//! The pipeline's state, and the path of a commit through it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use sealstone_platform::{Error, Result, StoreId};
+use sealstone_platform::{Result, StoreId};
 use sealstone_trust::freshness::Claim;
 
 use super::anchor_sync::AnchorSync;
 use super::conditions::Condition;
 use super::context::{Context, NextWal};
 use super::environment::Environment;
-use super::errors::{indeterminate, no_anchor, stored_but_not_anchored};
-use super::publisher::{Publisher, Unpublished};
+use super::errors::no_anchor;
+use super::group::{Job, Queued};
+use super::outcome::{Staged, WriteResult};
+use super::publisher::Publisher;
 use super::request::Request;
+use super::reservations::Reservations;
+use super::update::UpdatingThread;
 use super::wal_sync::WalSync;
 use super::writer::Writer;
 use crate::memtable::MemtableWriter;
 use crate::options::{Durability, Options};
-use crate::sync::{Lock, rank};
+use crate::sync::{Guard, Lock, rank};
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::version::LsmTree;
@@ -24,6 +28,8 @@ use crate::wal::WalWriter;
 
 /// A larger commit gains nothing from a group, and would have to be copied to join one.
 const MAX_QUEUED_BYTES: usize = 64 << 10;
+
+pub(super) type WriterGuard<'a> = Guard<'a, Option<Writer>, { rank::WRITER }>;
 
 /// The state of one store's pipeline. Commits go through a [`Committer`].
 pub(crate) struct CommitPipeline {
@@ -34,6 +40,8 @@ pub(crate) struct CommitPipeline {
     pub(super) writer: Lock<Option<Writer>, { rank::WRITER }>,
     /// The commits whose threads are waiting for the writer's lock.
     pub(super) queue: Lock<Vec<Arc<Queued>>>,
+    pub(super) reservations: Reservations,
+    pub(super) updating_thread: UpdatingThread,
     publisher: Publisher,
     next_wal: NextWal,
 }
@@ -56,21 +64,6 @@ pub(crate) struct Committer<'a> {
     pub(super) context: Context<'a>,
 }
 
-pub(super) struct Queued {
-    request: Request,
-    durability: Durability,
-    /// Set by the group's leader, under the writer's lock.
-    result: OnceLock<WriteResult>,
-}
-
-/// Where a commit stands when the writer's lock is released.
-#[derive(Clone)]
-struct WriteResult {
-    outcome: Result<Sequence>,
-    /// The commits up to the end of its group. `None` if the group could not be written.
-    unpublished: Option<Unpublished>,
-}
-
 impl CommitPipeline {
     pub fn new(tree: Arc<LsmTree>, options: Options, start: PipelineStart) -> Self {
         let PipelineStart { store, epoch, wal, memtables, claim } = start;
@@ -88,6 +81,8 @@ impl CommitPipeline {
             options,
             writer: Lock::new(Some(writer)),
             queue: Lock::default(),
+            reservations: Reservations::default(),
+            updating_thread: UpdatingThread::default(),
             publisher,
             next_wal: Lock::default(),
         }
@@ -115,7 +110,8 @@ impl Committer<'_> {
     #[inline]
     pub fn commit_one(self, mutation: Mutation) -> Result<()> {
         let bytes = mutation.operation.data_bytes();
-        self.commit(std::iter::once(mutation), &[], bytes, self.pipeline.default_durability)?;
+        let durability = self.pipeline.default_durability;
+        self.commit_mutations(std::iter::once(mutation), &[], bytes, durability)?;
         Ok(())
     }
 
@@ -124,7 +120,7 @@ impl Committer<'_> {
         if durability == Durability::Anchored {
             self.require_anchor()?;
         }
-        self.commit(request.mutations(), &request.conditions, request.bytes, durability)
+        self.commit_mutations(request.mutations(), &request.conditions, request.bytes, durability)
     }
 
     pub(super) fn require_anchor(self) -> Result<()> {
@@ -136,13 +132,46 @@ impl Committer<'_> {
     }
 
     #[inline]
-    fn commit<'m>(
+    fn commit_mutations<'m>(
         self,
         mutations: impl Iterator<Item = Mutation<'m>> + Clone,
         conditions: &[Condition],
         bytes: usize,
         durability: Durability,
     ) -> Result<Sequence> {
+        let to_job = || {
+            if bytes > MAX_QUEUED_BYTES {
+                return None;
+            }
+            let request = Request::copy_of(mutations.clone(), conditions);
+            Some(Job::Request { request, durability })
+        };
+        let stage = |writer: &mut Writer| {
+            Staged::from_writer(writer.stage(
+                self.context,
+                mutations.clone(),
+                conditions,
+                durability,
+            ))
+        };
+        match self.commit(mutations.clone(), durability, to_job, stage)? {
+            Staged::Written(sequence) => Ok(sequence),
+            _ => unreachable!("a request gives a sequence or an error"),
+        }
+    }
+
+    /// Takes a commit that writes the keys of `writes` through every stage.
+    ///
+    /// If the writer's lock is taken, `to_job` may give a copy for the queue. Unless a leader stages that,
+    /// this thread calls `stage` under the lock.
+    #[inline]
+    pub(super) fn commit<'m>(
+        self,
+        writes: impl Iterator<Item = Mutation<'m>> + Clone,
+        durability: Durability,
+        to_job: impl FnOnce() -> Option<Job>,
+        stage: impl FnOnce(&mut Writer) -> Result<Staged>,
+    ) -> Result<Staged> {
         let Self { pipeline, context } = self;
         if let Some(anchor) = &context.publisher.anchor
             && anchor.has_failed()
@@ -150,74 +179,39 @@ impl Committer<'_> {
             self.retry_anchor(anchor, durability)?;
         }
 
-        let mut own_lock = pipeline.writer.try_lock();
-        if own_lock.is_none() && bytes > MAX_QUEUED_BYTES {
-            own_lock = Some(pipeline.writer.lock());
-        }
-        let result = match own_lock {
-            Some(mut writer) => {
-                let _guard = context.tree.health().fail_on_panic();
-                let writer = self.open_writer(&mut writer)?;
-                let staged = writer.stage(context, mutations, conditions, durability);
-                let written = writer.end_group(context);
-                WriteResult::new(writer, staged, &written)
+        let mut writer = match pipeline.writer.try_lock() {
+            Some(writer) => writer,
+            None => {
+                self.check_outside_update()?;
+                if let Some(job) = to_job()
+                    && let Some(result) = self.write_in_group(job)?
+                {
+                    return self.publish(result);
+                }
+                pipeline.writer.lock()
             }
-            None => self.write_in_group(Request::copy_of(mutations, conditions), durability)?,
         };
+        // The check is made under the lock, so that no commit slips into a reservation that is just beginning.
+        if pipeline.reservations.cover_any(writes.clone()) {
+            drop(writer);
+            writer = self.lock_in_turn(writes)?;
+        }
+        let result = self.write_alone(writer, stage)?;
         self.publish(result)
     }
 
-    /// Queues a commit, and returns once this thread or another has written its group.
-    fn write_in_group(self, request: Request, durability: Durability) -> Result<WriteResult> {
-        let own = Arc::new(Queued { request, durability, result: OnceLock::new() });
-        self.pipeline.queue.lock().push(own.clone());
-
-        let mut writer = self.pipeline.writer.lock();
-        if own.result.get().is_none() {
-            self.lead_group(&mut writer)?;
-        }
-        if let Some(result) = own.result.get() {
-            return Ok(result.clone());
-        }
-        // Another leader took the commit from the queue and panicked, which has failed the store.
-        let failure =
-            self.context.tree.health().check_writable().expect_err("the store has failed");
-        Err(indeterminate(&failure))
-    }
-
-    /// Writes the whole queue as one group, and gives each commit its result.
-    fn lead_group(self, writer: &mut Option<Writer>) -> Result<()> {
-        let context = self.context;
-        let _guard = context.tree.health().fail_on_panic();
-        let group = std::mem::take(&mut *self.pipeline.queue.lock());
-        let writer = self.open_writer(writer)?;
-
-        let mut outcomes = Vec::with_capacity(group.len());
-        for queued in &group {
-            let Queued { request, durability, .. } = &**queued;
-            outcomes.push(writer.stage(
-                context,
-                request.mutations(),
-                &request.conditions,
-                *durability,
-            ));
-        }
-        let written = writer.end_group(context);
-        for (queued, staged) in group.iter().zip(outcomes) {
-            queued.result.get_or_init(|| WriteResult::new(writer, staged, &written));
-        }
-        Ok(())
-    }
-
-    /// A refused commit publishes the earlier ones too. Its `Conflict` may stem from one of them, which
-    /// a retry must then be able to read.
+    /// Writes a group of one commit, and releases the lock.
     #[inline]
-    fn publish(self, result: WriteResult) -> Result<Sequence> {
-        let Some(unpublished) = result.unpublished else { return result.outcome };
-        let published = self.context.publisher.wait_and_publish(self.context.env, unpublished);
-        let sequence = result.outcome?;
-        published.map_err(|cause| self.not_published(&cause))?;
-        Ok(sequence)
+    fn write_alone(
+        self,
+        mut writer: WriterGuard,
+        stage: impl FnOnce(&mut Writer) -> Result<Staged>,
+    ) -> Result<WriteResult> {
+        let _guard = self.context.tree.health().fail_on_panic();
+        let writer = self.open_writer(&mut writer)?;
+        let staged = stage(writer);
+        let written = writer.end_group(self.context);
+        Ok(WriteResult::new(writer, staged, &written))
     }
 
     /// After a failure of the anchor, a commit that would have to wait for it is refused before it is
@@ -232,30 +226,8 @@ impl Committer<'_> {
         self.context.publisher.anchor_written(self.context.env)
     }
 
-    /// The error of a commit that was written, and then could not be synced or anchored.
-    #[cold]
-    fn not_published(self, cause: &Error) -> Error {
-        match self.context.tree.health().check_not_failed() {
-            Ok(()) => stored_but_not_anchored(cause),
-            Err(_) => indeterminate(cause),
-        }
-    }
-
     #[inline]
     pub(super) fn open_writer(self, writer: &mut Option<Writer>) -> Result<&mut Writer> {
         writer.as_mut().ok_or_else(|| self.context.tree.health().closed_error())
-    }
-}
-
-impl WriteResult {
-    #[inline]
-    fn new(writer: &Writer, staged: Result<Sequence>, written: &Result<()>) -> Self {
-        match written {
-            Ok(()) => Self { outcome: staged, unpublished: Some(writer.unpublished()) },
-            // A commit that was refused keeps its own error, since nothing of it was written.
-            Err(cause) => {
-                Self { outcome: staged.and(Err(indeterminate(cause))), unpublished: None }
-            }
-        }
     }
 }

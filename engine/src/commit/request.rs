@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use sealstone_platform::Result;
 
 use super::conditions::Condition;
+use super::footprint::span_written;
 use crate::types::codec::Decoder;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::{BATCH_OVERHEAD_BYTES, Limits};
@@ -70,6 +71,19 @@ impl Request {
             self.bytes += spans.len() * BATCH_OVERHEAD_BYTES;
             self.conditions.push(Condition::Unchanged { keyspace, spans, since });
         }
+    }
+
+    /// What [`Request::require_unchanged`] was given.
+    pub fn spans_read(&self) -> impl Iterator<Item = (KeyspaceId, Span)> {
+        let reads = self.conditions.iter().filter_map(|condition| match condition {
+            Condition::Unchanged { keyspace, spans, .. } => Some((*keyspace, spans)),
+            Condition::HasValue { .. } => None,
+        });
+        reads.flat_map(|(keyspace, spans)| spans.iter().map(move |span| (keyspace, span.clone())))
+    }
+
+    pub fn spans_written(&self) -> impl Iterator<Item = (KeyspaceId, Span)> {
+        self.mutations().map(span_written)
     }
 
     pub(super) fn mutations(&self) -> impl Iterator<Item = Mutation<'_>> + Clone {

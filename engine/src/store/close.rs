@@ -13,6 +13,9 @@ use crate::scheduler::{Scheduler, key_cutoff};
 impl Store {
     /// Closing again does nothing.
     pub fn close(&self) -> Result<()> {
+        if let Access::Writable(scheduler) = &self.access {
+            scheduler.committer().check_outside_update()?;
+        }
         let mut resources = self.resources.lock();
         let Some(Resources { storage_lock, upkeep }) = resources.take() else { return Ok(()) };
         if let Some(upkeep) = upkeep {

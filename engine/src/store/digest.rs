@@ -26,6 +26,7 @@ impl Store {
         let scheduler = self.scheduler()?;
         let versions = &scheduler.versions;
         let committer = scheduler.committer();
+        committer.check_outside_update()?;
 
         let hashing = self.hashing_memtables.lock();
         // The memtables' trees would not fit a memory budget.

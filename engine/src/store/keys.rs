@@ -122,6 +122,7 @@ impl Store {
     /// The result is held from reading the store key until it has been replaced. Making the new key may
     /// be slow, so writers go on meanwhile.
     fn begin_key_change(&self) -> Result<impl Sized> {
+        self.committer()?.check_outside_update()?;
         let exclusive = self.changing_keys.lock();
         self.check_writable()?;
         Ok(exclusive)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sealstone_platform::Result;
 
 use super::shared::Store;
+use crate::commit::Footprint;
 use crate::options::KeyspaceOptions;
 use crate::table::{Table, TableBuilder};
 use crate::types::entry_kind::EntryKind;
@@ -45,6 +46,8 @@ impl LoadTables {
         self.finish_table()?;
         let tables = self.finished;
         let bytes = tables.iter().map(|table| table.meta.file_bytes).sum();
+        let spans = tables.iter().map(|table| (keyspace, table.meta.span.clone()));
+        let _turn = store.committer()?.wait_to_write(Footprint::of(spans))?;
         store.committer()?.commit_in_manifest(|version, _| {
             // It may have been dropped meanwhile.
             version.keyspace(keyspace)?;

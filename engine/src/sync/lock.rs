@@ -101,7 +101,7 @@ mod tests {
     use crate::sync::rank::{MANIFEST, WRITER};
 
     #[test]
-    #[should_panic = "a lock of rank 5 is taken under one of rank 9"]
+    #[should_panic = "a lock of rank 4 is taken under one of rank 9"]
     fn waiting_for_a_lock_out_of_order_panics() {
         let writer = Lock::<(), WRITER>::default();
         let manifest = Lock::<(), MANIFEST>::default();

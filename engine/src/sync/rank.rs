@@ -18,11 +18,11 @@ pub(crate) const KEY_CHANGE: u8 = 1;
 pub(crate) const DIGEST: u8 = 2;
 /// Held while a replica refreshes.
 pub(crate) const REPLICA: u8 = 3;
-/// One transaction's reads and writes.
-pub(crate) const TRANSACTION: u8 = 4;
 /// The WAL, the memtables and the last sequence. Without background threads, its holder also flushes
 /// and compacts, and so takes every lock below.
-pub(crate) const WRITER: u8 = 5;
+pub(crate) const WRITER: u8 = 4;
+/// One transaction's reads and writes. An update's closure may use a transaction.
+pub(crate) const TRANSACTION: u8 = 5;
 /// Held while obsolete files are deleted and their data keys retired.
 pub(crate) const DELETION: u8 = 6;
 /// Which background jobs are running. It is released while a job runs.

@@ -1,11 +1,14 @@
 //! The state of an open transaction: its snapshot, its writes, and what it has read.
 //!
 //! Transactions are optimistic. One takes no lock on any key. At its commit, the pipeline checks that no
-//! commit since its snapshot has written to what it read.
+//! commit since its snapshot has written to what it read. Only one that keeps conflicting reserves
+//! its keys ([`retries`]).
 
 mod read_set;
+mod retries;
 mod scan_progress;
 mod state;
 
+pub(crate) use retries::Retries;
 pub(crate) use scan_progress::ScanProgress;
 pub(crate) use state::TransactionState;

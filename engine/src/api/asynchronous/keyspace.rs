@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sealstone_platform::Result;
+use sealstone_platform::{Error, Result};
 
 use super::cancellation::CancelledCommits;
 use super::pool::DropOnPool;
@@ -87,6 +87,35 @@ impl AsyncKeyspace {
         self.write(move |keyspace| keyspace.delete_range(bounds)).await
     }
 
+    /// Replaces the value of `key` with what `change` makes of it, and returns the new value.
+    /// `change` runs on the blocking pool. [`Keyspace::update`] says what it may do.
+    #[doc(alias("update_and_fetch", "fetch_update", "merge"))]
+    pub async fn update<V: AsRef<[u8]>>(
+        &self,
+        key: impl AsRef<[u8]>,
+        change: impl FnOnce(Option<&[u8]>) -> Option<V> + Send + 'static,
+    ) -> Result<Option<Bytes>> {
+        self.try_update(key, move |old| Ok(change(old))).await
+    }
+
+    /// Like [`AsyncKeyspace::update`], for a change that can fail. See [`Keyspace::try_update`].
+    pub async fn try_update<V: AsRef<[u8]>, E: From<Error> + Send + 'static>(
+        &self,
+        key: impl AsRef<[u8]>,
+        change: impl FnOnce(Option<&[u8]>) -> Result<Option<V>, E> + Send + 'static,
+    ) -> Result<Option<Bytes>, E> {
+        let keyspace = self.keyspace.clone();
+        let key = key.as_ref().to_vec();
+        self.cancelled_commits.wait_and_commit(move || keyspace.try_update(key, change)).await?
+    }
+
+    /// Adds `delta` to the counter at `key`, and returns the sum. See [`Keyspace::increment`].
+    #[doc(alias("incr", "decrement", "fetch_add", "counter"))]
+    pub async fn increment(&self, key: impl AsRef<[u8]>, delta: i64) -> Result<i64> {
+        let key = key.as_ref().to_vec();
+        self.write(move |keyspace| keyspace.increment(key, delta)).await
+    }
+
     /// Streams the entries whose keys are in `range`, in key order.
     #[doc(alias("scan", "seek"))]
     pub fn range(&self, range: impl KeyRange) -> EntryStream {
@@ -109,10 +138,10 @@ impl AsyncKeyspace {
         self.range(..)
     }
 
-    async fn write(
+    async fn write<T: Send + 'static>(
         &self,
-        write: impl FnOnce(&Keyspace) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
+        write: impl FnOnce(&Keyspace) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let keyspace = self.keyspace.clone();
         self.cancelled_commits.wait_and_commit(move || write(&keyspace)).await?
     }

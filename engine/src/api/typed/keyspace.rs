@@ -110,6 +110,39 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> TypedKeys
         self.keyspace.delete(key::encode::<K, Q>(key)?)
     }
 
+    /// Replaces the value of `key` with what `change` makes of it, and returns the new value. On both
+    /// sides, `None` means that the key is absent. [`Keyspace::update`] says what `change` may do.
+    ///
+    /// ```
+    /// # use sealstone::{Db, MemoryStorage, RootKey};
+    /// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
+    /// let best = db.keyspace("best")?.typed::<String, u32>();
+    /// best.put("ada", &7)?;
+    /// assert_eq!(best.update("ada", |old| old.max(Some(5)))?, Some(7));
+    /// # Ok::<(), sealstone::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`get`](Self::get), [`put`](Self::put) and [`Keyspace::update`].
+    #[doc(alias("update_and_fetch", "fetch_update", "merge"))]
+    pub fn update<Q: Serialize + ?Sized>(
+        &self,
+        key: &Q,
+        change: impl FnOnce(Option<V>) -> Option<V>,
+    ) -> Result<Option<V>>
+    where
+        K: Borrow<Q>,
+    {
+        let key = key::encode_to_store::<K, Q>(key)?;
+        let mut new = None;
+        self.keyspace.try_update(key, |stored| {
+            let old = stored.map(value::decode).transpose()?;
+            new = change(old);
+            new.as_ref().map(value::encode).transpose()
+        })?;
+        Ok(new)
+    }
+
     /// Removes every key in `range`.
     #[doc(alias("remove_range", "range tombstone"))]
     pub fn delete_range(&self, range: impl RangeBounds<K>) -> Result<()> {

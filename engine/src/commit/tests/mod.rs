@@ -4,6 +4,8 @@
 //! see when it was made.
 
 mod fake;
+mod reservations;
+mod updates;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;

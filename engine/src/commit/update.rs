@@ -1,0 +1,157 @@
+//! Updates and increments: commits that compute a key's new value under the writer's lock.
+
+use std::iter;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use bytes::Bytes;
+use sealstone_platform::{Error, Result};
+
+use super::counter::add_to_counter;
+use super::errors::called_in_update;
+use super::group::Job;
+use super::outcome::Staged;
+use super::pipeline::Committer;
+use super::writer::Writer;
+use crate::options::Durability;
+use crate::types::entry_kind::EntryKind;
+use crate::types::keyspace::KeyspaceId;
+use crate::types::operation::{Mutation, Operation};
+
+/// The key that an update or an increment reads and writes. Its size has been checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub keyspace: KeyspaceId,
+    pub key: &'a [u8],
+}
+
+/// The mark of the thread that is running an update's closure, or 0. It changes under the writer's lock.
+#[derive(Default)]
+pub(super) struct UpdatingThread(AtomicUsize);
+
+impl Committer<'_> {
+    /// Commits what `change` makes of the latest value, with the default durability. `change` must check
+    /// the size of its result. If it panics, the panic goes on once the writer's lock is released.
+    pub fn update<E: From<Error>>(
+        self,
+        target: Target,
+        change: impl FnOnce(Option<&[u8]>) -> Result<Option<Bytes>, E>,
+    ) -> Result<Option<Bytes>, E> {
+        let durability = self.pipeline.default_durability;
+        // Both live out here, so that neither is dropped under the lock.
+        let mut change = Some(change);
+        let mut answer = None;
+
+        let stage = |writer: &mut Writer| {
+            let old = self.read_latest(writer, target)?;
+            let change = change.take().expect("a commit is staged once");
+            let new = self.pipeline.updating_thread.run(|| change(old.as_deref()));
+            let kind = match answer.insert(new) {
+                Ok(Ok(Some(value))) => EntryKind::Put(&value[..]),
+                Ok(Ok(None)) if old.is_some() => EntryKind::Delete,
+                _ => return self.stage_nothing(writer, durability),
+            };
+            writer.stage(self.context, target.writing(kind), &[], durability).map(Staged::Written)
+        };
+        // The closure cannot be sent to a leader, so an update never joins the queue.
+        let committed = self.commit(target.as_writes(), durability, || None, stage);
+
+        let answer = answer.transpose().unwrap_or_else(|panic| resume_unwind(panic));
+        committed?;
+        answer.expect("the closure has run")
+    }
+
+    /// Adds `delta` to a counter with the default durability, and returns the sum.
+    pub fn increment(self, target: Target, delta: i64) -> Result<i64> {
+        let Target { keyspace, key } = target;
+        let durability = self.pipeline.default_durability;
+        let to_job = || Some(Job::Increment { keyspace, key: key.into(), delta });
+        let stage = |writer: &mut Writer| self.stage_increment(writer, target, delta);
+        match self.commit(target.as_writes(), durability, to_job, stage)? {
+            Staged::Incremented(sum) => Ok(sum),
+            _ => unreachable!("an increment gives a sum or an error"),
+        }
+    }
+
+    /// Fails in the closure of one of this store's updates, whose thread holds the writer's lock. Call it
+    /// before waiting for that lock, or for one that comes before it.
+    pub fn check_outside_update(self) -> Result<()> {
+        if self.pipeline.updating_thread.is_current() {
+            return Err(called_in_update(self.context.tree.location()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn stage_increment(
+        self,
+        writer: &mut Writer,
+        target: Target,
+        delta: i64,
+    ) -> Result<Staged> {
+        let durability = self.pipeline.default_durability;
+        let old = self.read_latest(writer, target)?;
+        let sum = match add_to_counter(old.as_deref(), delta) {
+            Ok(sum) => sum,
+            Err(refusal) => {
+                self.stage_nothing(writer, durability)?;
+                return Ok(Staged::Refused(refusal));
+            }
+        };
+        let value = sum.to_be_bytes();
+        writer.stage(self.context, target.writing(EntryKind::Put(&value)), &[], durability)?;
+        Ok(Staged::Incremented(sum))
+    }
+
+    /// Stages an empty commit, whose publication makes every earlier one as durable as `durability`.
+    pub(super) fn stage_nothing(
+        self,
+        writer: &mut Writer,
+        durability: Durability,
+    ) -> Result<Staged> {
+        writer.stage(self.context, iter::empty(), &[], durability)?;
+        Ok(Staged::Nothing)
+    }
+
+    /// The value after every staged commit, visible yet or not.
+    fn read_latest(self, writer: &mut Writer, target: Target) -> Result<Option<Bytes>> {
+        let tree = self.context.tree;
+        writer.repair_if_needed(self.context)?;
+        tree.health().check_writable()?;
+        tree.get_at(target.keyspace, target.key, writer.last_sequence)
+    }
+}
+
+impl<'a> Target<'a> {
+    /// Stands for the write while its value is not known. Reservations look only at the key.
+    pub(super) fn as_writes(self) -> impl Iterator<Item = Mutation<'a>> + Clone {
+        self.writing(EntryKind::Delete)
+    }
+
+    fn writing(self, kind: EntryKind<&'a [u8]>) -> impl Iterator<Item = Mutation<'a>> + Clone {
+        let operation = Operation::Point { key: self.key, kind };
+        iter::once(Mutation { keyspace: self.keyspace, operation })
+    }
+}
+
+impl UpdatingThread {
+    /// Catches a panic, which leaves the store sound: nothing has been staged yet.
+    fn run<T>(&self, closure: impl FnOnce() -> T) -> thread::Result<T> {
+        self.0.store(thread_mark(), Relaxed);
+        let outcome = catch_unwind(AssertUnwindSafe(closure));
+        self.0.store(0, Relaxed);
+        outcome
+    }
+
+    /// Only this thread stores its own mark, so no ordering is needed.
+    fn is_current(&self) -> bool {
+        self.0.load(Relaxed) == thread_mark()
+    }
+}
+
+/// A number that no other living thread has, and that is not 0.
+fn thread_mark() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+}
