@@ -129,6 +129,29 @@ async fn a_commit_dropped_at_any_await_is_all_or_nothing_and_still_checked() {
 }
 
 #[tokio::test]
+async fn many_tasks_count_on_one_key_in_every_way() {
+    let (db, _, gate) = open(tiny().durability(Durability::Disk));
+    let plus_one = |old: Option<&[u8]>| {
+        let count = old.map_or(0, |bytes| i64::from_be_bytes(bytes.try_into().unwrap()));
+        Some((count + 1).to_be_bytes())
+    };
+    let mut tasks = JoinSet::new();
+    for _ in 0..64 {
+        let db = db.clone();
+        tasks.spawn(async move {
+            for _ in 0..5 {
+                db.increment("n", 1).await.unwrap();
+                db.update("n", plus_one).await.unwrap();
+                db.transact(|tx| tx.increment("n", 1)).await.unwrap();
+            }
+        });
+    }
+    tasks.join_all().await;
+    assert_eq!(db.increment("n", 0).await.unwrap(), 64 * 5 * 3);
+    assert!(!gate.has_blocked.load(SeqCst));
+}
+
+#[tokio::test]
 async fn a_cancelled_commit_never_lands_on_top_of_a_later_one() {
     let (db, _, gate) = open(tiny());
     gate.is_closed.store(true, SeqCst);

@@ -16,6 +16,7 @@ mod compaction;
 #[cfg(unix)]
 mod fixtures;
 mod freshness;
+mod hot_keys;
 mod keys;
 mod keyspaces;
 #[cfg(unix)]
