@@ -4,7 +4,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use fastrand::Rng;
-use sealstone::{Batch, Db, Durability, Keyspace, KeyspaceOptions, Result};
+use sealstone::{Batch, Db, Durability, ErrorKind, Keyspace, KeyspaceOptions, Result};
 
 use crate::model::{
     Bounds, Entries, KEYSPACES, Model, holds_any_key, random_bounds, random_key, random_keyspace,
@@ -77,12 +77,41 @@ pub enum Kind {
     Batch,
     /// A transaction that reads nothing.
     Transaction,
+    /// An update. Its one write is a delete, or a put whose value is appended to the old one.
+    Update,
+    /// An increment by this much. Its one write is a put that only names the key.
+    Increment(i64),
     /// A bulk load. Its writes are puts in one keyspace, in order.
     Load,
     /// Creates a keyspace, or changes its options. There are no writes.
     Set(&'static str, KeyspaceOptions),
     /// Drops a keyspace. There are no writes.
     Drop(&'static str),
+}
+
+impl Kind {
+    /// What `write` comes to in a commit of this kind, if anything.
+    fn effect(self, write: &Write, entries: &Entries) -> Option<Write> {
+        match (self, write) {
+            (Self::Update, Write::Put(key, suffix)) => {
+                let old = entries.get(key).map(Vec::as_slice);
+                Some(Write::Put(key.clone(), appended(old, suffix)))
+            }
+            (Self::Update, Write::Delete(key)) if !entries.contains_key(key) => None,
+            (Self::Increment(delta), Write::Put(key, _)) => {
+                let old = match entries.get(key) {
+                    Some(bytes) => i64::from_be_bytes(bytes[..].try_into().ok()?),
+                    None => 0,
+                };
+                Some(Write::Put(key.clone(), old.checked_add(delta)?.to_be_bytes().into()))
+            }
+            _ => Some(write.clone()),
+        }
+    }
+}
+
+fn appended(old: Option<&[u8]>, suffix: &[u8]) -> Vec<u8> {
+    [old.unwrap_or_default(), suffix].concat()
 }
 
 /// Changes that are committed together.
@@ -112,8 +141,20 @@ impl Commit {
                 durable(Kind::Load, puts.collect())
             }
             13..25 => Self { kind: Kind::Transaction, ..Self::random_batch(rng) },
+            25..33 => Self::random_update(rng),
             _ => Self::random_batch(rng),
         }
+    }
+
+    /// An update or an increment. Some of them find a value that makes them write nothing.
+    fn random_update(rng: &mut Rng) -> Self {
+        let key = random_key(rng);
+        let (kind, write) = match rng.u8(..8) {
+            0 => (Kind::Update, Write::Delete(key)),
+            1..4 => (Kind::Update, Write::Put(key, random_value(rng))),
+            _ => (Kind::Increment(rng.i64(..)), Write::Put(key, Vec::new())),
+        };
+        Self { kind, writes: vec![(random_keyspace(rng), write)], durability: None }
     }
 
     /// One write, a few, or now and then more than a tiny write buffer holds.
@@ -141,11 +182,18 @@ impl Commit {
             }
             _ => {}
         }
-        for (name, write) in &self.writes {
-            if let Some(entries) = model.0.get_mut(*name) {
-                write.apply(entries);
-            }
+        for (name, write) in self.effects(model) {
+            write.apply(model.0.get_mut(name).unwrap());
         }
+    }
+
+    /// What it really writes to a store that holds `model`.
+    pub fn effects(&self, model: &Model) -> Vec<(&'static str, Write)> {
+        let effect = |(name, write): &(&'static str, Write)| {
+            let entries = model.0.get(*name)?;
+            Some((*name, self.kind.effect(write, entries)?))
+        };
+        self.writes.iter().filter_map(effect).collect()
     }
 
     /// Changes the store. Where nothing is left to do it commits an empty batch, so that success
@@ -176,6 +224,19 @@ impl Commit {
                     transaction.durability(durability);
                 }
                 transaction.commit()
+            }
+            (Kind::Update, [(keyspace, Write::Put(key, suffix))]) => {
+                keyspace.update(key, |old| Some(appended(old, suffix))).map(drop)
+            }
+            (Kind::Update, [(keyspace, Write::Delete(key))]) => {
+                keyspace.update(key, |_| None::<&[u8]>).map(drop)
+            }
+            (Kind::Increment(delta), [(keyspace, Write::Put(key, _))]) => {
+                match keyspace.increment(key, delta) {
+                    // A refusal vouches for the earlier commits too. The model shows whether it was right.
+                    Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
+                    outcome => outcome.map(drop),
+                }
             }
             (_, [(keyspace, write)]) if self.durability.is_none() => write.run(keyspace),
             _ => self.batch(db)?.commit(),

@@ -73,8 +73,8 @@ impl CheckedTransaction {
 
     /// Notes another commit, made on a store that then held `model`.
     pub fn record_other_commit(&mut self, commit: &Commit, model: &Model) {
-        let made = commit.writes.iter().filter(|(name, _)| model.0.contains_key(*name));
-        self.others.extend(made.map(|(name, write)| (*name, write.bounds())));
+        let made = commit.effects(model).into_iter();
+        self.others.extend(made.map(|(name, write)| (name, write.bounds())));
     }
 
     /// Makes the call, and checks what it reads.
