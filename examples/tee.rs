@@ -20,13 +20,11 @@ fn main() -> Result<()> {
 }
 
 /// Counts this run. Returns the count, and evidence that ties it to the client's `challenge`.
-fn count(folder: &Path, challenge: &[u8; 32]) -> Result<(u64, Evidence)> {
+fn count(folder: &Path, challenge: &[u8; 32]) -> Result<(i64, Evidence)> {
     let tee = Backend::new()?;
     let db =
         Db::builder().trusted_memory(32 << 20).host_memory(tee.host_memory()).open(folder, &tee)?;
-    let stored = db.get("runs")?.and_then(|bytes| bytes[..].try_into().ok());
-    let count = stored.map_or(0, u64::from_le_bytes) + 1;
-    db.put("runs", count.to_le_bytes())?;
+    let count = db.increment("runs", 1)?;
     db.close()?;
 
     let evidence = tee.attest(&statement(count, challenge))?;
@@ -34,7 +32,7 @@ fn count(folder: &Path, challenge: &[u8; 32]) -> Result<(u64, Evidence)> {
 }
 
 /// The 64 bytes that the evidence vouches for.
-fn statement(count: u64, challenge: &[u8; 32]) -> [u8; 64] {
+fn statement(count: i64, challenge: &[u8; 32]) -> [u8; 64] {
     let mut bytes = [0; 64];
     bytes[..32].copy_from_slice(challenge);
     bytes[32..40].copy_from_slice(&count.to_le_bytes());

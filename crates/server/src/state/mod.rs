@@ -1,7 +1,6 @@
 //! What the server remembers, for all connections ([`Server`]) and for each one ([`Connection`]).
 //!
-//! The only lock that is held while another of this crate is taken is `Server::conflict_lock`, and
-//! it comes first.
+//! No lock of this crate is held while another of them is taken.
 
 mod connection;
 mod cursors;

@@ -25,8 +25,6 @@ pub struct Server {
     pub(crate) owner: Option<Owner>,
     pub(crate) watches: Watches,
     pub(crate) cursors: Cursors,
-    /// A transaction holds this while it retries after a conflict, so that retries run one at a time.
-    pub(crate) conflict_lock: Mutex<()>,
     pub(crate) permits: Permits,
     pub(crate) replica: OnceLock<Replica>,
     pub(crate) connection_count: AtomicUsize,
@@ -71,7 +69,6 @@ impl Server {
             owner,
             watches: Watches::default(),
             cursors: Cursors::new(limits.cursor_bytes)?,
-            conflict_lock: Mutex::default(),
             permits: Permits::new(limits.large_messages),
             replica: OnceLock::new(),
             connection_count: AtomicUsize::new(0),

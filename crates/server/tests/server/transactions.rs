@@ -62,6 +62,31 @@ fn any_write_to_a_watched_key_stops_exec() {
 }
 
 #[test]
+fn a_transaction_gets_its_turn_among_single_increments() {
+    let served = Served::new();
+    let increment = || {
+        let mut client = served.client();
+        for _ in 0..200 {
+            assert!(client.call("INCR n").starts_with(':'));
+        }
+    };
+    let add_and_take_back = || {
+        let mut client = served.client();
+        for _ in 0..100 {
+            client.expect("MULTI => +OK\nINCRBY n 3 => +QUEUED\nINCRBY n -2 => +QUEUED");
+            assert!(client.call("EXEC").starts_with("[:"));
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(increment);
+            scope.spawn(add_and_take_back);
+        }
+    });
+    assert_eq!(served.db.get("n").unwrap().unwrap(), "1200");
+}
+
+#[test]
 fn concurrent_clients_lose_no_update() {
     let served = Served::new();
     served.db.put("n", "0").unwrap();

@@ -58,7 +58,7 @@ impl DataCommand {
     }
 
     pub fn writes(&self) -> bool {
-        matches!(self.access(), Access::BlindPut | Access::Write)
+        matches!(self.access(), Access::BlindPut | Access::Update | Access::Write)
     }
 
     /// Calls `put` with each key and value. The command's access must be [`Access::BlindPut`].

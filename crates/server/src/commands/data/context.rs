@@ -18,6 +18,8 @@ pub(super) enum Access {
     Read,
     /// It puts values without reading, and replies `OK`. Such commands go into a plain batch.
     BlindPut,
+    /// It uses the store only for one [`Context::update`], so by itself it needs no transaction.
+    Update,
     /// It writes in any other way.
     Write,
 }
@@ -38,6 +40,19 @@ impl From<Error> for Abort {
     }
 }
 
+/// Why an update leaves its key as it is.
+pub(super) enum NoUpdate {
+    /// The client's own mistake, which gets this error reply.
+    Mistake(&'static str),
+    Abort(Abort),
+}
+
+impl From<Error> for NoUpdate {
+    fn from(error: Error) -> Self {
+        Self::Abort(error.into())
+    }
+}
+
 pub(super) struct Context<'a> {
     /// For reading. Write through the methods below, so that watchers learn of it.
     pub keyspace: &'a Keyspace,
@@ -52,6 +67,29 @@ impl Context<'_> {
     pub fn put(&mut self, key: &Bytes, value: &[u8]) -> Result<(), Abort> {
         self.keyspace.put(key, value)?;
         self.modified.push(Modified::Key(key.clone()));
+        Ok(())
+    }
+
+    /// Sets `key` to the value that `change` makes of its old one, and replies with the number beside it.
+    pub fn update<V: AsRef<[u8]>>(
+        &mut self,
+        key: &Bytes,
+        change: impl FnOnce(Option<&[u8]>) -> Result<(V, i64), NoUpdate>,
+    ) -> Result<(), Abort> {
+        let mut reply = 0;
+        let updated = self.keyspace.try_update(key, |old| {
+            let (value, number) = change(old)?;
+            reply = number;
+            Ok(Some(value))
+        });
+        match updated {
+            Ok(_) => {
+                self.modified.push(Modified::Key(key.clone()));
+                self.replies.integer(reply);
+            }
+            Err(NoUpdate::Mistake(message)) => self.replies.error(message),
+            Err(NoUpdate::Abort(abort)) => return Err(abort),
+        }
         Ok(())
     }
 
@@ -78,13 +116,10 @@ impl Context<'_> {
         Ok(())
     }
 
-    /// Counts other memory that the command holds against the limit on replies.
-    pub fn charge(&mut self, bytes: usize) -> Result<(), Abort> {
-        if bytes > self.remaining_bytes() {
-            return Err(Abort::TooLarge);
-        }
+    /// Counts other memory that the command holds against the limit on replies. The command must have
+    /// checked it against [`Context::remaining_bytes`] before it wrote.
+    pub fn charge(&mut self, bytes: usize) {
         self.max_replies_len -= bytes;
-        Ok(())
     }
 
     /// How much the replies may still grow.

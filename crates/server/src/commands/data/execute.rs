@@ -1,15 +1,11 @@
-//! Runs data commands atomically: by a plain read, as one batch, or in a transaction that is retried.
+//! Runs data commands atomically: by a plain read, as one update, as one batch, or in a transaction.
 
-use sealstone::{Db, ErrorKind, Keyspace};
+use sealstone::{Db, Keyspace};
 
 use super::command::DataCommand;
 use super::context::{Abort, Access, Context};
 use crate::resp::Replies;
 use crate::state::{Connection, Modified, Server, Watch};
-use crate::sync::locked;
-
-/// Plain writes never wait for a transaction, so one can lose to them again and again.
-const MAX_ATTEMPTS: usize = 100;
 
 /// Adds what `write_header` writes and each command's reply, or else one reply that says why not.
 #[inline]
@@ -69,43 +65,38 @@ impl CommandGroup<'_> {
     /// Adds a reply for each command, or none at all.
     fn run(&self, db: &Db, replies: &mut Replies) -> Result<(), Abort> {
         let start = replies.bytes.len();
-        let mut conflict_guard = None;
-        let mut attempts = 0;
-        loop {
-            let Err(abort) = self.attempt(db, replies) else { return Ok(()) };
-            replies.bytes.truncate(start);
-            attempts += 1;
-
-            let is_conflict =
-                matches!(&abort, Abort::Store(error) if error.kind() == ErrorKind::Conflict);
-            if !is_conflict || attempts >= MAX_ATTEMPTS {
-                return Err(abort);
-            }
-            if conflict_guard.is_none() {
-                conflict_guard = Some(locked(&self.server.conflict_lock));
-            }
-        }
+        self.dispatch(db, replies).inspect_err(|_| replies.bytes.truncate(start))
     }
 
-    fn attempt(&self, db: &Db, replies: &mut Replies) -> Result<(), Abort> {
-        if self.is_single_read() {
-            self.execute_in(db.default_keyspace(), replies)?;
-            return Ok(());
-        }
+    fn dispatch(&self, db: &Db, replies: &mut Replies) -> Result<(), Abort> {
         if self.is_only_blind_puts() {
             return self.commit_batch(db, replies);
         }
-
-        let transaction = db.transaction();
-        let modified = self.execute_in(&transaction.keyspace(db.default_keyspace())?, replies)?;
-        transaction.commit()?;
-        self.server.watches.notify(|| modified);
+        let modified = if self.is_single_call() {
+            self.execute_in(db.default_keyspace(), replies)?
+        } else {
+            self.transact(db, replies)?
+        };
+        if !modified.is_empty() {
+            self.server.watches.notify(|| modified);
+        }
         Ok(())
     }
 
-    fn is_single_read(&self) -> bool {
-        self.watches.is_empty()
-            && matches!(self.commands, [command] if command.access() == Access::SingleRead)
+    /// Returns what the commands have written.
+    fn transact(&self, db: &Db, replies: &mut Replies) -> Result<Vec<Modified>, Abort> {
+        let start = replies.bytes.len();
+        db.try_transact(|transaction| {
+            // An attempt that has met a conflict leaves its replies behind.
+            replies.bytes.truncate(start);
+            self.execute_in(&transaction.keyspace(db.default_keyspace())?, replies)
+        })
+    }
+
+    /// Whether it makes at most one call to the store, which is atomic by itself.
+    fn is_single_call(&self) -> bool {
+        let [command] = self.commands else { return false };
+        self.watches.is_empty() && matches!(command.access(), Access::SingleRead | Access::Update)
     }
 
     fn is_only_blind_puts(&self) -> bool {

@@ -2,10 +2,12 @@
 
 use bytes::Bytes;
 
-use super::context::{Abort, Access, Context};
+use super::context::{Abort, Access, Context, NoUpdate};
 use crate::commands::arguments::{
     NOT_AN_INTEGER, ParseError, ParseResult, SYNTAX_ERROR, at_least_one, exactly, integer, leading,
 };
+
+const OVERFLOW: &str = "ERR increment or decrement would overflow";
 
 pub(crate) enum StringCommand {
     Get(Bytes),
@@ -70,7 +72,8 @@ impl StringCommand {
             Self::MGet(_) => Access::Read,
             Self::Set(set) if !set.reads_old() => Access::BlindPut,
             Self::MSet(_) => Access::BlindPut,
-            Self::Set(_) | Self::IncrBy { .. } | Self::Append { .. } => Access::Write,
+            Self::IncrBy { .. } | Self::Append { .. } => Access::Update,
+            Self::Set(_) => Access::Write,
         }
     }
 
@@ -178,27 +181,28 @@ fn mset(context: &mut Context, pairs: &[Bytes]) -> Result<(), Abort> {
 }
 
 fn incr_by(context: &mut Context, key: &Bytes, increment: i64) -> Result<(), Abort> {
-    let Some(old) = context.keyspace.get(key)?.map_or(Some(0), |text| integer(&text)) else {
-        context.replies.error(NOT_AN_INTEGER);
-        return Ok(());
-    };
-    let Some(sum) = old.checked_add(increment) else {
-        context.replies.error("ERR increment or decrement would overflow");
-        return Ok(());
-    };
-
-    context.put(key, itoa::Buffer::new().format(sum).as_bytes())?;
-    context.replies.integer(sum);
-    Ok(())
+    context.update(key, |text| {
+        let old = text.map_or(Some(0), integer).ok_or(NoUpdate::Mistake(NOT_AN_INTEGER))?;
+        let sum = old.checked_add(increment).ok_or(NoUpdate::Mistake(OVERFLOW))?;
+        Ok((sum.to_string(), sum))
+    })
 }
 
 fn append(context: &mut Context, key: &Bytes, suffix: &[u8]) -> Result<(), Abort> {
-    let old = context.keyspace.get(key)?.unwrap_or_default();
-    // The transaction holds the whole value, and not only the suffix that the request counted.
-    context.charge(old.len())?;
-
-    context.put(key, &[&old[..], suffix].concat())?;
-    context.replies.integer(old.len() + suffix.len());
+    // The commit holds the whole value, and not only the suffix that the request counted.
+    let allowed_bytes = context.remaining_bytes();
+    let mut old_bytes = 0;
+    context.update(key, |old| {
+        let old = old.unwrap_or_default();
+        if old.len() > allowed_bytes {
+            return Err(NoUpdate::Abort(Abort::TooLarge));
+        }
+        old_bytes = old.len();
+        let new = [old, suffix].concat();
+        let length = new.len() as i64;
+        Ok((new, length))
+    })?;
+    context.charge(old_bytes);
     Ok(())
 }
 
