@@ -1,4 +1,4 @@
-//! Group commit: the queue of commits that found the writer's lock taken, and the leader that writes them.
+//! Group commit: a thread queues its commit, and whoever gets the writer's lock writes the whole queue.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,23 +7,9 @@ use sealstone_platform::Result;
 use super::errors::indeterminate;
 use super::outcome::{Staged, WriteResult};
 use super::pipeline::Committer;
-use super::request::Request;
+use super::queue::{Job, Queued};
 use super::update::Target;
 use super::writer::Writer;
-use crate::options::Durability;
-use crate::types::keyspace::KeyspaceId;
-
-/// A commit in a form that another thread can stage.
-pub(super) enum Job {
-    Request { request: Request, durability: Durability },
-    Increment { keyspace: KeyspaceId, key: Box<[u8]>, delta: i64 },
-}
-
-pub(super) struct Queued {
-    job: Job,
-    /// Set by the group's leader, under the writer's lock. `None` if a reservation held the commit back.
-    result: OnceLock<Option<WriteResult>>,
-}
 
 impl Committer<'_> {
     /// Queues a commit, and returns once this thread or another has written its group. Returns `None` if

@@ -64,6 +64,7 @@ mod group;
 mod outcome;
 mod pipeline;
 mod publisher;
+mod queue;
 mod repair;
 mod request;
 mod reservations;
@@ -72,6 +73,7 @@ mod tests;
 mod throttle;
 mod turns;
 mod update;
+mod updating_thread;
 mod wal_sync;
 mod writer;
 

@@ -2,8 +2,8 @@
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::context::Context;
 use super::errors::{indeterminate, read_not_durable, stored_but_not_anchored};
-use super::pipeline::Committer;
 use super::publisher::Unpublished;
 use super::writer::Writer;
 use crate::types::sequence::Sequence;
@@ -58,34 +58,32 @@ impl WriteResult {
         };
         Self { outcome: Err(error), unpublished: None }
     }
-}
 
-impl Committer<'_> {
     /// Publishes the commits up to the end of the group, and turns a refusal into its error.
     ///
     /// A commit that wrote nothing publishes the earlier ones too. Its answer may stem from one of them,
     /// which must then be neither lost nor hidden from a retry.
     #[inline]
-    pub(super) fn publish(self, result: WriteResult) -> Result<Staged> {
-        let Some(unpublished) = result.unpublished else { return result.outcome };
-        let published = self.context.publisher.wait_and_publish(self.context.env, unpublished);
-        let staged = result.outcome?;
-        published.map_err(|cause| self.not_published(&staged, &cause))?;
+    pub fn publish(self, context: Context) -> Result<Staged> {
+        let Some(unpublished) = self.unpublished else { return self.outcome };
+        let published = context.publisher.wait_and_publish(context.env, unpublished);
+        let staged = self.outcome?;
+        published.map_err(|cause| not_published(context, &staged, &cause))?;
         match staged {
             Staged::Refused(error) => Err(error),
             staged => Ok(staged),
         }
     }
+}
 
-    /// The error of a commit whose group was written, and then could not be synced or anchored.
-    #[cold]
-    fn not_published(self, staged: &Staged, cause: &Error) -> Error {
-        if !staged.has_written() {
-            return read_not_durable(cause);
-        }
-        match self.context.tree.health().check_not_failed() {
-            Ok(()) => stored_but_not_anchored(cause),
-            Err(_) => indeterminate(cause),
-        }
+/// The error of a commit whose group was written, and then could not be synced or anchored.
+#[cold]
+fn not_published(context: Context, staged: &Staged, cause: &Error) -> Error {
+    if !staged.has_written() {
+        return read_not_durable(cause);
+    }
+    match context.tree.health().check_not_failed() {
+        Ok(()) => stored_but_not_anchored(cause),
+        Err(_) => indeterminate(cause),
     }
 }

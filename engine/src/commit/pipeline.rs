@@ -10,12 +10,12 @@ use super::conditions::Condition;
 use super::context::{Context, NextWal};
 use super::environment::Environment;
 use super::errors::no_anchor;
-use super::group::{Job, Queued};
 use super::outcome::{Staged, WriteResult};
 use super::publisher::Publisher;
+use super::queue::{Job, Queued};
 use super::request::Request;
 use super::reservations::Reservations;
-use super::update::UpdatingThread;
+use super::updating_thread::UpdatingThread;
 use super::wal_sync::WalSync;
 use super::writer::Writer;
 use crate::memtable::MemtableWriter;
@@ -186,7 +186,7 @@ impl Committer<'_> {
                 if let Some(job) = to_job()
                     && let Some(result) = self.write_in_group(job)?
                 {
-                    return self.publish(result);
+                    return result.publish(context);
                 }
                 pipeline.writer.lock()
             }
@@ -197,7 +197,7 @@ impl Committer<'_> {
             writer = self.lock_in_turn(writes)?;
         }
         let result = self.write_alone(writer, stage)?;
-        self.publish(result)
+        result.publish(context)
     }
 
     /// Writes a group of one commit, and releases the lock.

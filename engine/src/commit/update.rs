@@ -1,19 +1,16 @@
 //! Updates and increments: commits that compute a key's new value under the writer's lock.
 
 use std::iter;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
+use std::panic::resume_unwind;
 
 use bytes::Bytes;
 use sealstone_platform::{Error, Result};
 
 use super::counter::add_to_counter;
 use super::errors::called_in_update;
-use super::group::Job;
 use super::outcome::Staged;
 use super::pipeline::Committer;
+use super::queue::Job;
 use super::writer::Writer;
 use crate::options::Durability;
 use crate::types::entry_kind::EntryKind;
@@ -26,10 +23,6 @@ pub(crate) struct Target<'a> {
     pub keyspace: KeyspaceId,
     pub key: &'a [u8],
 }
-
-/// The mark of the thread that is running an update's closure, or 0. It changes under the writer's lock.
-#[derive(Default)]
-pub(super) struct UpdatingThread(AtomicUsize);
 
 impl Committer<'_> {
     /// Commits what `change` makes of the latest value, with the default durability. `change` must check
@@ -133,25 +126,4 @@ impl<'a> Target<'a> {
         let operation = Operation::Point { key: self.key, kind };
         iter::once(Mutation { keyspace: self.keyspace, operation })
     }
-}
-
-impl UpdatingThread {
-    /// Catches a panic, which leaves the store sound: nothing has been staged yet.
-    fn run<T>(&self, closure: impl FnOnce() -> T) -> thread::Result<T> {
-        self.0.store(thread_mark(), Relaxed);
-        let outcome = catch_unwind(AssertUnwindSafe(closure));
-        self.0.store(0, Relaxed);
-        outcome
-    }
-
-    /// Only this thread stores its own mark, so no ordering is needed.
-    fn is_current(&self) -> bool {
-        self.0.load(Relaxed) == thread_mark()
-    }
-}
-
-/// A number that no other living thread has, and that is not 0.
-fn thread_mark() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
