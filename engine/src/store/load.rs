@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sealstone_platform::Result;
 
 use super::shared::Store;
+use crate::commit::Footprint;
 use crate::options::KeyspaceOptions;
 use crate::table::{Table, TableBuilder, ValueSeparator};
 use crate::types::entry_kind::EntryKind;
@@ -54,6 +55,8 @@ impl LoadTables {
         drop(value_files);
         let bytes = ValueFiles::default().bytes_added_by(tables.iter().map(Arc::as_ref));
 
+        let spans = tables.iter().map(|table| (keyspace, table.meta.span.clone()));
+        let _turn = store.committer()?.wait_to_write(Footprint::of(spans))?;
         store.committer()?.commit_in_manifest(|version, _| {
             // It may have been dropped meanwhile.
             version.keyspace(keyspace)?;
