@@ -10,7 +10,7 @@ use rocksdb::DBCompressionType;
 use sealstone::{Compression, Db, KeyspaceOptions, Sealing};
 use serde::Deserialize;
 
-use crate::engines::{self, Engine};
+use crate::engines::{self, Engine, Setup};
 use crate::process;
 use crate::report::{Summary, Table};
 
@@ -118,7 +118,8 @@ pub fn run(path: &Path, folder: &Path, rounds: u16) -> Result<()> {
     }
     for compression in [DBCompressionType::None, DBCompressionType::Lz4] {
         let name = format!("RocksDB, {compression:?}");
-        stores.push((engines::rocksdb::open(&scratch.path().join(&name), compression)?, name));
+        let folder = scratch.path().join(&name);
+        stores.push((engines::rocksdb::open(&folder, compression, Setup::default())?, name));
     }
     for (engine, name) in &stores {
         eprintln!("filling {name}");

@@ -83,6 +83,12 @@ impl Values {
         })
     }
 
+    /// Whether `value` is, to the byte, this version of this entry.
+    pub fn is_version(&self, number: u64, version: u64, value: &[u8]) -> bool {
+        let stamp = u128::from(version) << 64 | u128::from(number);
+        value.strip_prefix(&stamp.to_le_bytes()) == Some(self.body(number, version))
+    }
+
     fn body(&self, number: u64, version: u64) -> &[u8] {
         let start = scatter(number ^ version << 40) as usize % NOISE_BYTES;
         &self.noise[start..][..self.value_bytes - STAMP_BYTES]
@@ -101,7 +107,10 @@ mod tests {
         assert!(values.belongs_to(&key(7), &value));
         assert!(!values.belongs_to(&key(8), &value));
         assert!(!values.belongs_to(&key(7), &value[..99]));
+        assert!(values.is_version(7, 3, &value));
+        assert!(!values.is_version(7, 2, &value));
         value[50] ^= 1;
+        assert!(!values.is_version(7, 3, &value));
         assert!(!values.belongs_to(&key(7), &value));
     }
 }

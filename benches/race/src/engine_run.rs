@@ -10,7 +10,7 @@ use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Key, Shape, Values, key};
-use crate::engines::{Contender, Engine};
+use crate::engines::{Contender, Engine, Setup};
 use crate::process;
 use crate::workload::{Client, Step, Workload, Zipf};
 
@@ -60,7 +60,7 @@ impl EngineRun {
     pub fn run(&self) -> Result<Outcome> {
         let values = Values::new(self.shape.value_bytes);
         let zipf = Zipf::new(self.shape.entries);
-        let engine = self.contender.open(&self.folder)?;
+        let engine = self.contender.open(&self.folder, Setup::default())?;
         let mut outcome = Outcome::default();
         for &workload in Workload::value_variants() {
             let is_fill = workload == Workload::Fillrandom;
@@ -85,7 +85,7 @@ impl EngineRun {
         outcome.peak_memory_bytes = process::peak_memory_bytes()?;
 
         let start = Instant::now();
-        let engine = self.contender.open(&self.folder)?;
+        let engine = self.contender.open(&self.folder, Setup::default())?;
         perform(&*engine, &values, Step::Read(0), 0, &mut Vec::new())?;
         outcome.reopen_seconds = start.elapsed().as_secs_f64();
         Ok(outcome)

@@ -1,24 +1,30 @@
 //! Races Sealstone against plaintext RocksDB and fjall, in alternating rounds on the same keys.
 
 mod chart;
+mod churn;
 mod corpus;
 mod data;
 mod engine_run;
 mod engines;
 mod process;
 mod report;
+mod rounds;
+mod selection;
+mod space;
 mod workload;
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Parser;
 
+use crate::churn::Churn;
 use crate::data::Shape;
 use crate::engine_run::{EngineRun, Outcome};
 use crate::engines::Contender;
 use crate::report::Report;
+use crate::rounds::{Rounds, Run};
+use crate::selection::Selection;
 use crate::workload::Workload;
 
 #[derive(Parser)]
@@ -33,15 +39,15 @@ struct Arguments {
     /// How often each engine runs
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
-    /// Operations in each workload but the fill; scans and synced commits do fewer, absent keys more
+    /// Operations in each workload after the fill; scans and synced commits do fewer, absent keys more
     #[arg(long, default_value_t = 500_000)]
     operations: u64,
-    /// The engines to run
-    #[arg(long, value_delimiter = ',', default_value = "sealstone,rocksdb,fjall")]
-    engines: Vec<Contender>,
-    /// The workloads to run after the fill [default: all]
+    /// The engines to run [default: sealstone,rocksdb,fjall, and sealstone-unseparated for large-values]
     #[arg(long, value_delimiter = ',')]
-    workloads: Vec<Workload>,
+    engines: Vec<Contender>,
+    /// The workloads to run [default: the fill and all that follow it, up to disk-commits]
+    #[arg(long, value_delimiter = ',')]
+    workloads: Vec<Selection>,
     /// Where the stores are made
     #[arg(long, default_value = "target/race")]
     folder: PathBuf,
@@ -60,13 +66,27 @@ struct Arguments {
     /// Runs one engine once in this process, so that its memory and writes are the engine's alone
     #[arg(long, hide = true)]
     engine_run: Option<String>,
+    #[command(flatten, next_help_heading = "Churn workloads")]
+    churn: churn::Options,
+}
+
+impl Arguments {
+    fn rounds(&self, churn: Option<Churn>) -> Rounds<'_> {
+        let mut contenders = self.engines.clone();
+        if contenders.is_empty() {
+            contenders = vec![Contender::Sealstone, Contender::Rocksdb, Contender::Fjall];
+            if churn == Some(Churn::LargeValues) {
+                contenders.push(Contender::SealstoneUnseparated);
+            }
+        }
+        Rounds { count: self.rounds, contenders, folder: &self.folder }
+    }
 }
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     if let Some(engine_run) = &arguments.engine_run {
-        let outcome = serde_json::from_str::<EngineRun>(engine_run)?.run()?;
-        println!("{}", serde_json::to_string(&outcome)?);
+        println!("{}", serde_json::from_str::<Run>(engine_run)?.perform()?);
         return Ok(());
     }
     std::fs::create_dir_all(&arguments.folder)?;
@@ -80,11 +100,15 @@ fn main() -> Result<()> {
             for section in report.sections.iter() {
                 println!("{section}");
             }
+            for section in &report.churn {
+                println!("{section}");
+            }
             report
         }
     };
     println!("Measured on {}.", report.machine);
     if let Some(path) = &arguments.chart {
+        ensure!(!report.sections.is_empty(), "the chart does not show the churn workloads");
         std::fs::write(path, chart::draw(&report))?;
     }
     Ok(())
@@ -92,55 +116,41 @@ fn main() -> Result<()> {
 
 fn race(arguments: &Arguments) -> Result<Report> {
     let mut report = Report::new(arguments.rounds.into());
-    for &shape in &arguments.data {
-        for &threads in &arguments.threads {
-            let outcomes = run_rounds(arguments, shape, threads.into())?;
-            println!("{}", report.add(shape, threads.into(), &outcomes));
+    let workloads: Vec<_> = arguments.workloads.iter().filter_map(Selection::on_fill).collect();
+    if arguments.workloads.is_empty() || !workloads.is_empty() {
+        for &shape in &arguments.data {
+            for &threads in &arguments.threads {
+                let outcomes = fill_and_run(arguments, &workloads, shape, threads.into())?;
+                println!("{}", report.add(shape, threads.into(), &outcomes));
+            }
         }
+    }
+    for churn in arguments.workloads.iter().filter_map(Selection::churn) {
+        let rounds = arguments.rounds(Some(churn));
+        let section = churn.race(&arguments.churn, &arguments.data, &rounds)?;
+        println!("{section}");
+        report.churn.push(section);
     }
     std::fs::write(&arguments.json, serde_json::to_string_pretty(&report)?)?;
     println!("The figures are also in {}.", arguments.json.display());
     Ok(report)
 }
 
-/// Each round starts with another engine, so that none always follows the same one.
-fn run_rounds(
+fn fill_and_run(
     arguments: &Arguments,
+    workloads: &[Workload],
     shape: Shape,
     threads: usize,
 ) -> Result<Vec<(Contender, Outcome)>> {
-    let mut outcomes = Vec::new();
-    let mut order = arguments.engines.clone();
-    for round in 1..=arguments.rounds {
-        for &contender in &order {
-            eprintln!("{shape}, {threads} thread(s), round {round}: {contender}");
-            let folder = tempfile::tempdir_in(&arguments.folder)?;
-            let engine_run = EngineRun {
-                contender,
-                shape,
-                threads,
-                operations: arguments.operations,
-                workloads: arguments.workloads.clone(),
-                seed: round.into(),
-                folder: folder.path().into(),
-            };
-            outcomes.push((contender, run_in_child(&engine_run)?));
-            folder.close()?;
-            // What one engine left unwritten must not be written in the next one's time.
-            Command::new("sync").status().context("cannot run sync")?;
-        }
-        order.rotate_left(1);
-    }
-    Ok(outcomes)
-}
-
-fn run_in_child(engine_run: &EngineRun) -> Result<Outcome> {
-    let mut command = Command::new(std::env::current_exe()?);
-    let output = command
-        .arg("--engine-run")
-        .arg(serde_json::to_string(engine_run)?)
-        .stderr(Stdio::inherit())
-        .output()?;
-    ensure!(output.status.success(), "{} failed: {}", engine_run.contender, output.status);
-    Ok(serde_json::from_slice(&output.stdout)?)
+    arguments.rounds(None).run(&format!("{shape}, {threads} thread(s)"), |turn| {
+        Run::Fill(EngineRun {
+            contender: turn.contender,
+            shape,
+            threads,
+            operations: arguments.operations,
+            workloads: workloads.to_vec(),
+            seed: turn.seed,
+            folder: turn.folder,
+        })
+    })
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -53,13 +53,22 @@ pub fn machine() -> String {
 
 /// Waits for the engine's background work to end, so that it is not charged to the next workload.
 pub fn wait_until_quiet() -> Result<()> {
+    wait_until_quiet_for(Duration::from_millis(400))?;
+    Ok(())
+}
+
+/// Waits until nothing has been written for `pause`. Returns how long the writing went on.
+pub fn wait_until_quiet_for(pause: Duration) -> Result<Duration> {
+    let start = Instant::now();
+    let mut last_write = start;
     let mut before = written_bytes()?;
-    loop {
-        std::thread::sleep(Duration::from_millis(400));
+    while last_write.elapsed() < pause {
+        std::thread::sleep(Duration::from_millis(100));
         let now = written_bytes()?;
-        if now == before {
-            return Ok(());
+        if now != before {
+            last_write = Instant::now();
         }
         before = now;
     }
+    Ok(last_write - start)
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::churn;
 use crate::data::Shape;
 use crate::engine_run::{Outcome, Timing};
 use crate::engines::Contender;
@@ -15,6 +16,8 @@ pub struct Report {
     pub machine: String,
     rounds: usize,
     pub sections: Vec<Section>,
+    #[serde(default)]
+    pub churn: Vec<churn::Section>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,7 +83,7 @@ impl fmt::Display for Summary {
 
 impl Report {
     pub fn new(rounds: usize) -> Self {
-        Self { machine: crate::process::machine(), rounds, sections: Vec::new() }
+        Self { machine: crate::process::machine(), rounds, sections: Vec::new(), churn: Vec::new() }
     }
 
     pub fn add(

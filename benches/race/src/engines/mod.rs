@@ -1,5 +1,6 @@
 //! The engines, set up alike: a 64 MiB cache and write buffer, 10-bit Bloom filters, no
-//! compression, and each commit handed to the operating system before it returns.
+//! compression, and, unless a [`Setup`] says otherwise, each commit handed to the operating system
+//! before it returns.
 
 mod fjall;
 pub mod rocksdb;
@@ -9,7 +10,7 @@ use std::fmt;
 use std::path::Path;
 
 use ::rocksdb::DBCompressionType;
-use ::sealstone::{CompactionStyle, Durability, KeyspaceOptions, Sealing, Suite};
+use ::sealstone::{CompactionStyle, KeyspaceOptions, Sealing, Suite, ValueSeparation};
 use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -24,9 +25,37 @@ pub trait Engine: Sync {
     /// Lends the value, so that no engine has to copy it for the race's sake.
     fn get(&self, key: &[u8], found: &mut dyn FnMut(&[u8])) -> Result<()>;
     fn scan(&self, from: &[u8], count: usize, found: &mut dyn FnMut(&[u8], &[u8])) -> Result<()>;
+    fn delete(&self, key: &[u8]) -> Result<()>;
+    /// Deletes every key below `end` with one range delete.
+    fn delete_before(&self, end: &[u8]) -> Result<()>;
+    /// Atomically adds 1 to a big-endian `i64`. Returns the sum, if the engine works it out.
+    fn increment(&self, key: &[u8]) -> Result<Option<i64>>;
     /// Flushes, and merges everything into one level.
     fn compact(&self) -> Result<()>;
+    /// The size of the tables, with any values that are kept apart from them.
     fn table_bytes(&self) -> Result<u64>;
+}
+
+/// What a workload needs beyond the common settings.
+#[derive(Clone, Copy, Default)]
+pub struct Setup {
+    pub durability: Durability,
+    /// RocksDB then needs a merge operator.
+    pub has_counters: bool,
+    /// The peers then keep values in blob files. Sealstone does so without being told.
+    pub has_large_values: bool,
+}
+
+/// How far a commit has got when it returns, under Sealstone's names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Durability {
+    Buffered,
+    #[default]
+    Os,
+    Disk,
+    /// The peers have nothing like it.
+    Anchored,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -42,6 +71,8 @@ pub enum Contender {
     SealstoneBlocks,
     /// With tiered compaction
     SealstoneTiered,
+    /// With `ValueSeparation::Off`
+    SealstoneUnseparated,
     Rocksdb,
     Fjall,
 }
@@ -51,26 +82,28 @@ impl Contender {
         matches!(self, Self::Rocksdb | Self::Fjall)
     }
 
-    pub fn open(self, folder: &Path) -> Result<Box<dyn Engine>> {
-        let builder = ::sealstone::Db::builder();
+    pub fn has_range_deletes(self) -> bool {
+        self != Self::Fjall
+    }
+
+    pub fn open(self, folder: &Path, setup: Setup) -> Result<Box<dyn Engine>> {
+        let builder = sealstone::builder(folder, setup.durability);
         let keyspace = KeyspaceOptions::new();
-        match self {
-            Self::Sealstone => sealstone::open(builder, folder),
-            Self::SealstoneBuffered => {
-                sealstone::open(builder.durability(Durability::Buffered), folder)
+        let builder = match self {
+            Self::Rocksdb => return rocksdb::open(folder, DBCompressionType::None, setup),
+            Self::Fjall => return fjall::open(folder, setup),
+            Self::Sealstone => builder,
+            Self::SealstoneBuffered => builder.durability(::sealstone::Durability::Buffered),
+            Self::SealstoneSha3 => builder.suite(Suite::Aes256GcmHmacSha3),
+            Self::SealstoneBlocks => builder.default_keyspace(keyspace.sealing(Sealing::PerBlock)),
+            Self::SealstoneTiered => {
+                builder.default_keyspace(keyspace.compaction(CompactionStyle::Tiered))
             }
-            Self::SealstoneSha3 => sealstone::open(builder.suite(Suite::Aes256GcmHmacSha3), folder),
-            Self::SealstoneBlocks => sealstone::open(
-                builder.default_keyspace(keyspace.sealing(Sealing::PerBlock)),
-                folder,
-            ),
-            Self::SealstoneTiered => sealstone::open(
-                builder.default_keyspace(keyspace.compaction(CompactionStyle::Tiered)),
-                folder,
-            ),
-            Self::Rocksdb => rocksdb::open(folder, DBCompressionType::None),
-            Self::Fjall => fjall::open(folder),
-        }
+            Self::SealstoneUnseparated => {
+                builder.default_keyspace(keyspace.value_separation(ValueSeparation::Off))
+            }
+        };
+        sealstone::open(builder, folder)
     }
 }
 
@@ -82,10 +115,16 @@ impl fmt::Display for Contender {
             Self::SealstoneSha3 => "Sealstone, SHA-3",
             Self::SealstoneBlocks => "Sealstone, per block",
             Self::SealstoneTiered => "Sealstone, tiered",
+            Self::SealstoneUnseparated => "Sealstone, unseparated",
             Self::Rocksdb => "RocksDB",
             Self::Fjall => "fjall",
         })
     }
+}
+
+/// The number in a counter, or `None` if `value` has another length.
+pub fn decode_count(value: &[u8]) -> Option<i64> {
+    value.try_into().ok().map(i64::from_be_bytes)
 }
 
 /// The total size of the files in `folder` that end in `extension`.

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rocksdb::{
     BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB, DBCompressionType,
-    Options, ReadOptions, WriteOptions,
+    MergeOperands, Options, ReadOptions, WriteBatch, WriteOptions,
 };
 
-use super::{CACHE_BYTES, Engine, WRITE_BUFFER_BYTES, bytes_of};
+use super::{CACHE_BYTES, Durability, Engine, Setup, WRITE_BUFFER_BYTES, bytes_of, decode_count};
+
+/// The size from which Sealstone separates values.
+const MIN_BLOB_BYTES: u64 = 4 << 10;
 
 struct RocksDb {
     db: DB,
@@ -19,20 +22,43 @@ struct RocksDb {
 }
 
 /// Indexes and filters stay outside the cache, as is RocksDB's default and to its advantage.
-pub fn open(folder: &Path, compression: DBCompressionType) -> Result<Box<dyn Engine>> {
+pub fn open(
+    folder: &Path,
+    compression: DBCompressionType,
+    setup: Setup,
+) -> Result<Box<dyn Engine>> {
+    ensure!(setup.durability != Durability::Anchored, "RocksDB has no anchors");
+    let cache = Cache::new_hyper_clock_cache(CACHE_BYTES, 0);
     let mut table = BlockBasedOptions::default();
     table.set_bloom_filter(10.0, false);
-    table.set_block_cache(&Cache::new_hyper_clock_cache(CACHE_BYTES, 0));
+    table.set_block_cache(&cache);
     let mut options = Options::default();
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
     options.set_compression_type(compression);
     options.set_write_buffer_size(WRITE_BUFFER_BYTES);
+    options.set_manual_wal_flush(setup.durability == Durability::Buffered);
+    if setup.has_counters {
+        options.set_merge_operator_associative("add", add_counts);
+    }
+    if setup.has_large_values {
+        options.set_enable_blob_files(true);
+        options.set_min_blob_size(MIN_BLOB_BYTES);
+        options.set_enable_blob_gc(true);
+        options.set_blob_cache(&cache);
+    }
+
     let mut synced_write = WriteOptions::default();
     synced_write.set_sync(true);
     let read = ReadOptions::default();
-    let write = WriteOptions::default();
+    let mut write = WriteOptions::default();
+    write.set_sync(setup.durability == Durability::Disk);
     Ok(Box::new(RocksDb { db: DB::open(&options, folder)?, read, write, synced_write }))
+}
+
+fn add_counts(_key: &[u8], old: Option<&[u8]>, operands: &MergeOperands) -> Option<Vec<u8>> {
+    let sum: Option<i64> = old.into_iter().chain(operands).map(decode_count).sum();
+    Some(sum?.to_be_bytes().to_vec())
 }
 
 impl Engine for RocksDb {
@@ -64,6 +90,22 @@ impl Engine for RocksDb {
         Ok(cursor.status()?)
     }
 
+    fn delete(&self, key: &[u8]) -> Result<()> {
+        Ok(self.db.delete_opt(key, &self.write)?)
+    }
+
+    fn delete_before(&self, end: &[u8]) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        batch.delete_range(&[][..], end);
+        Ok(self.db.write_opt(batch, &self.write)?)
+    }
+
+    /// A merge only records the operand. The adding is left to reads, flushes and compactions.
+    fn increment(&self, key: &[u8]) -> Result<Option<i64>> {
+        self.db.merge_opt(key, 1_i64.to_be_bytes(), &self.write)?;
+        Ok(None)
+    }
+
     fn compact(&self) -> Result<()> {
         let mut options = CompactOptions::default();
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
@@ -73,6 +115,6 @@ impl Engine for RocksDb {
     }
 
     fn table_bytes(&self) -> Result<u64> {
-        bytes_of(self.db.path(), "sst")
+        Ok(bytes_of(self.db.path(), "sst")? + bytes_of(self.db.path(), "blob")?)
     }
 }

@@ -3,13 +3,26 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use sealstone::{Builder, Db, Durability, RootKey};
+use sealstone::{Builder, Db, FileAnchor, RootKey};
 
-use super::{CACHE_BYTES, Engine, WRITE_BUFFER_BYTES, bytes_of};
+use super::{CACHE_BYTES, Durability, Engine, WRITE_BUFFER_BYTES, bytes_of};
 
 struct Sealstone {
     db: Db,
     folder: PathBuf,
+}
+
+/// An anchor's file is made beside `folder`, on the same disk.
+pub fn builder(folder: &Path, durability: Durability) -> Builder {
+    let builder = Db::builder();
+    match durability {
+        Durability::Buffered => builder.durability(sealstone::Durability::Buffered),
+        Durability::Os => builder.durability(sealstone::Durability::Os),
+        Durability::Disk => builder.durability(sealstone::Durability::Disk),
+        Durability::Anchored => builder
+            .anchor(FileAnchor::new(folder.with_extension("anchor")))
+            .durability(sealstone::Durability::Anchored),
+    }
 }
 
 pub fn open(builder: Builder, folder: &Path) -> Result<Box<dyn Engine>> {
@@ -24,7 +37,7 @@ impl Engine for Sealstone {
     }
 
     fn put_synced(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        Ok(self.db.batch().put(key, value).durability(Durability::Disk).commit()?)
+        Ok(self.db.batch().put(key, value).durability(sealstone::Durability::Disk).commit()?)
     }
 
     fn get(&self, key: &[u8], found: &mut dyn FnMut(&[u8])) -> Result<()> {
@@ -42,11 +55,23 @@ impl Engine for Sealstone {
         Ok(())
     }
 
+    fn delete(&self, key: &[u8]) -> Result<()> {
+        Ok(self.db.delete(key)?)
+    }
+
+    fn delete_before(&self, end: &[u8]) -> Result<()> {
+        Ok(self.db.delete_range(..end)?)
+    }
+
+    fn increment(&self, key: &[u8]) -> Result<Option<i64>> {
+        Ok(Some(self.db.increment(key, 1)?))
+    }
+
     fn compact(&self) -> Result<()> {
         Ok(self.db.compact()?)
     }
 
     fn table_bytes(&self) -> Result<u64> {
-        bytes_of(&self.folder, "table")
+        Ok(bytes_of(&self.folder, "table")? + bytes_of(&self.folder, "values")?)
     }
 }
