@@ -10,7 +10,7 @@ use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
 
-use sealstone::{AsyncDb, Builder, Durability, EntryStream, ErrorKind, Result};
+use sealstone::{AsyncDb, Builder, Db, Durability, EntryStream, ErrorKind, Result};
 use sealstone_testkit::disk::Disk;
 use sealstone_testkit::{count_entries, eventually, key, refusal, tiny};
 use tokio::task::JoinSet;
@@ -231,4 +231,48 @@ async fn streams_are_whole_in_both_directions_or_end_with_an_error() {
     }
     disk.overwrite(&image);
     assert_eq!(refusal(keys(snapshot.iter()).await), ErrorKind::Tampered);
+}
+
+/// How many entries the tables of a keyspace hold, with deletes and old versions.
+fn stored_entries(db: &AsyncDb, name: &str) -> u64 {
+    let stats = db.blocking().stats().unwrap();
+    let keyspace = stats.keyspaces.iter().find(|keyspace| keyspace.name == name).unwrap();
+    keyspace.levels.iter().map(|level| level.entries).sum()
+}
+
+#[tokio::test]
+async fn a_range_a_keyspace_or_the_whole_store_is_compacted() {
+    let (db, _, gate) = open(Db::builder().background_threads(0));
+    let first = db.keyspace("first").await.unwrap();
+    let second = db.keyspace("second").await.unwrap();
+    for keyspace in [&first, &second, &*db] {
+        keyspace.put("key", "value").await.unwrap();
+    }
+    db.run(Db::flush).await.unwrap();
+    for keyspace in [&first, &second, &*db] {
+        keyspace.delete("key").await.unwrap();
+    }
+    db.run(Db::flush).await.unwrap();
+    let entries = || ["first", "second", "default"].map(|name| stored_entries(&db, name));
+
+    db.compact_range("x"..).await.unwrap();
+    assert_eq!(entries(), [2, 2, 2]);
+    db.compact_range(.."x").await.unwrap();
+    assert_eq!(entries(), [2, 2, 0]);
+    first.compact().await.unwrap();
+    assert_eq!(entries(), [0, 2, 0]);
+    db.compact().await.unwrap();
+    assert_eq!(entries(), [0, 0, 0]);
+
+    assert_eq!(refusal(db.snapshot().await.compact().await), ErrorKind::InvalidInput);
+    assert!(!gate.has_blocked.load(SeqCst));
+}
+
+#[tokio::test]
+async fn the_format_is_upgraded_on_the_pool() {
+    let (db, _, gate) = open(tiny().new_store_format(1));
+    assert_eq!(db.format_version().await, 1);
+    db.upgrade_format().await.unwrap();
+    assert_eq!(db.format_version().await, 2);
+    assert!(!gate.has_blocked.load(SeqCst));
 }

@@ -75,7 +75,7 @@ impl From<Db> for AsyncDb {
 
 impl AsyncDb {
     /// Runs `work` on the blocking pool. Use it for calls that have no async form, such as
-    /// `backup`, `compact` or those of a typed keyspace.
+    /// `backup`, `flush` or those of a typed keyspace.
     ///
     /// If the future is dropped, `work` goes on, and later calls do not wait for it.
     #[doc(alias = "spawn_blocking")]
@@ -200,6 +200,27 @@ impl AsyncDb {
     #[doc(alias = "fencing")]
     pub async fn confirm_fresh(&self) -> Result<()> {
         self.run(Db::confirm_fresh).await
+    }
+
+    /// Compacts every keyspace, unlike [`AsyncKeyspace::compact`]. See [`Db::compact`].
+    ///
+    /// If the future is dropped, the compaction goes on, and later calls do not wait for it.
+    #[doc(alias("major_compact", "vacuum"))]
+    pub async fn compact(&self) -> Result<()> {
+        self.run(Db::compact).await
+    }
+
+    /// Returns the version of the store's file format. See [`Db::format_version`].
+    pub async fn format_version(&self) -> u16 {
+        self.cancelled_commits.wait().await;
+        self.db.format_version()
+    }
+
+    /// Raises the store to the latest file format. **It cannot be undone.** See
+    /// [`Db::upgrade_format`].
+    #[doc(alias = "migrate")]
+    pub async fn upgrade_format(&self) -> Result<()> {
+        self.run_commit(Db::upgrade_format).await
     }
 
     /// Closes the store for all its handles. See [`Db::close`].

@@ -138,6 +138,25 @@ impl AsyncKeyspace {
         self.range(..)
     }
 
+    /// Frees the space of this keyspace's deleted and overwritten entries. See
+    /// [`Keyspace::compact`].
+    ///
+    /// If the future is dropped, the compaction goes on, and later calls do not wait for it.
+    #[doc(alias("major_compact", "vacuum"))]
+    pub async fn compact(&self) -> Result<()> {
+        let keyspace = self.keyspace.clone();
+        self.cancelled_commits.wait_and_run(move || keyspace.compact()).await?
+    }
+
+    /// Like [`AsyncKeyspace::compact`], for the tables that hold keys in `range`. See
+    /// [`Keyspace::compact_range`].
+    #[doc(alias = "compact_range_cf")]
+    pub async fn compact_range(&self, range: impl KeyRange) -> Result<()> {
+        let keyspace = self.keyspace.clone();
+        let bounds = owned_bounds(&range);
+        self.cancelled_commits.wait_and_run(move || keyspace.compact_range(bounds)).await?
+    }
+
     async fn write<T: Send + 'static>(
         &self,
         write: impl FnOnce(&Keyspace) -> Result<T> + Send + 'static,
