@@ -17,10 +17,10 @@ pub struct Options {
 pub fn run(store: &StoreOptions, Options { dir, dest }: Options) -> Result<(), Failure> {
     let heartbeat = store.with_store(&dir, Mode::Write, |db| {
         if bucket_url(&dest).is_none() {
-            return Ok(progress::through_tables("copying", db, || db.backup(&dest))?);
+            return Ok(progress::through_files("copying", db, || db.backup(&dest))?);
         }
         let bucket = store.location.storage_of_copy(&dest, IfMissing::Create)?;
-        Ok(progress::through_tables("copying", db, || db.backup_storage(bucket))?)
+        Ok(progress::through_files("copying", db, || db.backup_storage(bucket))?)
     })?;
     report_heartbeat(&heartbeat)
 }

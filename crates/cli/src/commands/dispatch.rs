@@ -5,7 +5,7 @@ use clap::Subcommand;
 use super::{
     attest, backup, compact, compactor, completions, delete, enrol, export, get, heartbeat, host,
     import, init, key, keygen, keyspace, proof, put, reencrypt, restore, salvage, scan, serve,
-    stats, verify, volume,
+    stats, upgrade_format, verify, volume,
 };
 use crate::failure::Failure;
 use crate::open::StoreOptions;
@@ -37,7 +37,10 @@ pub enum Command {
     Heartbeat(heartbeat::Options),
     /// Print the sizes of the keyspaces and their levels, and what opening the store found
     Stats(stats::Options),
-    /// Merge all tables, which frees the space of what is deleted or overwritten
+    /// Merge tables, which frees the space of what is deleted or overwritten
+    ///
+    /// It compacts the whole store, or the keyspace that --keyspace names. A range of keys is in that
+    /// keyspace, or else in the default one.
     Compact(compact::Options),
     /// Copy the store to DEST, or bring an earlier backup there up to date; print the copy's heartbeat
     Backup(backup::Options),
@@ -58,6 +61,10 @@ pub enum Command {
     Key(key::Command),
     /// Rewrite the store's files under new data keys
     Reencrypt(reencrypt::Options),
+    /// Raise the store to the latest file format; earlier releases cannot open it afterwards
+    ///
+    /// This rewrites no data, and cannot be undone.
+    UpgradeFormat(upgrade_format::Options),
     /// Tie an existing store, as it is now, to the anchor that --anchor names
     #[command(alias = "enroll")]
     Enrol(enrol::Options),
@@ -111,6 +118,7 @@ impl Command {
             Self::Keyspace(command) => keyspace::run(store, command),
             Self::Key(command) => key::run(store, command),
             Self::Reencrypt(options) => reencrypt::run(store, options),
+            Self::UpgradeFormat(options) => upgrade_format::run(store, options),
             Self::Enrol(options) => enrol::run(store, options),
             Self::Proof(command) => proof::run(store, command),
             Self::Volume(command) => volume::run(store, command),
@@ -132,6 +140,7 @@ impl Command {
                 | Self::Import(_)
                 | Self::Export(_)
                 | Self::Stats(_)
+                | Self::Compact(_)
                 | Self::Proof(_)
         )
     }

@@ -18,12 +18,18 @@ pub struct Options {
     /// Let the default keyspace give proofs
     #[arg(long)]
     proofs: bool,
+    /// An earlier file format, so that earlier releases can open the store: 1 for release 0.1.0
+    #[arg(long, value_name = "N")]
+    format_version: Option<u16>,
 }
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     let dir = &options.dir;
     let recovery_key = options.recovery_key_file.as_deref().map(read_key).transpose()?;
     let mut builder = store.builder(Mode::Create)?;
+    if let Some(version) = options.format_version {
+        builder = builder.new_store_format(version);
+    }
     let key = store.key()?;
 
     match store.location.try_open(builder.clone().read_only(true), dir, &key)? {

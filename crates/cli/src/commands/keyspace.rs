@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
-use sealstone::{CompactionStyle, Db, KeyspaceOptions};
+use sealstone::{CompactionStyle, Db, KeyspaceOptions, ValueSeparation};
 use serde_json::json;
 
 use crate::failure::{Code, Failure};
 use crate::input::parse_size;
 use crate::open::{Mode, StoreOptions, no_keyspace, run_and_close};
-use crate::output::{progress, report, write_row};
+use crate::output::{note, progress, report, write_row};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -43,6 +43,11 @@ pub struct KeyspaceArguments {
     /// The size of data blocks, such as 16KiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     block_size: Option<u64>,
+    /// Which values go into value files: automatic, off, or those of at least a size, such as 1KiB
+    ///
+    /// A size upgrades a store of format 1, so that earlier releases cannot open it.
+    #[arg(long, value_name = "automatic|off|SIZE", value_parser = parse_value_separation)]
+    value_separation: Option<ValueSeparation>,
     /// Whether the keyspace gives proofs; turning them on rewrites its tables
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     proofs: Option<bool>,
@@ -100,13 +105,34 @@ fn list(store: &StoreOptions, dir: &Path) -> Result<(), Failure> {
 
 fn set(db: &Db, name: &str, arguments: &KeyspaceArguments) -> Result<(), Failure> {
     let old = db.find_keyspace(name)?.map(|keyspace| keyspace.options()).transpose()?;
-    db.keyspace_with(name, arguments.apply_to(old.unwrap_or_default()))?;
+    let old_format = db.format_version();
+    let keyspace = db.keyspace_with(name, arguments.apply_to(old.unwrap_or_default()))?;
+
+    let format = db.format_version();
+    if format > old_format {
+        note(&format!("upgraded the store to format {format}, which these options need"));
+    }
+    if format == 1 && arguments.value_separation == Some(ValueSeparation::Off) {
+        note("format 1 has no value files and forgets this option; set it again after an upgrade");
+    }
 
     // A table gets the Merkle tree that proofs need only when it is rewritten.
     if old.is_some() && arguments.proofs == Some(true) {
-        progress::through_tables("rewriting", db, || db.compact())?;
+        progress::through_tables("rewriting", db, Some(name), || keyspace.compact())?;
     }
     Ok(())
+}
+
+fn parse_value_separation(text: &str) -> Result<ValueSeparation, &'static str> {
+    match text {
+        "automatic" => Ok(ValueSeparation::Automatic),
+        "off" => Ok(ValueSeparation::Off),
+        size => {
+            let bytes =
+                parse_size(size).map_err(|_| "write automatic, off or a size such as 1KiB")?;
+            Ok(ValueSeparation::AtLeast(bytes.try_into().unwrap_or(usize::MAX)))
+        }
+    }
 }
 
 impl KeyspaceArguments {
@@ -136,6 +162,9 @@ impl KeyspaceArguments {
         }
         if let Some(bytes) = self.block_size {
             options.block_size = Some(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        if let Some(separation) = self.value_separation {
+            options.value_separation = separation;
         }
         options.proofs(self.proofs.unwrap_or(options.proofs))
     }

@@ -32,6 +32,7 @@ mod salvage;
 mod scan;
 mod serve;
 mod stats;
+mod upgrade_format;
 mod verify;
 mod volume;
 

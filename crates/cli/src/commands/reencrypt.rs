@@ -14,7 +14,7 @@ use crate::output::progress;
 #[derive(Args)]
 pub struct Options {
     dir: PathBuf,
-    /// Only this table or WAL, given by its name or its data key's id
+    /// Only this table, value file or WAL, given by its name or its data key's id
     #[arg(long, value_name = "NAME")]
     file: Option<String>,
     /// Only the files whose keys are older than this, such as 90d
@@ -28,9 +28,7 @@ pub struct Options {
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     let builder = store.builder(Mode::Write)?.reencryption_rate(options.rate as usize);
     let db = store.open(builder, &options.dir)?;
-    run_and_close(db, |db| {
-        progress::through_tables("re-encrypting", db, || reencrypt(db, &options))
-    })
+    run_and_close(db, |db| progress::through_files("re-encrypting", db, || reencrypt(db, &options)))
 }
 
 fn reencrypt(db: &Db, options: &Options) -> Result<(), Failure> {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
-use sealstone::stats::{DataKey, KeyspaceStats, Level};
-use sealstone::{CompactionStyle, KeyspaceOptions, OpenReport, Sealing, Stats};
+use sealstone::stats::{DataKey, KeyspaceStats, Level, ValueFiles};
+use sealstone::{CompactionStyle, Db, KeyspaceOptions, Sealing, Stats, ValueSeparation};
 use serde_json::{Value, json};
 
 use crate::failure::{Code, Failure};
@@ -27,17 +27,19 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
         if store.keyspace.is_some() {
             stats.keyspaces.retain(|keyspace| keyspace.name == chosen.name());
         }
-        report(|| as_json(&stats, db.open_report()), |out| write(out, &stats, db.open_report()))
+        report(|| as_json(db, &stats), |out| write(out, db, &stats))
     })
 }
 
-fn write(out: &mut impl Write, stats: &Stats, report: &OpenReport) -> io::Result<()> {
+fn write(out: &mut impl Write, db: &Db, stats: &Stats) -> io::Result<()> {
+    let report = db.open_report();
     writeln!(out, "epoch            {}", report.epoch)?;
     writeln!(out, "sequence         {}", stats.sequence)?;
     writeln!(out, "only in the WAL  {} operations", report.replayed_operations)?;
     if let Some(key) = &stats.oldest_data_key {
         writeln!(out, "oldest data key  {}, for {}", issued(key), key.file)?;
     }
+    writeln!(out, "format version   {}", db.format_version())?;
     for keyspace in &stats.keyspaces {
         write_keyspace(out, keyspace)?;
     }
@@ -45,7 +47,7 @@ fn write(out: &mut impl Write, stats: &Stats, report: &OpenReport) -> io::Result
 }
 
 fn write_keyspace(out: &mut impl Write, keyspace: &KeyspaceStats) -> io::Result<()> {
-    let OptionNames { sealing, compression, compaction, fifo_bytes } =
+    let OptionNames { sealing, compression, compaction, fifo_bytes, separation, separation_bytes } =
         OptionNames::of(&keyspace.options);
     write!(out, "\nkeyspace ")?;
     write_escaped(out, keyspace.name.as_bytes(), Layout::OneField)?;
@@ -56,6 +58,12 @@ fn write_keyspace(out: &mut impl Write, keyspace: &KeyspaceStats) -> io::Result<
     if keyspace.options.proofs {
         write!(out, ", proofs")?;
     }
+    if keyspace.options.value_separation != ValueSeparation::Automatic {
+        write!(out, ", value separation {separation}")?;
+    }
+    if let Some(bytes) = separation_bytes {
+        write!(out, " {bytes} bytes")?;
+    }
     writeln!(out)?;
 
     if keyspace.levels.is_empty() {
@@ -65,16 +73,26 @@ fn write_keyspace(out: &mut impl Write, keyspace: &KeyspaceStats) -> io::Result<
     for Level { level, runs, tables, entries, bytes, .. } in &keyspace.levels {
         writeln!(out, "{level:7}{runs:6}{tables:8}{entries:14}{bytes:17}")?;
     }
+
+    let ValueFiles { files, bytes, garbage_bytes, .. } = keyspace.value_files;
+    if files > 0 {
+        writeln!(
+            out,
+            "  value files: {files}, with {bytes} bytes, of which {garbage_bytes} are garbage"
+        )?;
+    }
     Ok(())
 }
 
-fn as_json(stats: &Stats, report: &OpenReport) -> Value {
+fn as_json(db: &Db, stats: &Stats) -> Value {
+    let report = db.open_report();
     let data_key = |key: &DataKey| json!({ "id": key.id, "file": key.file, "issued": issued(key) });
     json!({
         "epoch": report.epoch,
         "sequence": stats.sequence,
         "only_in_wal": report.replayed_operations,
         "oldest_data_key": stats.oldest_data_key.as_ref().map(data_key),
+        "format_version": db.format_version(),
         "keyspaces": Vec::from_iter(stats.keyspaces.iter().map(keyspace_as_json)),
     })
 }
@@ -89,12 +107,19 @@ fn keyspace_as_json(keyspace: &KeyspaceStats) -> Value {
         "fifo_bytes": names.fifo_bytes,
         "block_bytes": keyspace.options.block_size,
         "proofs": keyspace.options.proofs,
+        "value_separation": names.separation,
+        "value_separation_bytes": names.separation_bytes,
         "levels": Vec::from_iter(keyspace.levels.iter().map(level_as_json)),
+        "value_files": value_files_as_json(&keyspace.value_files),
     })
 }
 
 fn level_as_json(Level { level, runs, tables, entries, bytes, .. }: &Level) -> Value {
     json!({ "level": level, "runs": runs, "tables": tables, "entries": entries, "bytes": bytes })
+}
+
+fn value_files_as_json(ValueFiles { files, bytes, garbage_bytes, .. }: &ValueFiles) -> Value {
+    json!({ "files": files, "bytes": bytes, "garbage_bytes": garbage_bytes })
 }
 
 /// A keyspace's options in the words that `keyspace set` takes.
@@ -103,6 +128,8 @@ struct OptionNames {
     compression: String,
     compaction: String,
     fifo_bytes: Option<u64>,
+    separation: String,
+    separation_bytes: Option<usize>,
 }
 
 impl OptionNames {
@@ -111,11 +138,17 @@ impl OptionNames {
             CompactionStyle::Fifo { max_bytes } => ("fifo".into(), Some(max_bytes)),
             style => (format!("{style:?}").to_lowercase(), None),
         };
+        let (separation, separation_bytes) = match options.value_separation {
+            ValueSeparation::AtLeast(bytes) => ("at-least".into(), Some(bytes)),
+            other => (format!("{other:?}").to_lowercase(), None),
+        };
         Self {
             sealing: if options.sealing == Sealing::PerBlock { "per-block" } else { "per-value" },
             compression: format!("{:?}", options.compression).to_lowercase(),
             compaction,
             fifo_bytes,
+            separation,
+            separation_bytes,
         }
     }
 }

@@ -15,7 +15,7 @@ pub struct Options {
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     store.with_store(&options.dir, Mode::Read, |db| {
-        Ok(progress::through_tables("verifying", db, || db.verify())?)
+        Ok(progress::through_files("verifying", db, || db.verify())?)
     })?;
     store.report_verified("store")
 }

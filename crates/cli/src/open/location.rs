@@ -21,7 +21,7 @@ pub struct Location {
     /// Keep the WAL of a store in S3 in this directory, and not in the bucket
     #[arg(long, global = true, value_name = "DIR", env = "SEALSTONE_WAL_DIR")]
     wal_dir: Option<PathBuf>,
-    /// Cache the tables of a store in S3 in this directory
+    /// Cache the tables and value files of a store in S3 in this directory
     #[arg(long, global = true, value_name = "DIR", env = "SEALSTONE_OBJECT_CACHE")]
     object_cache: Option<PathBuf>,
     /// How much of them

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sealstone::Db;
+use sealstone::stats::KeyspaceStats;
 
 use super::print::is_json;
 
@@ -50,10 +51,32 @@ pub fn spin<T>(label: &str, work: impl FnOnce() -> T) -> T {
     show(label, || Progress::Unknown, work)
 }
 
-/// Shows how much of the tables of `db` the work has read.
-pub fn through_tables<T>(label: &str, db: &Db, work: impl FnOnce() -> T) -> T {
+/// Shows how much of the tables and value files of `db` the work has read.
+pub fn through_files<T>(label: &str, db: &Db, work: impl FnOnce() -> T) -> T {
+    through_bytes(label, db, KeyspaceStats::bytes, work)
+}
+
+/// Shows how much of the tables a compaction has read: those of the keyspace `name`, or else all.
+/// Value files are left out of the total, since a compaction reads only those that it rewrites.
+pub fn through_tables<T>(label: &str, db: &Db, name: Option<&str>, work: impl FnOnce() -> T) -> T {
+    let table_bytes = |keyspace: &KeyspaceStats| {
+        if name.is_some_and(|name| keyspace.name != name) {
+            return 0;
+        }
+        keyspace.levels.iter().map(|level| level.bytes).sum()
+    };
+    through_bytes(label, db, table_bytes, work)
+}
+
+/// `bytes_to_read` says how much of a keyspace the work is expected to read.
+fn through_bytes<T>(
+    label: &str,
+    db: &Db,
+    bytes_to_read: impl Fn(&KeyspaceStats) -> u64,
+    work: impl FnOnce() -> T,
+) -> T {
     let Ok(before) = db.stats() else { return work() };
-    let total = Some(before.keyspaces.iter().map(|keyspace| keyspace.bytes()).sum());
+    let total = Some(before.keyspaces.iter().map(bytes_to_read).sum());
     let measure = || {
         let done = db.stats().map_or(0, |now| now.streamed_bytes - before.streamed_bytes);
         Progress::Bytes { done, total }

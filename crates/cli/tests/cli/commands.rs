@@ -7,8 +7,14 @@ use crate::scratch::Scratch;
 
 const READERS: [&str; 4] = ["get data a", "scan data", "export data", "verify data"];
 const LISTERS: [&str; 3] = ["stats data", "keyspace list data", "restore data restored"];
-const CHANGERS: [&str; 5] =
-    ["delete data a", "heartbeat data", "compact data", "backup data copy", "keyspace drop data k"];
+const CHANGERS: [&str; 6] = [
+    "delete data a",
+    "heartbeat data",
+    "compact data",
+    "backup data copy",
+    "keyspace drop data k",
+    "upgrade-format data",
+];
 const CREATORS: [&str; 3] = ["put data a 1", "import data -", "keyspace set data k"];
 
 fn every_command() -> impl Iterator<Item = &'static str> {

@@ -2,8 +2,10 @@
 
 mod cluster;
 mod commands;
+mod compaction;
 mod daemons;
 mod enclave;
+mod formats;
 mod import;
 mod json;
 mod keys;
@@ -17,6 +19,7 @@ mod scratch;
 mod serve;
 mod services;
 mod terminal;
+mod value_files;
 mod volume;
 
 use scratch::Scratch;

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use sealstone_testkit::folder;
 use sealstone_testkit::services::{Pki, Process};
+use serde_json::Value;
 
 /// The options with which a server uses the certificate of [`Scratch::with_pki`].
 pub const TLS: &str = "--listen 127.0.0.1:0 --tls-cert server.pem --tls-key server.key";
@@ -109,6 +110,18 @@ impl Scratch {
     pub fn fails(&self, words: &str, code: i32, message: &str) {
         let ran = self.feed(words, b"");
         assert!(ran.code == code && ran.err.contains(message), "{words}: {} {}", ran.code, ran.err);
+    }
+
+    /// Runs a command that must succeed with `--json`, and returns its one result.
+    #[track_caller]
+    pub fn json(&self, words: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{words} --json"))).unwrap()
+    }
+
+    /// What `stats` says of one keyspace of the store in `data`.
+    #[track_caller]
+    pub fn keyspace_stats(&self, name: &str) -> Value {
+        self.json(&format!("stats data --keyspace {name}"))["keyspaces"][0].take()
     }
 
     /// Runs another program in the folder.
