@@ -147,3 +147,16 @@ fn no_write_is_acknowledged_unless_it_is_committed() {
     }
     client.expect("GET a => 1");
 }
+
+#[test]
+fn info_counts_value_files_in_the_size_of_the_data() {
+    let served = Served::new();
+    served.db.put("photo", [0; 100_000]).unwrap();
+    served.db.flush().unwrap();
+    assert_eq!(served.db.stats().unwrap().keyspaces[0].value_files.files, 1);
+
+    let info = served.client().call("INFO");
+    let (_, after_name) = info.split_once("table_bytes:").unwrap();
+    let digits: String = after_name.chars().take_while(char::is_ascii_digit).collect();
+    assert!(digits.parse::<u64>().unwrap() > 100_000, "{info}");
+}

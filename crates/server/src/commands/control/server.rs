@@ -66,6 +66,9 @@ fn info(connection: &Connection) -> Result<String> {
         }
     };
 
+    // Clients read `table_bytes` as the size of the data, so it includes the value files.
+    let table_bytes: u64 = stats.keyspaces.iter().map(|keyspace| keyspace.bytes()).sum();
+
     Ok(format!(
         "# Server\r\n\
          redis_version:{REDIS_VERSION}\r\n\
@@ -93,7 +96,6 @@ fn info(connection: &Connection) -> Result<String> {
         max_clients = server.limits.connections,
         sequence = stats.sequence,
         offloaded_compactions = stats.offloaded_compactions,
-        table_bytes = stats.keyspaces.iter().map(|keyspace| keyspace.bytes()).sum::<u64>(),
         trusted_memory_bytes = stats.trusted_memory_bytes,
         max_value_bytes = connection.db()?.limits().value_bytes,
     ))
