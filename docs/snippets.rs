@@ -18,6 +18,7 @@ pages! {
     detect_rollback: "how-to/detect-rollback.md",
     external_data_keys: "how-to/external-data-keys.md",
     keyspaces: "how-to/keyspaces.md",
+    large_values: "how-to/large-values.md",
     manage_keys: "how-to/manage-keys.md",
     proofs: "how-to/proofs.md",
     read_and_write: "how-to/read-and-write.md",
