@@ -12,16 +12,20 @@ mod anchors;
 mod api;
 #[cfg(unix)]
 mod asynchronous;
+mod churn;
 mod compaction;
 #[cfg(unix)]
 mod fixtures;
+mod formats;
 mod freshness;
 mod hot_keys;
 mod keys;
+mod keyspace_commits;
 mod keyspaces;
 #[cfg(unix)]
 mod layout;
 mod limits;
+mod long_keys;
 mod model;
 #[cfg(unix)]
 mod objects;
@@ -35,3 +39,4 @@ mod stats;
 mod threads;
 mod transactions;
 mod typed;
+mod value_files;

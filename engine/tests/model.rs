@@ -1,5 +1,7 @@
 //! The store against a `BTreeMap`, across flushes, compactions, snapshots and reopens.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -9,7 +11,7 @@ use sealstone::{
 use sealstone_testkit::commit::{Commit, Write};
 use sealstone_testkit::script::{Step, run};
 use sealstone_testkit::seeds::{effort, explain_failure, for_each_seed};
-use sealstone_testkit::tiny;
+use sealstone_testkit::{SEPARATE_EARLY, tiny};
 
 proptest! {
     #![proptest_config(ProptestConfig {
@@ -44,6 +46,8 @@ fn steps(seed: u64, count: usize) -> impl Iterator<Item = Step> {
 fn one_sequence_agrees_under_many_options() {
     let plain = KeyspaceOptions::new();
     let blocks = KeyspaceOptions::new().sealing(Sealing::PerBlock);
+    let separated = plain.value_separation(SEPARATE_EARLY);
+    let restless = tiny().background_threads(2).upkeep_interval(Duration::from_millis(1));
     let option_sets = [
         Db::builder(),
         tiny(),
@@ -65,6 +69,10 @@ fn one_sequence_agrees_under_many_options() {
         tiny().trusted_memory(8 << 20).background_threads(2).default_keyspace(plain.proofs(true)),
         tiny().default_keyspace(plain.proofs(true).block_size(1024)).write_buffer_size(64 << 10),
         tiny().default_keyspace(blocks.proofs(true)).background_threads(4).compaction_threads(3),
+        tiny().new_store_format(1),
+        tiny().default_keyspace(separated.compression(Compression::Lz4)),
+        // It looks for garbage all the time, and every pause counts as idleness.
+        restless.default_keyspace(separated).write_buffer_size(16 << 10),
     ];
     for_each_seed(2, |seed| {
         let expected = run(&option_sets[0], MemoryStorage::new(), steps(seed, 3000));

@@ -87,13 +87,17 @@ impl Forger {
         self.complete_files(image, "wal").map(extend).collect()
     }
 
-    /// `image` with other values in each table that it knows.
+    /// `image` with other values in each table and value file that it knows.
     pub fn alter_tables(&self, image: &Image, sequences: Sequences) -> Image {
         let postdates = sequences == Sequences::Postdated;
         let mut forged = image.clone();
         for name in self.complete_files(image, "table") {
             let table = self.0.forge_table(Disk::holding(image), &name, postdates).unwrap();
             forged.insert(name, table);
+        }
+        for name in self.complete_files(image, "values") {
+            let file = self.0.forge_value_file(Disk::holding(image), &name).unwrap();
+            forged.insert(name, file);
         }
         forged
     }

@@ -29,5 +29,5 @@ pub mod tee;
 pub mod transaction;
 
 pub use self::assertions::{assert_refused, count_entries, eventually, refusal};
-pub use self::model::STRONGEST_COMPRESSION;
+pub use self::model::{SEPARATE_EARLY, STRONGEST_COMPRESSION};
 pub use self::stores::{key, tiny, with_random_layout};

@@ -6,7 +6,7 @@ use std::ops::{Bound, RangeBounds};
 use fastrand::Rng;
 use sealstone::{
     Bytes, CompactionStyle, Compression, DEFAULT_KEYSPACE, Db, Iter, KeyspaceOptions, Result,
-    Sealing,
+    Sealing, ValueSeparation,
 };
 
 /// The reference for one keyspace: an ordinary ordered map.
@@ -17,6 +17,12 @@ pub type Bounds = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 /// Zstandard, or LZ4 in an enclave, where Zstandard does not run.
 pub const STRONGEST_COMPRESSION: Compression =
     if cfg!(unix) { Compression::Zstd } else { Compression::Lz4 };
+
+/// The lowest threshold. It sends the largest of the random values to value files.
+pub const SEPARATE_EARLY: ValueSeparation = ValueSeparation::AtLeast(64);
+
+/// Tables take other steps for keys that share a prefix as long as this.
+const LONG_PREFIX: [u8; 260] = [b'b'; 260];
 
 const FIFO_KEYSPACE: &str = "queue";
 /// The keyspaces that random commits use. The last is a FIFO one that never fills.
@@ -109,7 +115,9 @@ pub fn random_options(rng: &mut Rng, keyspace: &str) -> KeyspaceOptions {
     } else {
         [CompactionStyle::Levelled, CompactionStyle::Tiered][rng.usize(..2)]
     };
+    let separations = [ValueSeparation::Automatic, ValueSeparation::Off, SEPARATE_EARLY];
     let options = KeyspaceOptions::new()
+        .value_separation(separations[rng.usize(..3)])
         .sealing([Sealing::PerValue, Sealing::PerBlock][rng.usize(..2)])
         .compression([Compression::None, Compression::Lz4, STRONGEST_COMPRESSION][rng.usize(..3)])
         .compaction(style)
@@ -118,9 +126,15 @@ pub fn random_options(rng: &mut Rng, keyspace: &str) -> KeyspaceOptions {
 }
 
 /// One of about a thousand keys, among them the empty one, keys that are prefixes of others, and
-/// keys that differ only after 16 bytes.
+/// keys that differ only after 16 bytes, or after hundreds.
 pub fn random_key(rng: &mut Rng) -> Vec<u8> {
-    let mut key = [&b""[..], b"", b"a", b"a long prefix that is shared/"][rng.usize(..4)].to_vec();
+    let prefix: &[u8] = match rng.u8(..32) {
+        0 => &LONG_PREFIX,
+        1..8 => b"a long prefix that is shared/",
+        8..16 => b"a",
+        _ => b"",
+    };
+    let mut key = prefix.to_vec();
     let length = [0, 1, 2, 2, 3, 3, 3, 3][rng.usize(..8)];
     key.extend((0..length).map(|_| [0, 1, b'a', b'b', b'c', 0xfe, 0xff][rng.usize(..7)]));
     key

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use sealstone::{Builder, DEFAULT_KEYSPACE, Db, RootKey};
 
-use crate::model::random_options;
+use crate::model::{SEPARATE_EARLY, random_options};
 
 /// The key of every test store.
 pub fn key() -> RootKey {
@@ -22,10 +22,14 @@ pub fn tiny() -> Builder {
         .background_threads(0)
 }
 
-/// For half of the seeds, gives the default keyspace random options.
+/// Of every four seeds, one begins in format 1. Two give the default keyspace random options, and
+/// one of those surely has value files.
 pub fn with_random_layout(builder: Builder, seed: u64) -> Builder {
-    if seed % 4 < 2 {
-        return builder;
+    let options = random_options(&mut Rng::with_seed(seed), DEFAULT_KEYSPACE);
+    match seed % 4 {
+        0 => builder,
+        1 => builder.new_store_format(1),
+        2 => builder.default_keyspace(options.value_separation(SEPARATE_EARLY)),
+        _ => builder.default_keyspace(options),
     }
-    builder.default_keyspace(random_options(&mut Rng::with_seed(seed), DEFAULT_KEYSPACE))
 }

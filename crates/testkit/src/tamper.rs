@@ -148,7 +148,8 @@ impl Attacker {
 
     /// The units that lie within the first `size` bytes, with their frame headers.
     fn units(&self, name: &str, size: usize) -> Vec<Range<usize>> {
-        let header_bytes = if kind(name) == "table" { 0 } else { FRAME_HEADER_BYTES };
+        let is_log = matches!(kind(name), "wal" | "manifest");
+        let header_bytes = if is_log { FRAME_HEADER_BYTES } else { 0 };
         let starts =
             self.unit_offsets.get(name).into_iter().flatten().map(|offset| offset - header_bytes);
         let edges: Vec<_> = starts.filter(|start| *start < size).chain([size]).collect();
@@ -178,14 +179,14 @@ fn with_ranges_swapped(bytes: &[u8], a: Range<usize>, b: Range<usize>) -> Vec<u8
     parts.map(|part| &bytes[part]).concat()
 }
 
-/// The kind of the file called `name`: `table`, `wal` or `manifest`.
+/// The kind of the file called `name`: `table`, `values`, `wal` or `manifest`.
 pub fn kind(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or_default()
 }
 
 /// Each kind of file is as likely as any other, however many tables there are.
 fn pick_file(image: &Image, rng: &mut Rng) -> Option<String> {
-    let wanted = ["table", "wal", "manifest"][rng.usize(..3)];
+    let wanted = ["table", "values", "wal", "manifest"][rng.usize(..4)];
     (!image.is_empty()).then(|| pick_like(image, wanted, rng))
 }
 

@@ -12,7 +12,8 @@ impl Db {
     /// Flushes, and then moves everything to the last level. That frees the space of deleted and
     /// overwritten entries, unless a snapshot sees them. Other threads can go on meanwhile.
     ///
-    /// Tables get their keyspace's sealing and compression. FIFO keyspaces only drop what has expired.
+    /// Tables get their keyspace's sealing, compression and value separation. FIFO keyspaces only drop
+    /// what has expired.
     ///
     /// The background threads reclaim most such space by themselves. Call this to get all of it now.
     #[doc(alias("major_compact", "vacuum"))]
@@ -62,6 +63,7 @@ impl Keyspace {
             let message = "a snapshot or transaction cannot be compacted; use a keyspace of the Db";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         };
+        self.store.committer()?.check_outside_update()?;
         self.store.check_writable()?;
         let keyspace = self.store.tree.keyspace(self.id)?;
         if span.is_empty() {

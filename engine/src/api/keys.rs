@@ -80,8 +80,8 @@ impl Db {
         self.store().reencrypt_older_than(key_cutoff(age))
     }
 
-    /// Like [`Db::reencrypt`], for one table or WAL, given by its name or its data key's id in
-    /// hexadecimal. Returns false if that is not in use, as after a compaction.
+    /// Like [`Db::reencrypt`], for one table, value file or WAL, given by its name or its data key's id
+    /// in hexadecimal. Returns false if that is not in use, as after a compaction.
     ///
     /// # Errors
     /// `InvalidInput` if `file` is neither.

@@ -14,7 +14,7 @@
 //!    and then raises the visible sequence. One sync and one swap serve all who wait.
 //!
 //! A change of keyspaces and a bulk load are commits too, but they are recorded in the manifest and
-//! not in the WAL. They flush first, and hold the writer's lock until they are visible ([`control`]).
+//! not in the WAL. They hold the writer's lock until they are visible ([`control`]).
 //!
 //! # Hot keys
 //!

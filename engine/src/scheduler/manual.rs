@@ -8,7 +8,7 @@ use super::jobs::{Job, Scheduler};
 use super::state::{State, StateGuard};
 use crate::commit::Work;
 use crate::compaction::{self, BusyLevels, Compaction, ManualCompaction, Step};
-use crate::keys::FileKey;
+use crate::keys::{FileKey, FormatVersion};
 use crate::sync::{wait, wait_at_most};
 use crate::types::keyspace::KeyspaceId;
 use crate::version::Version;
@@ -34,6 +34,9 @@ impl Scheduler {
     }
 
     pub fn compact_keyspace(&self, id: KeyspaceId, mut manual: ManualCompaction) -> Result<()> {
+        if self.versions.keyring.format() >= FormatVersion::V2 {
+            manual.separate_stored_values();
+        }
         self.run_steps(None, |version, busy| {
             // It may have been dropped meanwhile.
             let Ok(keyspace) = version.keyspace(id) else { return Step::Done };

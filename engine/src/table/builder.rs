@@ -63,6 +63,7 @@ pub(crate) struct TableBuilder {
     max_inline_block_bytes: usize,
     counts: Counts,
     first_key: Option<Bytes>,
+    largest_value_bytes: usize,
     value_references: Vec<ValueReference>,
     /// The index of each of those.
     reference_indexes: BTreeMap<FileId, u16>,
@@ -107,6 +108,7 @@ impl TableBuilder {
             max_inline_block_bytes: (2 * MAX_BLOCK_BYTES).min(budget.inline_block_bytes()),
             counts: Counts::default(),
             first_key: None,
+            largest_value_bytes: 0,
             value_references: Vec::new(),
             reference_indexes: BTreeMap::new(),
             keys: KeyBlockBuilder { sealing: keyspace.sealing, ..Default::default() },
@@ -217,6 +219,7 @@ impl TableBuilder {
             span,
             counts: self.counts,
             roots,
+            largest_value_bytes: self.largest_value_bytes as u64,
             value_references: self.value_references.into(),
         };
         Ok(Table::with_file(Arc::new(meta), &self.context, guard))
@@ -254,6 +257,7 @@ impl TableBuilder {
     /// Seals `value` as a unit of its own, unless it is to go inside the key block.
     #[inline]
     fn store_value<'a>(&mut self, key: &[u8], value: &'a [u8]) -> Result<Value<'a, usize>> {
+        self.largest_value_bytes = self.largest_value_bytes.max(value.len());
         if self.keys.sealing == Sealing::PerBlock
             && value.len() <= MAX_INLINE_BYTES
             && self.block_size.key_block_bytes <= self.max_inline_block_bytes

@@ -1,4 +1,5 @@
-//! For the tamper tests: alters a table and keeps its size, as an attacker who has its key would.
+//! For the tamper tests: alters a table or a value file and keeps its size, as an attacker who has
+//! its key would.
 
 use std::ops::Range;
 
@@ -9,8 +10,11 @@ use super::aad;
 use super::index::Root;
 use super::key_block::{KeyBlock, KeyBlockBuilder, Value};
 use super::reader::Table;
+use super::values::ValueFileMeta;
+use crate::keys::HEADER_BYTES;
 use crate::options::Layout;
-use crate::types::codec::Sink;
+use crate::storage::Files;
+use crate::types::codec::{Decoder, Sink};
 use crate::types::sequence::Sequence;
 
 /// What is altered in a table.
@@ -119,6 +123,28 @@ impl Forger<'_> {
         self.copy[offset as usize..][..unit.len()].copy_from_slice(&unit);
         Ok(())
     }
+}
+
+/// The bytes of a value file, with the last bit of each value flipped.
+pub(crate) fn forge_value_file(meta: &ValueFileMeta, files: &Files) -> Result<Vec<u8>> {
+    let file = files.open(meta.key.name())?;
+    let opener = meta.key.opener(&file.label)?;
+    let mut copy = vec![0; meta.file_bytes as usize];
+    file.read(0, &mut copy)?;
+
+    let mut lengths_unit = copy[meta.lengths_offset as usize..].to_vec();
+    let lengths = opener.open(meta.lengths_offset, aad::VALUE_LENGTHS, &mut lengths_unit)?;
+    let mut lengths = Decoder::new(&lengths);
+    let mut offset = HEADER_BYTES as u64;
+    while offset < meta.lengths_offset {
+        let bytes = lengths.varint().map_err(|fault| file.label.malformed(fault))?;
+        let unit = &mut copy[offset as usize..][..bytes as usize];
+        let mut value = opener.open(offset, aad::SEPARATED_VALUE, unit)?.to_vec();
+        *value.last_mut().expect("it holds at least a hash") ^= 1;
+        unit.copy_from_slice(&opener.forge(offset, aad::SEPARATED_VALUE, &value)?);
+        offset += bytes;
+    }
+    Ok(copy)
 }
 
 /// The highest sequence whose varint is as long. A varint holds seven bits in each byte.

@@ -99,6 +99,7 @@ impl HandmadeFile {
             span: Span::ALL,
             counts: Counts { newest: Sequence::LATEST, ..Counts::default() },
             roots: roots.map(Box::new),
+            largest_value_bytes: 0,
             value_references: Box::default(),
         };
         Ok(Table::with_file(Arc::new(meta), &self.context, guard))

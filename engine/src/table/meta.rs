@@ -35,6 +35,9 @@ pub(crate) struct TableMeta {
     pub counts: Counts,
     /// The roots of the table's Merkle trees, if its layout has them.
     pub roots: Option<Box<Roots>>,
+    /// No value in the table itself is larger, before compression. Format 1 does not record this, and
+    /// gives `u64::MAX`.
+    pub largest_value_bytes: u64,
     /// The value files that its pointers name, by their index in this list. Format 1 has none.
     pub value_references: Box<[ValueReference]>,
 }
@@ -125,6 +128,7 @@ impl TableMeta {
             out.put(&encoded);
         }
         if self.format() >= FormatVersion::V2 {
+            out.put_varint(self.largest_value_bytes);
             out.put_varint(self.value_references.len() as u64);
             self.value_references.iter().for_each(|reference| reference.encode(out));
         }
@@ -149,8 +153,10 @@ impl TableMeta {
         let roots =
             if layout.proofs { Some(Box::new(input.proof_field(Roots::decode)?)) } else { None };
 
+        let mut largest_value_bytes = u64::MAX;
         let mut references = Vec::new();
         if key.header.format >= FormatVersion::V2 {
+            largest_value_bytes = input.varint()?;
             references = input.list(ValueReference::decode)?;
         }
         ensure(references.len() <= MAX_VALUE_REFERENCES, "a table has too many value files")?;
@@ -164,6 +170,7 @@ impl TableMeta {
             span,
             counts,
             roots,
+            largest_value_bytes,
             value_references,
         })
     }

@@ -83,7 +83,7 @@ pub(crate) use context::TableContext;
 pub(crate) use cursor::TableCursor;
 pub(crate) use file_writer::WRITE_BYTES;
 #[cfg(feature = "forgery")]
-pub(crate) use forgery::TableForgery;
+pub(crate) use forgery::{TableForgery, forge_value_file};
 pub(crate) use meta::TableMeta;
 pub(crate) use prover::TableProver;
 pub(crate) use reader::Table;

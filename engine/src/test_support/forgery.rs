@@ -10,7 +10,7 @@ use crate::log::{LogReader, forge_frame};
 use crate::manifest;
 use crate::options::Options;
 use crate::storage::{FileKind, Files};
-use crate::table::{Table, TableContext, TableForgery, TableMeta};
+use crate::table::{Table, TableContext, TableForgery, TableMeta, ValueFileMeta, forge_value_file};
 use crate::types::entry_kind::EntryKind;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::operation::{Mutation, Operation};
@@ -18,11 +18,12 @@ use crate::types::operation::{Mutation, Operation};
 /// The key and the value of every forged commit.
 pub const FORGED: &[u8] = b"forged";
 
-/// The keys of some tables and WALs, by file name.
+/// The keys of some tables, value files and WALs, by file name.
 #[derive(Default)]
 pub struct StolenKeys {
     wals: BTreeMap<String, FileKey>,
     tables: BTreeMap<String, Arc<TableMeta>>,
+    value_files: BTreeMap<String, Arc<ValueFileMeta>>,
 }
 
 impl StolenKeys {
@@ -37,6 +38,9 @@ impl StolenKeys {
             for (_, meta) in loaded.state.tables.into_values() {
                 self.tables.insert(meta.key.name().to_string(), meta);
             }
+            for (_, meta) in loaded.state.value_files.into_values() {
+                self.value_files.insert(meta.key.name().to_string(), meta);
+            }
         }
         Ok(())
     }
@@ -45,11 +49,14 @@ impl StolenKeys {
     pub fn retain(&mut self, ids: &[DataKeyId]) {
         self.wals.retain(|_, key| ids.contains(&key.header.dek_id));
         self.tables.retain(|_, meta| ids.contains(&meta.key.header.dek_id));
+        self.value_files.retain(|_, meta| ids.contains(&meta.key.header.dek_id));
     }
 
     /// Whether it has the key of the file `name`.
     pub fn opens(&self, name: &str) -> bool {
-        self.wals.contains_key(name) || self.tables.contains_key(name)
+        self.wals.contains_key(name)
+            || self.tables.contains_key(name)
+            || self.value_files.contains_key(name)
     }
 
     /// A record to append to the WAL `name`, with a put of [`FORGED`] for each sequence in
@@ -90,5 +97,10 @@ impl StolenKeys {
         let forgery =
             if postdates { TableForgery::ValuesAndSequences } else { TableForgery::Values };
         Table::new(self.tables[name].clone(), &context).forge_copy(forgery)
+    }
+
+    /// The value file `name` with a bit flipped in each value.
+    pub fn forge_value_file(&self, storage: impl Storage, name: &str) -> Result<Vec<u8>> {
+        forge_value_file(&self.value_files[name], &Files::new(Box::new(storage)))
     }
 }

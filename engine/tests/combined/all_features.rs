@@ -1,6 +1,6 @@
 //! The model, crash and tamper tests, with all compatible features on at once: an anchor, a data key
-//! source, a recovery key, small trusted memory, the SHA-3 suite and compression. Even seeds add a worker. Odd
-//! seeds add a volume and proofs, which a worker does not serve.
+//! source, a recovery key, small trusted memory, the SHA-3 suite, compression and value files. Even
+//! seeds add a worker. Odd seeds add a volume and proofs, which a worker does not serve.
 
 use std::sync::Arc;
 
@@ -18,14 +18,17 @@ use sealstone_testkit::offload::with_worker;
 use sealstone_testkit::script::{Step, run_with};
 use sealstone_testkit::seeds::{explain_failure, for_each_seed};
 use sealstone_testkit::tamper::{Attack, Attacker};
-use sealstone_testkit::{key, tiny};
+use sealstone_testkit::{SEPARATE_EARLY, key, tiny};
 
 fn has_volume(seed: u64) -> bool {
     seed % 2 == 1
 }
 
 fn builder(seed: u64) -> Builder {
-    let options = KeyspaceOptions::new().sealing(Sealing::PerBlock).compression(Compression::Lz4);
+    let options = KeyspaceOptions::new()
+        .sealing(Sealing::PerBlock)
+        .compression(Compression::Lz4)
+        .value_separation(SEPARATE_EARLY);
     tiny()
         .trusted_memory(8 << 20)
         .suite(Suite::Aes256GcmHmacSha3)

@@ -22,7 +22,8 @@ fn small_trusted_memory_opens_any_manifest_that_it_wrote() {
     let builder = tiny().trusted_memory(8 << 20);
     let storage = MemoryStorage::new();
     let db = builder.clone().open_storage(storage.clone(), &key()).unwrap();
-    load(db.default_keyspace(), 1500, 1000, "");
+    // Each value fills a table, whose long bounds the manifest records.
+    load(db.default_keyspace(), 1500, 1000, &"v".repeat(512));
     db.close().unwrap();
     assert!(
         storage

@@ -10,7 +10,7 @@ use sealstone_testkit::seeds::{explain_failure, for_each_seed};
 use sealstone_testkit::tamper::kind;
 use sealstone_testkit::{key, nonces, refusal, tiny};
 
-use super::support::{open, tables, write};
+use super::support::{data_files, open, write};
 
 fn read(disk: &Disk, heartbeat: &Heartbeat) -> Result<Model> {
     let builder = tiny().expect_heartbeat(heartbeat.clone()).read_only(true);
@@ -66,7 +66,7 @@ fn a_backup_amid_writers_holds_every_earlier_commit_and_no_gap() {
 fn a_repeated_backup_writes_only_what_is_new_or_damaged_and_drops_what_is_gone() {
     let live = Disk::new(0);
     let copy = Disk::new(0);
-    let mut rng = Rng::with_seed(1);
+    let mut rng = Rng::with_seed(3);
     let db = open(&live);
     write(&db, &mut rng, 300);
     let first = db.backup_storage(copy.clone()).unwrap();
@@ -75,7 +75,7 @@ fn a_repeated_backup_writes_only_what_is_new_or_damaged_and_drops_what_is_gone()
     let model = write(&db, &mut rng, 5);
     db.flush().unwrap();
     let (mut expected, kept): (Vec<_>, Vec<_>) =
-        tables(&live.image()).into_iter().partition(|name| !image.contains_key(name));
+        data_files(&live.image()).into_iter().partition(|name| !image.contains_key(name));
     assert!(kept.len() > expected.len());
     assert!(!expected.is_empty());
     image.get_mut(&kept[0]).unwrap()[70] ^= 1;
@@ -88,8 +88,8 @@ fn a_repeated_backup_writes_only_what_is_new_or_damaged_and_drops_what_is_gone()
     let seen = written.clone();
     copy.watch(move |name| drop(seen.lock().unwrap().insert(name.into(), Vec::new())));
     let second = db.backup_storage(copy.clone()).unwrap();
-    assert_eq!(tables(&written.lock().unwrap()), expected);
-    assert_eq!(tables(&copy.image()), tables(&live.image()));
+    assert_eq!(data_files(&written.lock().unwrap()), expected);
+    assert_eq!(data_files(&copy.image()), data_files(&live.image()));
     assert!([first, second.clone()].iter().all(|beat| read(&copy, beat).unwrap() == model));
     assert_eq!(refusal(read(&Disk::holding(&old_image), &second)), ErrorKind::Rollback);
 }
@@ -229,7 +229,7 @@ fn a_damaged_table_of_a_backup_is_kept_while_the_original_is_damaged_too() {
     db.backup_storage(copy.clone()).unwrap();
     for (disk, at) in [(&live, 90), (&copy, 64)] {
         let mut image = disk.image();
-        image.get_mut(&tables(&disk.image())[0]).unwrap()[at] ^= 1;
+        image.get_mut(&data_files(&disk.image())[0]).unwrap()[at] ^= 1;
         disk.overwrite(&image);
     }
     let before = copy.image();

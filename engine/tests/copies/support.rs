@@ -22,3 +22,8 @@ pub fn write(db: &Db, rng: &mut Rng, commits: usize) -> Model {
 pub fn tables(image: &Image) -> Vec<String> {
     image.keys().filter(|name| kind(name) == "table").cloned().collect()
 }
+
+/// The tables and the value files.
+pub fn data_files(image: &Image) -> Vec<String> {
+    image.keys().filter(|name| matches!(kind(name), "table" | "values")).cloned().collect()
+}

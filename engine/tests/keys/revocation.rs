@@ -14,6 +14,8 @@ use super::support::{fill, names, open, root};
 
 const REMOVED: u8 = 1;
 const KEPT: u8 = 2;
+/// Large enough to go to a value file.
+const SEPARATED: [u8; 5000] = [b'0'; 5000];
 
 /// Room for the commits of these tests, so that only they decide what is flushed.
 fn large_buffers() -> Builder {
@@ -65,6 +67,7 @@ fn the_forger_succeeds_while_its_key_is_valid() {
     let disk = Disk::new(0);
     let db = open(&large_buffers(), &disk, &root(REMOVED)).unwrap();
     db.put("flushed", "0").unwrap();
+    db.put("separated", SEPARATED).unwrap();
     db.flush().unwrap();
     db.put("logged", "0").unwrap();
     let image = disk.image();
@@ -72,11 +75,12 @@ fn the_forger_succeeds_while_its_key_is_valid() {
     db.put("later", "0").unwrap();
     let builder = large_buffers().expect_heartbeat(db.heartbeat().unwrap());
 
-    let extended = forger.extend_wals(&image, 2, 3).remove(0);
+    let extended = forger.extend_wals(&image, 3, 4).remove(0);
     let copy = Disk::holding(&forger.alter_tables(&extended, Sequences::Genuine));
     let forged = open(&builder, &copy, &root(REMOVED)).unwrap();
     assert_eq!(forged.get(FORGED).unwrap().unwrap(), FORGED);
     assert_eq!(forged.get("flushed").unwrap().unwrap(), "1");
+    assert!(forged.get("separated").unwrap().unwrap().ends_with(b"01"));
 }
 
 #[test]
@@ -86,6 +90,7 @@ fn a_removed_key_forges_nothing_after_a_reencryption() {
         let anchor = MemoryAnchor::default();
         let db = open(&large_buffers().anchor(anchor.clone()), &disk, &root(REMOVED)).unwrap();
         fill(&db, "a").unwrap();
+        db.put("separated", SEPARATED).unwrap();
         db.flush().unwrap();
         let recording = Recording::start(&disk);
         if !is_idle {
@@ -210,10 +215,12 @@ fn no_replacement_of_a_data_key_can_be_undone() {
     for (number, (builder, replace)) in ways.into_iter().enumerate() {
         let disk = Disk::new(0);
         let db = open(&builder, &disk, &root(KEPT)).unwrap();
-        for value in ["a", "b"] {
+        // The snapshots keep the first table from being reclaimed as garbage.
+        let _snapshots = ["a", "b"].map(|value| {
             fill(&db, value).unwrap();
             db.flush().unwrap();
-        }
+            db.snapshot()
+        });
         let kept_by_host = Disk::holding(&disk.image());
         replace(&db, &disk);
         let builder = large_buffers().expect_heartbeat(db.close_with_heartbeat().unwrap());

@@ -129,6 +129,7 @@ fn each_object_that_is_altered_swapped_deleted_or_old_is_caught() {
         for number in 0..3 {
             db.put(format!("secret {round} {number}"), "secret value").unwrap();
         }
+        db.put(format!("large {round}"), "secret in a value file".repeat(200)).unwrap();
         images.push(server.image());
     }
     let image = images.pop().unwrap();

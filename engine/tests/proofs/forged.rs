@@ -114,6 +114,8 @@ impl TwoRuns {
         }
         db.flush().unwrap();
         let old = db.digest().unwrap();
+        // Without it, the flush would drop the range tombstones that cover nothing.
+        let _snapshot = db.snapshot();
         db.batch().put("0", "new").put("b", "new").delete("d").put("z", "new").commit().unwrap();
         db.batch()
             .delete_range("1".."2")

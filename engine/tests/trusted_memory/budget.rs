@@ -65,6 +65,63 @@ fn ten_times_the_budget_of_any_shape_is_loaded_compacted_and_read_within_it() {
     }
 }
 
+/// A range delete of two keys of 16 bytes, which lies between the keys of [`put_between_ranges`].
+fn small_range(number: u64) -> std::ops::Range<String> {
+    let start = number.wrapping_mul(0x9e37_79b9_7f4a_7c15) & !0xf;
+    format!("{start:016x}")..format!("{:016x}", start + 1)
+}
+
+fn put_between_ranges(db: &Db) {
+    for number in 0..1000 {
+        db.put(small_range(number).end, "value").unwrap();
+    }
+    db.flush().unwrap();
+}
+
+#[test]
+fn range_deletes_take_at_most_four_times_their_size() {
+    let _alone = run_alone();
+    const COUNT: u64 = 200_000;
+    // As a batch counts it: two keys, and 16 bytes.
+    const SIZE: usize = 48;
+    for batch_count in [1, 200, COUNT] {
+        let folder = tempfile::tempdir().unwrap();
+        let db = Db::builder().background_threads(0).open(folder.path(), &key()).unwrap();
+        put_between_ranges(&db);
+        let before = start_measuring();
+        for first in (0..COUNT).step_by((COUNT / batch_count) as usize) {
+            let mut batch = db.batch();
+            for number in first..first + COUNT / batch_count {
+                batch.delete_range(small_range(number));
+            }
+            batch.commit().unwrap();
+        }
+        assert_eq!(count_entries(db.iter()), 1000);
+        let peak = METER.take_peak_bytes() - before;
+        assert!(peak < 4 * SIZE * COUNT as usize, "{batch_count} batches took {peak}");
+    }
+}
+
+#[test]
+fn more_range_deletes_than_the_budget_holds_are_written_read_and_compacted_within_it() {
+    let _alone = run_alone();
+    let sim = Sim::new().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let before = start_measuring();
+    let db = small(&sim).open(folder.path(), &sim).unwrap();
+    put_between_ranges(&db);
+    // It keeps the tombstones from being dropped in the last level.
+    let _snapshot = db.snapshot();
+    for number in 0..(2 * BUDGET / 32) as u64 {
+        db.delete_range(small_range(number)).unwrap();
+    }
+    db.compact().unwrap();
+    assert!((0..1000).all(|number| db.contains_key(small_range(number).end).unwrap()));
+    assert_eq!(count_entries(db.iter()), 1000);
+    let peak = METER.take_peak_bytes() - before;
+    assert!(peak < BUDGET, "{peak}");
+}
+
 #[test]
 fn host_memory_holds_no_plaintext_and_tampering_with_it_is_caught() {
     let _alone = run_alone();

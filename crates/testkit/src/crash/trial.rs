@@ -11,7 +11,7 @@ use super::history::{History, Loss};
 use crate::commit::Commit;
 use crate::disk::{Disk, Fault};
 use crate::fakes::Hooked;
-use crate::model::Model;
+use crate::model::{Model, random_bounds};
 use crate::offload::with_worker;
 use crate::stores::key;
 
@@ -100,6 +100,11 @@ impl Trial {
             let synced = match rng.u8(..100) {
                 _ if step == steps / 3 => self.rotate_keys(&db),
                 _ if step == steps * 2 / 3 => db.reencrypt(),
+                _ if step == steps / 2 => {
+                    self.assert_done_or_faulted(db.upgrade_format());
+                    self.assert_done_or_faulted(db.compact_range(random_bounds(rng)));
+                    continue;
+                }
                 0..80 => {
                     self.commit(&db, &Commit::random(rng));
                     continue;
@@ -184,6 +189,14 @@ impl Trial {
         );
         assert!(is_fault, "{error:?}");
         assert!(self.disk.fault_has_fired(), "{error:?}");
+    }
+
+    /// For a call that promises nothing about earlier commits.
+    #[track_caller]
+    fn assert_done_or_faulted(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.assert_caused_by_fault(&error);
+        }
     }
 
     /// Gives the full disk space again. From then on no call may fail unless the process halts,

@@ -1,13 +1,15 @@
 //! Runs the steps of a script between one open and the next close.
 
 use std::collections::VecDeque;
-use std::ops::RangeBounds;
+use std::ops::{Bound, RangeBounds};
 
 use sealstone::{Db, ErrorKind, Iter, Keyspace, Snapshot};
 
 use super::step::{MAX_HELD, Step};
-use crate::commit::{Commit, Kind};
-use crate::model::{Bounds, Entries, KEYSPACES, Model, assert_scan_matches, read_all};
+use crate::commit::{Commit, Kind, Write};
+use crate::model::{
+    Bounds, Direction, Entries, KEYSPACES, Model, assert_same_entry, assert_scan_matches, read_all,
+};
 use crate::proofs::CheckedDigest;
 
 use crate::transaction::CheckedTransaction;
@@ -91,6 +93,22 @@ impl Session {
             Step::Sync => self.db.sync().unwrap(),
             Step::Flush => self.db.flush().unwrap(),
             Step::Compact => self.db.compact().unwrap(),
+            Step::CompactRange(name, bounds) => {
+                if let Some(keyspace) = self.db.find_keyspace(name).unwrap() {
+                    keyspace.compact_range(bounds).unwrap();
+                }
+            }
+            Step::CompactKeyspace(name) => {
+                if let Some(keyspace) = self.db.find_keyspace(name).unwrap() {
+                    keyspace.compact().unwrap();
+                }
+            }
+            Step::Dequeue { keyspace, count, direction, deletes_ranges } => {
+                for _ in 0..count {
+                    self.dequeue(keyspace, direction, deletes_ranges);
+                }
+            }
+            Step::UpgradeFormat => self.db.upgrade_format().unwrap(),
             Step::Verify => self.db.verify().unwrap(),
             Step::Backup { .. } | Step::Reopen { .. } => unreachable!("they need the builder"),
         }
@@ -148,6 +166,22 @@ impl Session {
         if expected.is_ok() {
             self.record(commit);
         }
+    }
+
+    /// Deletes the entry at one end, alone or with everything between it and that end.
+    fn dequeue(&mut self, name: &'static str, direction: Direction, deletes_range: bool) {
+        self.check_now_and_in_snapshots(name, |keyspace, entries| {
+            let found = direction.next_of(&mut keyspace.iter()).map(Result::unwrap);
+            assert_same_entry(found.as_ref(), direction.next_of(&mut entries.iter()));
+        });
+        let Some(key) = direction.next_of(&mut self.model.of(name).keys()).cloned() else { return };
+        let write = match direction {
+            _ if !deletes_range => Write::Delete(key),
+            Direction::Forward => Write::DeleteRange((Bound::Unbounded, Bound::Included(key))),
+            Direction::Backward => Write::DeleteRange((Bound::Included(key), Bound::Unbounded)),
+        };
+        let commit = Commit { kind: Kind::Batch, writes: vec![(name, write)], durability: None };
+        self.step(Step::Commit(commit));
     }
 
     fn get(&self, name: &str, keys: &[Vec<u8>]) {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::commit::Commit;
-use crate::model::{Bounds, random_bounds, random_key, random_keyspace};
+use crate::model::{Bounds, Direction, random_bounds, random_key, random_keyspace};
 
 use crate::transaction::Call;
 
@@ -53,6 +53,17 @@ pub enum Step {
     Sync,
     Flush,
     Compact,
+    CompactRange(&'static str, Bounds),
+    CompactKeyspace(&'static str),
+    /// Takes up to `count` entries from one end, as the consumer of a queue does: it scans for the
+    /// first, and deletes it.
+    Dequeue {
+        keyspace: &'static str,
+        count: usize,
+        direction: Direction,
+        deletes_ranges: bool,
+    },
+    UpgradeFormat,
     Verify,
     /// Backs up, always to the same place, and checks the backup.
     Backup {
@@ -69,7 +80,16 @@ impl Step {
         let keyspace = random_keyspace(rng);
         let directions = [0, u64::MAX, rng.u64(..)][rng.usize(..3)];
         match rng.u16(..1000) {
-            0..480 => Self::Commit(Commit::random(rng)),
+            0..465 => Self::Commit(Commit::random(rng)),
+            465..473 => Self::Dequeue {
+                keyspace,
+                count: rng.usize(1..30),
+                direction: [Direction::Forward, Direction::Backward][rng.usize(..2)],
+                deletes_ranges: rng.bool(),
+            },
+            473..477 => Self::CompactRange(keyspace, random_bounds(rng)),
+            477..479 => Self::CompactKeyspace(keyspace),
+            479 => Self::UpgradeFormat,
             480..520 => Self::Require {
                 commit: Commit::random_batch(rng),
                 keyspace,

@@ -6,7 +6,7 @@ use super::busy_levels::BusyLevels;
 use super::level_targets::{LAST_LEVEL, LevelTargets};
 use super::planner;
 use super::value_garbage::{Collection, Victims};
-use crate::compaction::plan::{Compaction, Step};
+use crate::compaction::plan::{Compaction, Method, Step};
 use crate::compaction::reservation::LevelSet;
 use crate::options::Options;
 use crate::table::TableMeta;
@@ -36,6 +36,7 @@ pub(crate) struct ManualCompaction {
     level: usize,
     /// The keys of `level` before this bound are done.
     progress: KeyBound,
+    separates_stored_values: bool,
     victims: Victims,
     /// The victims are chosen once the tables are done.
     collection: Option<Collection>,
@@ -66,7 +67,21 @@ impl ManualCompaction {
 
     fn with_victims(span: Span, victims: Victims) -> Self {
         let progress = KeyBound::Before(span.start.clone());
-        Self { span, level: 0, progress, victims, collection: None, is_done: false }
+        Self {
+            span,
+            level: 0,
+            progress,
+            separates_stored_values: false,
+            victims,
+            collection: None,
+            is_done: false,
+        }
+    }
+
+    /// Also rewrites the tables that may hold values which the keyspace would now separate. The
+    /// store's format must have value files.
+    pub fn separate_stored_values(&mut self) {
+        self.separates_stored_values = true;
     }
 
     pub fn is_done(&self) -> bool {
@@ -175,14 +190,30 @@ impl ManualCompaction {
         let run = keyspace.levels.level(self.level);
         let remaining = run.overlapping(&rest);
 
+        let threshold = keyspace.meta.options.separation_threshold();
+        let threshold = threshold.filter(|_| self.separates_stored_values);
+        let has_values_to_separate = |index: usize| {
+            threshold
+                .is_some_and(|bytes| run.tables[index].meta.largest_value_bytes >= bytes as u64)
+        };
         let needs_work = |index: &usize| {
-            self.level < LAST_LEVEL || is_worth_rewriting(keyspace, &run.tables[*index].meta)
+            self.level < LAST_LEVEL
+                || is_worth_rewriting(keyspace, &run.tables[*index].meta)
+                || has_values_to_separate(*index)
         };
         let first = remaining.clone().find(needs_work)?;
         let last = (first..remaining.end).take(TABLES_PER_STEP).take_while(needs_work).last()?;
 
+        let mut plan = planner::push_tables_down(keyspace, options, self.level, first..last + 1);
+        // A worker writes no value files.
+        if let Method::Merge(merge) = &mut plan.method
+            && self.level == LAST_LEVEL
+            && (first..=last).any(has_values_to_separate)
+        {
+            merge.may_offload = false;
+        }
         self.progress = run.tables[last].meta.span.end.clone();
-        Some(planner::push_tables_down(keyspace, options, self.level, first..last + 1))
+        Some(plan)
     }
 }
 

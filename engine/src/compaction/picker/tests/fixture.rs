@@ -220,6 +220,7 @@ impl Lsm {
             span: spec.span,
             counts: Default::default(),
             roots: None,
+            largest_value_bytes: 0,
             value_references: Box::default(),
         };
         meta.counts.entries = spec.file_bytes / ENTRY_BYTES;
