@@ -38,6 +38,7 @@ impl Committer<'_> {
         let mut answer = None;
 
         let stage = |writer: &mut Writer| {
+            self.prepare_to_read(writer)?;
             let old = self.read_latest(writer, target)?;
             let change = change.take().expect("a commit is staged once");
             let new = self.pipeline.updating_thread.run(|| change(old.as_deref()));
@@ -84,8 +85,13 @@ impl Committer<'_> {
         delta: i64,
     ) -> Result<Staged> {
         let durability = self.pipeline.default_durability;
-        let old = self.read_latest(writer, target)?;
-        let sum = match add_to_counter(old.as_deref(), delta) {
+        let Target { keyspace, key } = target;
+        self.prepare_to_read(writer)?;
+        let sum = match writer.last_increment.value_of(keyspace, key, writer.last_sequence) {
+            Some(old) => add_to_counter(Some(old), delta),
+            None => add_to_counter(self.read_latest(writer, target)?.as_deref(), delta),
+        };
+        let sum = match sum {
             Ok(sum) => sum,
             Err(refusal) => {
                 self.stage_nothing(writer, durability)?;
@@ -93,7 +99,9 @@ impl Committer<'_> {
             }
         };
         let value = sum.to_be_bytes();
-        writer.stage(self.context, target.writing(EntryKind::Put(&value)), &[], durability)?;
+        let put = target.writing(EntryKind::Put(&value));
+        let sequence = writer.stage(self.context, put, &[], durability)?;
+        writer.last_increment.set(keyspace, key, sequence, value);
         Ok(Staged::Incremented(sum))
     }
 
@@ -107,12 +115,15 @@ impl Committer<'_> {
         Ok(Staged::Nothing)
     }
 
-    /// The value after every staged commit, visible yet or not.
-    fn read_latest(self, writer: &mut Writer, target: Target) -> Result<Option<Bytes>> {
-        let tree = self.context.tree;
+    /// Settles whether the commits of a failed write have happened.
+    fn prepare_to_read(self, writer: &mut Writer) -> Result<()> {
         writer.repair_if_needed(self.context)?;
-        tree.health().check_writable()?;
-        tree.get_at(target.keyspace, target.key, writer.last_sequence)
+        self.context.tree.health().check_writable()
+    }
+
+    /// The value after every staged commit, visible yet or not.
+    fn read_latest(self, writer: &Writer, target: Target) -> Result<Option<Bytes>> {
+        self.context.tree.get_at(target.keyspace, target.key, writer.last_sequence)
     }
 }
 

@@ -4,6 +4,7 @@ use sealstone_platform::{Error, Result};
 
 use super::conditions::{Condition, check_conditions};
 use super::context::Context;
+use super::counter::LastIncrement;
 use super::environment::Work;
 use super::errors::not_repaired;
 use super::publisher::Unpublished;
@@ -36,6 +37,8 @@ pub(super) struct Writer {
     prepare_at_bytes: usize,
     throttle: Throttle,
     pub repair: Option<Repair>,
+    /// It is forgotten with its memtable, since a flushed value can expire without a commit.
+    pub last_increment: LastIncrement,
 }
 
 /// What a failed write has left to do before the next commit. See [`super::repair`].
@@ -71,6 +74,7 @@ impl Writer {
             prepare_at_bytes: write_buffer_bytes / 2,
             throttle: Throttle::default(),
             repair: None,
+            last_increment: LastIncrement::default(),
         }
     }
 
@@ -244,6 +248,7 @@ impl Writer {
         self.memtables = MemtableWriter::for_store(options, frozen.memtables.keys().copied());
         self.prepare_at_bytes = options.write_buffer_bytes / 2;
         self.throttle = Throttle::default();
+        self.last_increment = LastIncrement::default();
 
         tree.install_version(|version| version.freeze(frozen, &self.memtables))?;
         tree.counters.memtable_bytes.set(0);

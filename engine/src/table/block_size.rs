@@ -1,11 +1,19 @@
 //! Decides where a block ends.
 
+use super::block_pointer::POINTER_BYTES;
 use super::long_keys::LONG_PREFIX_BYTES;
 use crate::keys::FormatVersion;
 use crate::types::key_order::shared_prefix_bytes;
 
 /// Roughly what the four varints of an entry take in a key block.
 const ENTRY_OVERHEAD_BYTES: usize = 8;
+
+/// A separated value counts towards its block's size up to this much. A get decodes all entries of a
+/// block, and would be slowed by hundreds of pointers.
+const MAX_SEPARATED_BYTES: usize = 256;
+
+/// A block with a long prefix outgrows its target only until it has this many keys.
+const KEYS_PER_LONG_PREFIX: usize = 128;
 
 /// The size of the block that is being built.
 pub(super) struct BlockSize {
@@ -16,6 +24,7 @@ pub(super) struct BlockSize {
     readers_strip_prefixes: bool,
     /// What the key block holds: keys, inline values and pointers, before any compression.
     pub key_block_bytes: usize,
+    separated_bytes: usize,
     key_count: usize,
     whole_key_bytes: usize,
     /// The length of the prefix that all keys of the block share.
@@ -29,6 +38,7 @@ impl BlockSize {
             max_decoded_bytes,
             readers_strip_prefixes: format >= FormatVersion::V2,
             key_block_bytes: 0,
+            separated_bytes: 0,
             key_count: 0,
             whole_key_bytes: 0,
             prefix_bytes: 0,
@@ -48,9 +58,12 @@ impl BlockSize {
         long_shared_bytes: usize,
         value_bytes: usize,
     ) -> bool {
-        // A new block would repeat the prefix twice, in its first key and in its fence.
-        let target_bytes = self.target_bytes + 2 * long_shared_bytes;
-        if value_bytes + self.key_block_bytes >= target_bytes {
+        let mut target_bytes = self.target_bytes;
+        if self.key_count < KEYS_PER_LONG_PREFIX {
+            // A new block would repeat the prefix twice, in its first key and in its fence.
+            target_bytes += 2 * long_shared_bytes;
+        }
+        if value_bytes + self.key_block_bytes + self.separated_bytes >= target_bytes {
             return true;
         }
         let mut decoded_bytes = self.whole_key_bytes + key_bytes;
@@ -74,7 +87,13 @@ impl BlockSize {
         self.whole_key_bytes += key_bytes;
     }
 
+    pub fn add_pointer(&mut self, value_bytes: usize) {
+        self.key_block_bytes += POINTER_BYTES;
+        self.separated_bytes += value_bytes.min(MAX_SEPARATED_BYTES);
+    }
+
     pub fn start_block(&mut self) {
+        self.separated_bytes = 0;
         self.key_block_bytes = 0;
         self.key_count = 0;
         self.whole_key_bytes = 0;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::aad;
-use super::block_pointer::{BlockPointer, POINTER_BYTES};
+use super::block_pointer::BlockPointer;
 use super::block_size::{BlockSize, long_shared_bytes};
 use super::compression::Compressor;
 use super::context::TableContext;
@@ -169,7 +169,7 @@ impl TableBuilder {
         let reference = self.reference_to(file)?;
         self.value_references[usize::from(reference)].bytes += u64::from(bytes);
         self.block_summary.separated_bytes += u64::from(bytes);
-        self.block_size.key_block_bytes += POINTER_BYTES;
+        self.block_size.add_pointer(bytes as usize);
         let located = Value::Pointer(BlockPointer { reference, offset, bytes });
         self.keys.add(key, sequence, EntryKind::Put(located));
         Ok(())

@@ -20,7 +20,7 @@ use crate::types::span::{KeyBound, Span};
 use crate::types::tombstone_layer::{LayerCutter, TombstoneLayer, encode_layers, join_pages};
 
 /// A point read decrypts one block and searches it from the start, so blocks are small.
-const MAX_BLOCK_BYTES: usize = 2 << 10;
+const MAX_BLOCK_BYTES: usize = 1 << 10;
 
 /// The root's list of the blocks. Block `i` has the keys from start `i` up to the next, or to the end
 /// of the table.
