@@ -21,7 +21,7 @@ const RANGE_GARBAGE_RATIO: f64 = 0.1;
 /// The garbage that is left in the value files of a quiet store.
 const QUIET_GARBAGE_RATIO: f64 = 0.125;
 /// The same for a busy store, whose files are cheaper to collect the longer they are left.
-const BUSY_GARBAGE_RATIO: f64 = 0.4;
+const BUSY_GARBAGE_RATIO: f64 = 0.5;
 
 /// Moves a span of a keyspace to the last level and drops the garbage there. It goes level by level,
 /// and through each level in key order. Then it collects the garbage in value files. A FIFO keyspace

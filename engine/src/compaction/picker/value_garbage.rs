@@ -15,7 +15,7 @@ use crate::version::{KeyspaceVersion, Levels, ValueFileUsage};
 
 /// While writes go on, garbage is collected once it is this part of a keyspace's files. Waiting that
 /// long means that most of each collected file is dead, and little has to be written again.
-const EXCESS_GARBAGE_RATIO: f64 = 0.5;
+const EXCESS_GARBAGE_RATIO: f64 = 0.6;
 /// A batch has the live values of this many tables' size, or of this many times all tables.
 const BATCH_FACTOR: u64 = 4;
 /// Values are scattered if they take less than the target size of a table divided by this.
