@@ -26,7 +26,7 @@ fn load(keyspace: &Keyspace, key: &str) {
 
 fn add_active_keyspaces(db: &Db, count: usize) {
     for number in 0..count {
-        db.keyspace(&format!("tenant {number}")).unwrap().put("key", "value").unwrap();
+        db.keyspace(format!("tenant {number}")).unwrap().put("key", "value").unwrap();
     }
 }
 

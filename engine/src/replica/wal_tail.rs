@@ -62,8 +62,7 @@ impl WalTail {
         for id in state.keyspaces.keys() {
             self.memtables.add_keyspace(*id);
         }
-        let skip = |last| state.unflushed_commits.skip_after(last);
-        self.last_sequence = skip(self.last_sequence);
+        self.last_sequence = state.unflushed_commits.skip_after(self.last_sequence);
         // The manifest was read after the listing, and so may know of commits that the listing lacks.
         let is_listing_behind = self.last_sequence < state.last_recorded_commit();
 
@@ -90,6 +89,7 @@ impl WalTail {
                 }
                 Ok(())
             };
+            let skip = |last| state.unflushed_commits.skip_after(last);
             let stop = wal::follow(&file, size, key, end, &mut self.last_sequence, skip, apply)?;
             if let wal::Stop::Gap = stop {
                 // A record that was written after the listing may follow a commit in the manifest

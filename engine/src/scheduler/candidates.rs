@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use sealstone_platform::Result;
 
-use super::jobs::Scheduler;
-use super::state::State;
+use super::reclaims::Reclaims;
 use crate::compaction::{self, ManualCompaction};
 use crate::types::keyspace::KeyspaceId;
-use crate::version::{KeyspaceVersion, Version};
+use crate::version::{KeyspaceVersion, Version, VersionSet};
 
 #[derive(Default)]
 pub(super) struct Candidates(BTreeSet<KeyspaceId>);
@@ -22,22 +21,24 @@ impl Candidates {
     ) -> impl Iterator<Item = &'a Arc<KeyspaceVersion>> {
         self.0.iter().filter_map(|id| version.keyspace(*id).ok())
     }
-}
 
-impl Scheduler {
-    /// Brings the candidates up to date, and returns the version that they are of.
-    pub(super) fn refresh_candidates(&self, state: &mut State) -> Result<Arc<Version>> {
-        let changed = self.versions.take_changed_keyspaces();
-        let version = self.versions.tree.version()?;
-        let options = &self.versions.options;
+    /// Looks at the keyspaces that have changed, and returns the version that it saw. Those with too
+    /// much garbage in value files go to `reclaims`.
+    pub fn refresh(
+        &mut self,
+        versions: &VersionSet,
+        reclaims: &mut Reclaims,
+    ) -> Result<Arc<Version>> {
+        let changed = versions.take_changed_keyspaces();
+        let version = versions.tree.version()?;
         for id in changed {
-            state.candidates.0.remove(&id);
+            self.0.remove(&id);
             let Ok(keyspace) = version.keyspace(id) else { continue };
-            if compaction::is_due(keyspace, options) {
-                state.candidates.0.insert(id);
+            if compaction::is_due(keyspace, &versions.options) {
+                self.0.insert(id);
             }
-            if compaction::has_excess_value_garbage(keyspace, options) {
-                state.reclaims.add(id, ManualCompaction::of_value_garbage(), None);
+            if compaction::has_excess_value_garbage(keyspace, &versions.options) {
+                reclaims.add(id, ManualCompaction::of_value_garbage(), None);
             }
         }
         Ok(version)

@@ -13,12 +13,12 @@ use std::time::Instant;
 
 use sealstone_platform::Result;
 
-use super::jobs::Scheduler;
+use crate::commit::Committer;
 use crate::compaction::{GarbageSurvey, ManualCompaction};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
-use crate::version::{KeyspaceVersion, Version, Waste};
+use crate::version::{KeyspaceVersion, Version, VersionSet, Waste};
 
 /// A store is quiet if less than a write buffer divided by this was written since the last look. The
 /// same amount of garbage is not worth reclaiming.
@@ -60,20 +60,24 @@ pub(super) struct Request {
 impl Inspector {
     /// `is_at_rest` says that no flush or compaction is running or due. This must not hold the
     /// scheduler's lock.
-    pub fn inspect(&mut self, scheduler: &Scheduler, is_at_rest: bool) -> Result<Vec<Request>> {
-        let tree = &scheduler.versions.tree;
-        let buffer_bytes = scheduler.versions.options.write_buffer_bytes as u64;
+    pub fn inspect(
+        &mut self,
+        versions: &VersionSet,
+        committer: Committer,
+        is_at_rest: bool,
+    ) -> Result<Vec<Request>> {
+        let tree = &versions.tree;
+        let buffer_bytes = versions.options.write_buffer_bytes as u64;
         let written_bytes = tree.counters.committed_bytes.get() + tree.counters.loaded_bytes.get();
         let recent_bytes =
             written_bytes - std::mem::replace(&mut self.written_bytes, written_bytes);
         let is_quiet = is_at_rest && recent_bytes <= buffer_bytes / WRITE_BUFFER_DIVISOR;
 
-        let change_count = scheduler.versions.change_count();
+        let change_count = versions.change_count();
         let version = tree.version()?;
-        let standing =
-            if is_quiet { self.survey(scheduler, &version, change_count)? } else { None };
+        let standing = if is_quiet { self.survey(versions, &version, change_count)? } else { None };
 
-        let mut spans = slow_spans(scheduler, &version);
+        let mut spans = slow_spans(versions, &version);
         let wasteful = standing.iter().flat_map(|standing| &standing.wasteful);
         spans.extend(wasteful.map(|id| (*id, Span::ALL)));
 
@@ -83,7 +87,7 @@ impl Inspector {
         drop(version);
         if must_flush || is_quiet {
             let is_wanted = |wal_bytes| must_flush || wal_bytes >= buffer_bytes / 4 * 3;
-            if !scheduler.committer().try_switch_memtables(is_wanted)? {
+            if !committer.try_switch_memtables(is_wanted)? {
                 return Ok(Vec::new());
             }
         }
@@ -102,7 +106,7 @@ impl Inspector {
     /// Returns the keyspaces that have too much garbage, if there are any.
     fn survey(
         &mut self,
-        scheduler: &Scheduler,
+        versions: &VersionSet,
         version: &Version,
         change_count: u64,
     ) -> Result<Option<Standing>> {
@@ -120,8 +124,8 @@ impl Inspector {
             }
         };
 
-        let tree = &scheduler.versions.tree;
-        let min_bytes = scheduler.versions.options.write_buffer_bytes as u64 / WRITE_BUFFER_DIVISOR;
+        let tree = &versions.tree;
+        let min_bytes = versions.options.write_buffer_bytes as u64 / WRITE_BUFFER_DIVISOR;
         let snapshots = tree.snapshots.held();
         let wasteful = survey.wasteful_keyspaces(version, &snapshots, min_bytes);
         let standing = Standing { visible: tree.visible(), snapshots, wasteful };
@@ -134,8 +138,8 @@ impl Inspector {
 }
 
 /// The spans in which scans have wasted enough time to pay for a compaction.
-fn slow_spans(scheduler: &Scheduler, version: &Version) -> BTreeMap<KeyspaceId, Span> {
-    let tree = &scheduler.versions.tree;
+fn slow_spans(versions: &VersionSet, version: &Version) -> BTreeMap<KeyspaceId, Span> {
+    let tree = &versions.tree;
     let file_count = FIXED_FILES + version.keyspace_count() as u64;
     let flush_bytes = tree.counters.memtable_bytes.get() + file_count * BYTES_PER_FILE;
 

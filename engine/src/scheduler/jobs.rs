@@ -215,6 +215,11 @@ impl Scheduler {
         }
     }
 
+    /// Brings the candidates up to date, and returns the version that they are of.
+    pub(super) fn refresh_candidates(&self, state: &mut State) -> Result<Arc<Version>> {
+        state.candidates.refresh(&self.versions, &mut state.reclaims)
+    }
+
     fn next_job(&self, state: &mut State) -> Option<Job> {
         self.check_running(state).ok()?;
         if state.wants_wal_preparation && !state.is_preparing_wal {
@@ -276,7 +281,7 @@ impl Scheduler {
         // A panic fails the store. A file that cannot be read is left for the reads that need it.
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let _guard = self.health().fail_on_panic();
-            inspector.inspect(self, is_at_rest)
+            inspector.inspect(&self.versions, self.committer(), is_at_rest)
         }));
         let requests = outcome.unwrap_or(Ok(Vec::new())).unwrap_or_else(|error| {
             self.log_and_continue(Err(error));

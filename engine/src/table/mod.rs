@@ -34,7 +34,7 @@
 //! | The formats | `meta`, `index`, `index_block`, `filter`, `key_block`, `long_keys`, `value_field`, `block_pointer`, `tombstone_blocks`, `compression`, `aad` |
 //! | Writing | `builder`, `block_size`, `file_writer` |
 //! | Reading | `reader`, `point_read`, `cursor`, `window`, `tombstones`, `pointers`, `sample`, `verify`, `salvage` |
-//! | Value files | `values` |
+//! | Value files | `values`, `value_separator`, `value_writer` |
 //! | Merkle trees and proofs | `merkle`, `block_leaves`, `prover` |
 //! | Caches and buffers | `context`, `scratch`, `buffer` |
 //! | Hostile tables for tests | `handmade`, `forgery`, `fuzzing` |
@@ -74,6 +74,8 @@ mod tests;
 mod tombstone_blocks;
 mod tombstones;
 mod value_field;
+mod value_separator;
+mod value_writer;
 mod values;
 mod verify;
 mod window;
@@ -90,4 +92,5 @@ pub(crate) use reader::Table;
 pub(crate) use salvage::{TableDamage, is_damage};
 pub(crate) use sample::Sampled;
 pub(crate) use tombstones::TombstonePage;
-pub(crate) use values::{ValueFile, ValueFileMeta, ValuePointer, ValueSeparator};
+pub(crate) use value_separator::ValueSeparator;
+pub(crate) use values::{ValueFile, ValueFileMeta, ValuePointer};

@@ -10,9 +10,6 @@ use super::reader::Table;
 use super::values::{ValueFile, ValueReference};
 use crate::storage::FileId;
 
-/// The file of each of a table's value references. Only a salvage or a compaction worker lacks any.
-pub(super) type AttachedFiles = Box<[Option<Arc<ValueFile>>]>;
-
 impl Table {
     /// Gives the table the value files that `find` has for it. Only the first call counts.
     pub fn attach_value_files(&self, find: impl Fn(FileId) -> Option<Arc<ValueFile>>) {

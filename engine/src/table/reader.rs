@@ -19,10 +19,13 @@ use super::index::{Partition, Root};
 use super::key_block::KeyBlock;
 use super::merkle::TombstoneTree;
 use super::meta::TableMeta;
-use super::pointers::AttachedFiles;
+use super::values::ValueFile;
 use crate::cache::{BlockId, Cached, Slots};
 use crate::storage::{FileGuard, FileLabel, InputFile};
 use crate::types::sequence::Sequence;
+
+/// The file of each of a table's value references. Only a salvage or a compaction worker lacks any.
+type AttachedFiles = Box<[Option<Arc<ValueFile>>]>;
 
 /// A table. All that it keeps in memory, beyond its manifest record, can be evicted.
 pub(crate) struct Table {

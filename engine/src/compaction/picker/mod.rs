@@ -7,6 +7,7 @@
 //! | [`levelled`], [`tiered`], [`fifo`] | Which of that keyspace's tables to start from |
 //! | [`manual`] | The steps of `Db::compact`, and of reclaiming space in the background |
 //! | [`value_garbage`] | Which value files to give up, and which table to rewrite for that |
+//! | [`scattered_values`] | Which value files an ordinary merge empties on its way |
 //! | [`rekey`](mod@rekey) | Which file to rewrite under a new data key |
 //! | [`planner`] | The rest of a plan: the other inputs, merge or move, and where to cut the output |
 //! | [`level_targets`], [`sizes`] | How large each level should be, and how large a table counts as |
@@ -20,6 +21,7 @@ mod levelled;
 mod manual;
 mod planner;
 mod rekey;
+mod scattered_values;
 mod sizes;
 #[cfg(test)]
 mod tests;

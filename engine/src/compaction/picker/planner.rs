@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::level_targets::LAST_LEVEL;
-use super::value_garbage::scattered_files;
+use super::scattered_values::scattered_files;
 use crate::compaction::plan::{Compaction, Input, Merge, Method};
 use crate::compaction::split_policy::SplitPolicy;
 use crate::manifest::{LEVELS, Position};

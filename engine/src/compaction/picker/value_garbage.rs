@@ -4,10 +4,10 @@
 //! them. One file may be pointed to from every table of the keyspace. So files are emptied in batches,
 //! whose live values outweigh the tables that must be rewritten for them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use super::planner;
-use crate::compaction::plan::{Input, Step};
+use crate::compaction::plan::Step;
 use crate::compaction::reservation::LevelSet;
 use crate::options::Options;
 use crate::storage::FileId;
@@ -18,12 +18,8 @@ use crate::version::{KeyspaceVersion, Levels, ValueFileUsage};
 const EXCESS_GARBAGE_RATIO: f64 = 0.6;
 /// A batch has the live values of this many tables' size, or of this many times all tables.
 const BATCH_FACTOR: u64 = 4;
-/// Values are scattered if they take less than the target size of a table divided by this.
-const SCATTERED_DIVISOR: u64 = 16;
-/// The fewest small files that are worth combining.
-const MIN_SMALL_FILES: usize = 4;
-/// With more scattered references than this, a merge gathers some of their values.
-const MAX_SCATTERED_REFERENCES: usize = 1024;
+/// Less garbage than the target size of a table divided by this is not worth a collection.
+const MIN_GARBAGE_DIVISOR: u64 = 16;
 
 /// Which value files a collection gives up.
 #[derive(Clone, Copy)]
@@ -47,7 +43,7 @@ pub(super) struct Collection {
 /// Whether the keyspace's value files need collecting even while the store is busy.
 pub(crate) fn has_excess_value_garbage(keyspace: &KeyspaceVersion, options: &Options) -> bool {
     let garbage_bytes = keyspace.levels.value_files.garbage_bytes();
-    garbage_bytes >= options.table_bytes() / SCATTERED_DIVISOR
+    garbage_bytes >= options.table_bytes() / MIN_GARBAGE_DIVISOR
         && garbage_bytes as f64 > EXCESS_GARBAGE_RATIO * keyspace.levels.file_bytes() as f64
 }
 
@@ -143,39 +139,4 @@ pub(super) fn relocate(
         step = Step::Wait;
     }
     step
-}
-
-/// The value files that an ordinary merge of `inputs` should relocate, because they hold only a
-/// little for it.
-///
-/// Otherwise small flushes would leave a file each for ever. And in a large keyspace, each table would
-/// come to point into every file, so that the manifest would grow with the square of the data.
-pub(super) fn scattered_files(
-    keyspace: &KeyspaceVersion,
-    options: &Options,
-    inputs: &[Input],
-) -> BTreeSet<FileId> {
-    let tables = inputs.iter().flat_map(|input| &input.run.tables);
-    let mut used_bytes = BTreeMap::<FileId, u64>::new();
-    for reference in tables.clone().flat_map(|table| &table.meta.value_references) {
-        *used_bytes.entry(reference.file).or_default() += reference.bytes;
-    }
-    used_bytes.retain(|_, bytes| *bytes < options.table_bytes() / SCATTERED_DIVISOR);
-
-    if used_bytes.len() > MAX_SCATTERED_REFERENCES {
-        let mut room_bytes = BATCH_FACTOR * options.table_bytes() * tables.count() as u64;
-        used_bytes.retain(|_, bytes| {
-            room_bytes = room_bytes.saturating_sub(*bytes);
-            room_bytes > 0
-        });
-        return used_bytes.into_keys().collect();
-    }
-
-    // Relocating the rest would only leave garbage behind.
-    let value_files = &keyspace.levels.value_files;
-    used_bytes.retain(|id, bytes| value_files.get(*id).is_some_and(|all| all.live_bytes == *bytes));
-    if used_bytes.len() < MIN_SMALL_FILES {
-        return BTreeSet::new();
-    }
-    used_bytes.into_keys().collect()
 }

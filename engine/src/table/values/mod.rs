@@ -15,14 +15,13 @@
 //! its key, and yet lets `verify` authenticate values whose keys are gone. The lengths say where
 //! those are.
 //!
+//! The sibling modules `value_separator` and `value_writer` write these files.
+//!
 //! A value file is live while a table points into it. `version::ValueFiles` counts its garbage, and
 //! `compaction::picker::value_garbage` has the live values of a wasteful file written anew.
 
 mod meta;
 mod reader;
-mod separator;
-mod writer;
 
 pub(crate) use meta::{ValueFileMeta, ValuePointer, ValueReference};
 pub(crate) use reader::ValueFile;
-pub(crate) use separator::ValueSeparator;

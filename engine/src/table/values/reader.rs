@@ -15,8 +15,10 @@ use crate::table::aad;
 use crate::table::buffer::{first_bytes, length};
 use crate::table::compression::{decompress, decompressed_bytes};
 use crate::table::context::{CIPHER_BYTES, TableContext};
-use crate::table::index_block::WHOLE_BLOCK_BYTES;
 use crate::types::codec::{Decoder, Malformed};
+
+/// A larger value would push too much out of the block cache.
+const MAX_CACHED_BYTES: usize = 64 << 10;
 
 /// A value file. All that it keeps in memory, beyond its manifest record, can be evicted.
 pub(crate) struct ValueFile {
@@ -35,7 +37,7 @@ impl ValueFile {
         Self::with_file(meta, context, guard)
     }
 
-    pub(super) fn with_file(
+    pub(in crate::table) fn with_file(
         meta: Arc<ValueFileMeta>,
         context: &Arc<TableContext>,
         guard: FileGuard,
@@ -57,7 +59,7 @@ impl ValueFile {
         let cache = &self.context.block_cache;
         let id = BlockId { table: self.meta.key.cache_id(), offset: range.start };
         let from_file = |buffer: &mut [u8]| self.file()?.read(range.start, buffer);
-        if unit.len() <= WHOLE_BLOCK_BYTES {
+        if unit.len() <= MAX_CACHED_BYTES {
             cache.read(id, &mut unit, from_file)?;
         } else {
             from_file(&mut unit)?;

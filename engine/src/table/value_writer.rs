@@ -5,15 +5,14 @@ use std::sync::Arc;
 use sealstone_crypto::hash;
 use sealstone_platform::Result;
 
-use super::meta::{ValueFileMeta, ValuePointer};
-use super::reader::ValueFile;
+use super::aad;
+use super::builder::TableFactory;
+use super::compression::Compressor;
+use super::context::TableContext;
+use super::file_writer::{FileWriter, WrittenFile};
+use super::values::{ValueFile, ValueFileMeta, ValuePointer};
 use crate::options::Compression;
 use crate::storage::FileKind;
-use crate::table::aad;
-use crate::table::builder::TableFactory;
-use crate::table::compression::Compressor;
-use crate::table::context::TableContext;
-use crate::table::file_writer::{FileWriter, WrittenFile};
 use crate::types::codec::Sink;
 
 /// If it is dropped unfinished, the file is deleted.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use sealstone_platform::Result;
 
-use super::reader::ValueFile;
-use super::writer::ValueFileWriter;
+use super::builder::{TableBuilder, TableFactory};
+use super::value_writer::ValueFileWriter;
+use super::values::ValueFile;
 use crate::keys::FormatVersion;
 use crate::options::{Compression, KeyspaceOptions};
 use crate::storage::FileId;
-use crate::table::builder::{TableBuilder, TableFactory};
 use crate::types::entry_kind::EntryKind;
 use crate::types::sequence::Sequence;
 
