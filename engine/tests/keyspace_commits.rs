@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use sealstone::{Builder, Compression, Db, ErrorKind, Keyspace, KeyspaceOptions};
+use sealstone::{Builder, CompactionStyle, Compression, Db, ErrorKind, Keyspace, KeyspaceOptions};
 use sealstone_testkit::disk::{Disk, Image};
 use sealstone_testkit::model::Model;
 use sealstone_testkit::tamper::kind;
@@ -80,6 +80,57 @@ fn a_write_after_a_load_wins_over_it_although_its_memtable_is_older() {
             tidy(&db).unwrap();
             assert_eq!(db.get("key").unwrap().unwrap(), "later");
         }
+    }
+}
+
+#[test]
+fn a_fifo_keyspace_drops_the_writes_before_a_load_sooner_than_the_load() {
+    let db = open(&Disk::new(0));
+    let options = KeyspaceOptions::new().compaction(CompactionStyle::Fifo { max_bytes: 1 << 20 });
+    let log = db.keyspace_with("log", options).unwrap();
+    let large = vec![7; 600 << 10];
+    log.put("earlier", &large).unwrap();
+    let mut load = log.bulk_load().unwrap();
+    load.put("loaded", &large).unwrap();
+    load.commit().unwrap();
+    db.compact().unwrap();
+    assert_eq!(["earlier", "loaded"].map(|key| log.contains_key(key).unwrap()), [false, true]);
+}
+
+#[test]
+fn very_many_of_them_bring_a_flush_so_that_the_manifest_can_forget_them() {
+    let db = builder().write_buffer_size(1 << 20).open_storage(Disk::new(0), &key()).unwrap();
+    db.put("key", "value").unwrap();
+    for _ in 0..300 {
+        db.keyspace("passing").unwrap();
+        db.drop_keyspace("passing").unwrap();
+    }
+    assert_eq!(db.stats().unwrap().writes.flushes, 1);
+}
+
+/// Every byte of a record is sealed, so one in each few reaches all records.
+#[test]
+fn a_salvage_keeps_the_wal_whichever_of_them_is_damaged() {
+    let disk = Disk::new(0);
+    let db = open(&disk);
+    add_active_keyspaces(&db, 2);
+    db.put("flushed", "1").unwrap();
+    load(db.default_keyspace(), "loaded");
+    db.flush().unwrap();
+    db.put("logged", "1").unwrap();
+    let (name, before) =
+        disk.image().into_iter().find(|(name, _)| kind(name) == "manifest").unwrap();
+    for commit in COMMITS {
+        commit(&db);
+    }
+
+    let genuine = disk.image();
+    for at in (before.len()..genuine[&name].len()).step_by(10) {
+        let mut image = genuine.clone();
+        image.get_mut(&name).unwrap()[at] ^= 1;
+        let copy = Disk::new(0);
+        builder().salvage_storage(Disk::holding(&image), copy.clone(), &key()).unwrap();
+        assert!(open(&copy).contains_key("logged").unwrap(), "byte {at}");
     }
 }
 

@@ -1,17 +1,20 @@
 //! The store against a `BTreeMap`, across flushes, compactions, snapshots and reopens.
 
+use std::ops::Bound;
 use std::time::Duration;
 
 use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use sealstone::{
-    CompactionStyle, Compression, Db, Durability, KeyspaceOptions, MemoryStorage, Sealing, Suite,
+    CompactionStyle, Compression, DEFAULT_KEYSPACE, Db, Durability, KeyspaceOptions, MemoryStorage,
+    Sealing, Suite,
 };
-use sealstone_testkit::commit::{Commit, Write};
+use sealstone_testkit::commit::{Commit, Kind, Write};
+use sealstone_testkit::model::random_key;
 use sealstone_testkit::script::{Step, run};
 use sealstone_testkit::seeds::{effort, explain_failure, for_each_seed};
-use sealstone_testkit::{SEPARATE_EARLY, tiny};
+use sealstone_testkit::{SEPARATE_EARLY, tiny, with_random_layout};
 
 proptest! {
     #![proptest_config(ProptestConfig {
@@ -91,6 +94,27 @@ fn a_real_directory_agrees_too() {
         let folder = tempfile::tempdir().unwrap();
         let builder = tiny().write_buffer_size(8 << 10).background_threads(3);
         run(&builder, sealstone::DirectoryStorage::open(&folder).unwrap(), steps(seed, 1500));
+    });
+}
+
+/// Enough of them overlap under snapshots to fill many blocks, in several layers.
+#[test]
+fn many_range_deletes_mix_with_other_writes() {
+    for_each_seed(8, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let with_deletes = steps(seed, 1000).map(|mut step| {
+            if let Step::Commit(Commit { kind: Kind::Batch, writes, .. }) = &mut step {
+                for _ in 0..rng.u8(..8) {
+                    let start = random_key(&mut rng);
+                    let end = [&start[..], &[rng.u8(..)]].concat();
+                    let bounds = (Bound::Included(start), Bound::Excluded(end));
+                    writes.push((DEFAULT_KEYSPACE, Write::DeleteRange(bounds)));
+                }
+            }
+            step
+        });
+        let builder = tiny().write_buffer_size(8 << 10).table_size(2 << 10);
+        run(&with_random_layout(builder, seed), MemoryStorage::new(), with_deletes);
     });
 }
 

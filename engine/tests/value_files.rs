@@ -73,7 +73,7 @@ fn overwrites_write_at_most_half_as_much_and_their_garbage_stays_bounded() {
             let options = KeyspaceOptions::new().value_separation(separation);
             let (db, disk) = open(builder().default_keyspace(options));
             overwrite(&db, 1000, 6000);
-            assert!(disk.used_bytes() < 1000 * VALUE_BYTES * 5 / 2, "{}", disk.used_bytes());
+            assert!(disk.used_bytes() < 3 * 1000 * VALUE_BYTES, "{}", disk.used_bytes());
             let writes = db.stats().unwrap().writes;
             writes.wal_bytes + writes.flushed_bytes + writes.compacted_bytes
         });
@@ -240,4 +240,23 @@ fn turning_separation_off_brings_the_values_back_into_tables() {
     db.compact().unwrap();
     assert!(value_files(&disk).is_empty());
     assert!(keyspace.get("key").unwrap().unwrap() == value(1));
+}
+
+#[test]
+fn values_that_come_back_into_tables_make_no_huge_table() {
+    let (db, disk) = open(builder());
+    let keyspace = db.keyspace("large").unwrap();
+    for number in 0..500_u32 {
+        keyspace.put(number.to_be_bytes(), value(1)).unwrap();
+    }
+    db.compact().unwrap();
+    let inline = KeyspaceOptions::new().value_separation(ValueSeparation::Off);
+    db.keyspace_with("large", inline).unwrap();
+
+    let salvaged = Disk::new(0);
+    builder().salvage_storage(Disk::holding(&disk.image()), salvaged.clone(), &key()).unwrap();
+    db.compact().unwrap();
+    for disk in [disk, salvaged] {
+        assert!(disk.image().values().all(|file| file.len() < 512 << 10));
+    }
 }

@@ -14,7 +14,7 @@ impl FormatVersion {
     /// Adds value files, blocks of range tombstones, and commits in the manifest that need no flush.
     pub const V2: Self = Self(2);
 
-    /// The format in which a store is created. An existing store keeps the format that it has.
+    /// The default for a new store. An existing store keeps the format that it has.
     pub const LATEST: Self = Self::V2;
 
     const SUPPORTED: &[Self] = &[Self::V1, Self::V2];

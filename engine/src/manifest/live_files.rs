@@ -77,7 +77,7 @@ impl ManifestState {
             flushed: _,
             inherited_wals: _,
             newest_wal: _,
-            newest_table: _,
+            newest_data_file: _,
             keyspaces: _,
             anchoring: _,
             probe_key: _,
@@ -102,7 +102,7 @@ impl ManifestState {
             flushed: _,
             inherited_wals: _,
             newest_wal: _,
-            newest_table: _,
+            newest_data_file: _,
             keyspaces: _,
             anchoring: _,
             probe_key: _,
@@ -165,7 +165,7 @@ impl ManifestState {
         let newest_of_kind = |kind| match kind {
             FileKind::Manifest => FileId::default(),
             FileKind::Wal => self.newest_wal,
-            FileKind::Table | FileKind::Values => self.newest_table,
+            FileKind::Table | FileKind::Values => self.newest_data_file,
         };
         FileKind::ALL.into_iter().map(newest_of_kind).max().unwrap_or_default()
     }

@@ -41,7 +41,7 @@ pub(crate) struct ManifestState {
     pub newest_wal: FileId,
     /// The last table or value file that this manifest has ever named. New ones are numbered after
     /// it, so that none gets the name of one that a replica or a backup still has.
-    pub newest_table: FileId,
+    pub newest_data_file: FileId,
     /// The default keyspace is always among them.
     pub keyspaces: Keyspaces,
     pub tables: BTreeMap<FileId, (Position, Arc<TableMeta>)>,
@@ -71,7 +71,7 @@ impl Default for ManifestState {
             wals: BTreeMap::new(),
             inherited_wals: BTreeSet::new(),
             newest_wal: FileId::default(),
-            newest_table: FileId::default(),
+            newest_data_file: FileId::default(),
             keyspaces: [(default.id, default)].into(),
             tables: BTreeMap::new(),
             value_files: BTreeMap::new(),
@@ -188,7 +188,7 @@ impl ManifestState {
     }
 
     fn add_table(&mut self, position: Position, meta: Arc<TableMeta>) -> Parsed<()> {
-        self.newest_table = self.newest_table.max(meta.id());
+        self.newest_data_file = self.newest_data_file.max(meta.id());
         // A table moves to another level by being removed and added again. Its key must stay.
         self.keys_to_retire.remove(&meta.key.header.dek_id);
 
@@ -205,7 +205,7 @@ impl ManifestState {
     }
 
     fn add_value_file(&mut self, keyspace: KeyspaceId, meta: Arc<ValueFileMeta>) -> Parsed<()> {
-        self.newest_table = self.newest_table.max(meta.id());
+        self.newest_data_file = self.newest_data_file.max(meta.id());
         let previous = self.value_files.insert(meta.id(), (keyspace, meta));
         ensure_consistent(previous.is_none() && self.keyspaces.contains_key(&keyspace))
     }
@@ -289,7 +289,7 @@ impl ManifestState {
             wals,
             inherited_wals,
             newest_wal: _,
-            newest_table: _,
+            newest_data_file: _,
             keyspaces,
             tables,
             anchoring,

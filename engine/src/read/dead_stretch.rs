@@ -66,6 +66,8 @@ impl DeadStretch {
         let is_old = entry.sequence <= *sequence;
         if !self.traversal.reaches_before(entry.key, bound) {
             self.reach = None;
+            // An older record may go on from here.
+            self.has_looked_up = false;
         }
         self.reach().filter(|_| is_old)
     }

@@ -4,6 +4,7 @@
 //! reads the manifest again only if that has changed, and only the new part of the WALs. It checks a
 //! table only when that is read, since the writer may delete one at any time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sealstone_crypto::SecretKey;
@@ -17,8 +18,9 @@ use crate::options::Options;
 use crate::recovery::{self, TrustOptions, data_keys};
 use crate::storage::{FileName, Listing};
 use crate::table::TableContext;
+use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
-use crate::version::{LiveHandles, Version};
+use crate::version::{DeadSpans, LiveHandles, Version};
 
 pub(crate) struct Follower {
     context: Arc<TableContext>,
@@ -30,6 +32,8 @@ pub(crate) struct Follower {
     listed_manifest: Option<(FileName, u64)>,
     /// The tables and value files of `manifest`.
     handles: LiveHandles,
+    /// What scans have learnt under `manifest`. The merges of a later one may void it.
+    dead_spans: BTreeMap<KeyspaceId, Arc<DeadSpans>>,
     tail: Option<WalTail>,
     /// The last state that readers were given. Every later state must have reached it.
     shown: Option<Heartbeat>,
@@ -59,6 +63,7 @@ impl Follower {
             manifest: None,
             listed_manifest: None,
             handles: LiveHandles::default(),
+            dead_spans: BTreeMap::new(),
             tail: None,
             shown: None,
         }
@@ -130,6 +135,9 @@ impl Follower {
         let mut version = Version::default();
         version.set_keyspaces(&state.keyspaces, &tail.memtables);
         version.move_tables(&[], &self.handles.checked_tables()?);
+        for id in state.keyspaces.keys() {
+            version.set_dead_spans(*id, self.dead_spans.entry(*id).or_default());
+        }
         Ok(FollowedState { manifest, version, visible, last_seen })
     }
 
@@ -159,6 +167,7 @@ impl Follower {
         data_keys::fetch_all_keys(files, &mut found.state, client.as_ref())?;
 
         self.handles = self.handles.updated(&found.state, &self.context);
+        self.dead_spans.clear();
         self.listed_manifest = newest;
         Ok(self.manifest.insert(Arc::new(found)).clone())
     }

@@ -41,6 +41,7 @@ pub(super) struct Inspector {
     next_survey_at: Option<Instant>,
     /// How the store stood when a survey last led to a reclaim.
     last_reclaimed: Option<Standing>,
+    outage_count: u64,
 }
 
 #[derive(PartialEq)]
@@ -58,6 +59,18 @@ pub(super) struct Request {
 }
 
 impl Inspector {
+    /// `count` is that of the compactions' outages. A reclaim leaves out each step that met one.
+    pub fn note_outages(&mut self, count: u64) {
+        if std::mem::replace(&mut self.outage_count, count) != count {
+            self.forget_last_reclaim();
+        }
+    }
+
+    /// For a reclaim that did not run in full. The same finding may then lead to another.
+    pub fn forget_last_reclaim(&mut self) {
+        self.last_reclaimed = None;
+    }
+
     /// `is_at_rest` says that no flush or compaction is running or due. This must not hold the
     /// scheduler's lock.
     pub fn inspect(
@@ -130,7 +143,7 @@ impl Inspector {
         let wasteful = survey.wasteful_keyspaces(version, &snapshots, min_bytes);
         let standing = Standing { visible: tree.visible(), snapshots, wasteful };
 
-        // If a reclaim has not changed the finding, another would not either.
+        // If a whole reclaim has not changed the finding, another would not either.
         let is_new =
             !standing.wasteful.is_empty() && self.last_reclaimed.as_ref() != Some(&standing);
         Ok(is_new.then_some(standing))

@@ -275,6 +275,7 @@ impl Scheduler {
             return state;
         }
         let is_at_rest = !state.is_any_job_running() && state.reclaims.is_empty();
+        inspector.note_outages(state.compaction_outages.count);
         state.is_inspecting = true;
         drop(state);
 
@@ -291,7 +292,9 @@ impl Scheduler {
         let mut state = self.state.lock();
         state.is_inspecting = false;
         for Request { keyspace, steps, awaited_flush } in requests {
-            state.reclaims.add(keyspace, steps, awaited_flush);
+            if !state.reclaims.add(keyspace, steps, awaited_flush) {
+                inspector.forget_last_reclaim();
+            }
         }
         if state.is_stopping {
             self.changed.notify_all();

@@ -23,14 +23,16 @@ impl Reclaims {
         self.0.is_empty()
     }
 
-    /// Does nothing if the keyspace has one already.
+    /// Returns false, and does nothing, if the keyspace has one already.
     pub fn add(
         &mut self,
         id: KeyspaceId,
         steps: ManualCompaction,
         awaited_flush: Option<Sequence>,
-    ) {
+    ) -> bool {
+        let is_new = !self.0.contains_key(&id);
         self.0.entry(id).or_insert(Reclaim { steps, awaited_flush });
+        is_new
     }
 
     /// The next step of any that need not wait. The caller must run it.

@@ -1,4 +1,4 @@
-//! Deletes a table or WAL once neither a reader nor a manifest needs it.
+//! Deletes a table, a value file or a WAL once neither a reader nor a manifest needs it.
 
 use std::sync::Arc;
 

@@ -114,7 +114,8 @@ impl Store {
                     }
                 }
                 FileKind::Table => scheduler.rekey_files(&is_due)?,
-                // They are rewritten with the tables that point into them.
+                // The arm above rewrites them, with the tables that point into them, even if no
+                // table is due.
                 FileKind::Values => {}
             }
         }

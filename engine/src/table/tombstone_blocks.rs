@@ -15,12 +15,18 @@ use super::meta::TableMeta;
 use crate::keys::HEADER_BYTES;
 use crate::types::codec::{Decoder, OUT_OF_RANGE, Parsed, Sink, ensure};
 use crate::types::fence_pointers::FencePointers;
+use crate::types::key_order::shared_prefix_bytes;
 use crate::types::limits::MAX_BOUND_BYTES;
 use crate::types::span::{KeyBound, Span};
-use crate::types::tombstone_layer::{LayerCutter, TombstoneLayer, encode_layers, join_pages};
+use crate::types::tombstone_layer::{
+    LayerCutter, TombstoneLayer, encode_layers, fragments, join_pages,
+};
 
 /// A point read decrypts one block and searches it from the start, so blocks are small.
-const MAX_BLOCK_BYTES: usize = 1 << 10;
+const BLOCK_BYTES: usize = 1 << 10;
+/// Blocks grow with the keys of a fragment beyond this size, so that the root stays a small part.
+const USUAL_FRAGMENT_BYTES: usize = 32;
+const MAX_GROWTH_FACTOR: usize = 16;
 
 /// The root's list of the blocks. Block `i` has the keys from start `i` up to the next, or to the end
 /// of the table.
@@ -106,7 +112,8 @@ pub(super) fn write_blocks<'a>(
     table_span: &Span,
     block_bytes: usize,
 ) -> Result<RootTombstones<'a>> {
-    let cuts = LayerCutter::new(block_bytes.min(MAX_BLOCK_BYTES)).cuts(layers);
+    let block_bytes = block_bytes.min(BLOCK_BYTES) * growth_factor(layers);
+    let cuts = LayerCutter::new(block_bytes).cuts(layers);
     let mut index = Vec::new();
     if cuts.is_empty() {
         index.put_varint(0);
@@ -115,7 +122,8 @@ pub(super) fn write_blocks<'a>(
 
     index.put_varint(cuts.len() as u64 + 1);
     let mut start = table_span.start.clone();
-    for end in cuts.into_iter().map(KeyBound::before).chain([KeyBound::End]) {
+    for cut in cuts.into_iter().map(Some).chain([None]) {
+        let end = cut.map_or(KeyBound::End, |cut| KeyBound::before(shortened(cut, &start, layers)));
         let span = Span { start, end };
         let offset = file.offset();
         file.seal(aad::TOMBSTONE_BLOCK, |out| encode_layers(&join_pages([layers], &span), out))?;
@@ -126,4 +134,25 @@ pub(super) fn write_blocks<'a>(
         start = next_start;
     }
     Ok(RootTombstones { index, layers: &[] })
+}
+
+fn growth_factor(layers: &[TombstoneLayer]) -> usize {
+    let key_bytes: usize = fragments(layers).map(|fragment| fragment.key_bytes()).sum();
+    let mean_bytes = key_bytes / fragments(layers).count().max(1);
+    (mean_bytes / USUAL_FRAGMENT_BYTES).clamp(1, MAX_GROWTH_FACTOR)
+}
+
+/// The shortest prefix of `cut` that is after `block_start`, and after each fragment that begins
+/// before `cut`. It is `cut` itself if that is inside a fragment.
+fn shortened<'a>(cut: &'a [u8], block_start: &[u8], layers: &[TombstoneLayer]) -> &'a [u8] {
+    let mut last_key = block_start;
+    for layer in layers {
+        let mut begun = (0..layer.rank(cut)).rev().map(|index| layer.get(index));
+        let Some(previous) = begun.find(|fragment| fragment.start < cut) else { continue };
+        match previous.end.key() {
+            Some(end) if end < cut => last_key = last_key.max(end),
+            _ => return cut,
+        }
+    }
+    &cut[..=shared_prefix_bytes(last_key, cut)]
 }

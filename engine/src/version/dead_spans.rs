@@ -5,7 +5,8 @@
 //! No write has to update a record, and none is stored in a file.
 //!
 //! A queue renews its record every few jobs. A reader whose snapshot is older than the newest record
-//! cannot use that, so a few earlier ones are kept: about one for each doubling of age.
+//! cannot use that. And in a queue with priorities, an older record may reach further than the
+//! newest. So a few earlier ones are kept: about one of each kind for each doubling of age.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -19,6 +20,8 @@ use crate::types::span::KeyBound;
 
 /// What a bound takes in memory besides its key.
 const BOUND_OVERHEAD_BYTES: usize = size_of::<Reach>() + 48;
+/// The most that [`thin_out`] leaves.
+const MAX_REACHES: usize = 2 * (u64::BITS as usize + 1);
 
 #[derive(Default)]
 pub(crate) struct DeadSpans {
@@ -42,6 +45,15 @@ pub(crate) struct Reach {
     pub sequence: Sequence,
 }
 
+impl Reach {
+    fn goes_beyond(&self, direction: Direction, bound: &KeyBound) -> bool {
+        match direction {
+            Direction::Forward => self.bound > *bound,
+            Direction::Backward => self.bound < *bound,
+        }
+    }
+}
+
 impl DeadSpans {
     #[inline]
     fn is_empty(&self) -> bool {
@@ -60,12 +72,9 @@ impl DeadSpans {
                 records.backward.range((Bound::Included(from), Bound::Unbounded)).next()?
             }
         };
-        let reach = reaches.iter().rfind(|reach| reach.sequence <= visible)?;
-        let goes_beyond = match direction {
-            Direction::Forward => reach.bound > *from,
-            Direction::Backward => reach.bound < *from,
-        };
-        goes_beyond.then(|| reach.clone())
+        let is_usable =
+            |reach: &&Reach| reach.sequence <= visible && reach.goes_beyond(direction, from);
+        reaches.iter().rfind(is_usable).cloned()
     }
 
     /// Records that no key from `from` on had a value, as far as `reach` says. If the records have
@@ -92,8 +101,8 @@ impl DeadSpans {
         let index = reaches.partition_point(|other| other.sequence < reach.sequence);
         let is_newest = index == reaches.len();
         reaches.insert(index, reach);
-        if is_newest || reaches.len() > u64::BITS as usize {
-            thin_out(reaches);
+        if is_newest || reaches.len() > MAX_REACHES {
+            thin_out(reaches, direction);
         }
         *memory_bytes += total_bytes(reaches);
         self.has_records.store(true, Relaxed);
@@ -118,10 +127,26 @@ impl DeadSpans {
     }
 }
 
-/// Of the records whose ages have the same number of bits, keeps only the oldest.
-fn thin_out(reaches: &mut Vec<Reach>) {
+/// Of the records whose ages have the same number of bits, keeps only two: the oldest, and the one
+/// that reaches furthest if no newer record reaches as far.
+fn thin_out(reaches: &mut Vec<Reach>, direction: Direction) {
     let newest = reaches.last().expect("one has just been added").sequence;
-    reaches.dedup_by_key(|reach| (newest.0 - reach.sequence.0).leading_zeros());
+    let age_class = |reach: &Reach| (newest.0 - reach.sequence.0).leading_zeros();
+
+    let mut is_kept = vec![false; reaches.len()];
+    let mut furthest = reaches.len() - 1;
+    for index in (0..reaches.len()).rev() {
+        if reaches[index].goes_beyond(direction, &reaches[furthest].bound) {
+            furthest = index;
+        }
+        let is_oldest = index == 0 || age_class(&reaches[index - 1]) != age_class(&reaches[index]);
+        if is_oldest {
+            is_kept[index] = true;
+            is_kept[furthest] = true;
+        }
+    }
+    let mut is_kept = is_kept.into_iter();
+    reaches.retain(|_| is_kept.next() == Some(true));
 }
 
 fn total_bytes(reaches: &[Reach]) -> usize {

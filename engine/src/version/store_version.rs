@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::dead_spans::DeadSpans;
 use super::keyspace_map::KeyspaceMap;
 use super::keyspace_version::KeyspaceVersion;
 use super::levels::PlacedTable;
@@ -91,6 +92,10 @@ impl Version {
             keyspace.meta = meta.clone();
             keyspace.active = active.clone();
         });
+    }
+
+    pub fn set_dead_spans(&mut self, id: KeyspaceId, dead_spans: &Arc<DeadSpans>) {
+        self.change_keyspace(id, |keyspace| keyspace.dead_spans = dead_spans.clone());
     }
 
     pub fn remove_keyspace(&mut self, id: KeyspaceId) {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use sealstone::{Builder, Db, Keyspace};
+use sealstone::{Builder, Db, Keyspace, MemoryStorage};
 use sealstone_testkit::model::Direction;
-use sealstone_testkit::{count_entries, eventually};
+use sealstone_testkit::{count_entries, eventually, key};
 
 use super::support::{numbered, open, table_entries};
 
@@ -64,6 +64,43 @@ fn a_job_of_a_queue_steps_over_few_of_the_jobs_before_it() {
                 assert!(steps < 20 * u64::from(JOBS), "{removal:?} {direction:?}: {steps}");
             }
         }
+    }
+}
+
+#[test]
+fn a_queue_with_priorities_or_unordered_ids_stays_cheap() {
+    const JOBS: u32 = 20_000;
+    let in_bursts = |number: u32| number / 20 % 2;
+    let scattered = |number: u32| number.wrapping_mul(0x9e37_79b9) >> 28;
+    let unordered = |number: u32| number.wrapping_mul(0x9e37_79b9);
+    for (index, priority_of) in [in_bursts, scattered, unordered].into_iter().enumerate() {
+        let db = open(unaided());
+        let steps = steps(&db, || {
+            for number in 0..JOBS {
+                let key = [numbered(priority_of(number)), numbered(number)].concat();
+                db.put(&key, "job").unwrap();
+                assert_eq!(db.iter().next().unwrap().unwrap().0, key);
+                db.delete(key).unwrap();
+            }
+        });
+        assert!(steps < 50 * u64::from(JOBS), "{index}: {steps}");
+    }
+}
+
+#[test]
+fn a_replica_does_not_step_over_the_same_jobs_after_each_refresh() {
+    let storage = MemoryStorage::new();
+    let db = unaided().open_storage(storage.clone(), &key()).unwrap();
+    let replica = unaided().open_replica(storage, key()).unwrap();
+    for number in 0..2000 {
+        run_job(db.default_keyspace(), number, Direction::Forward, Removal::Point);
+        replica.refresh().unwrap();
+        let current = replica.current().unwrap();
+        let steps = steps(&current, || {
+            let (head, _) = current.iter().next().unwrap().unwrap();
+            assert_eq!(head, numbered(number.saturating_sub(9))[..]);
+        });
+        assert!(steps < 50, "{number}: {steps}");
     }
 }
 

@@ -69,3 +69,22 @@ fn they_do_not_thrash_an_index_cache_that_is_smaller_than_they_are() {
     };
     assert_eq!(misses(), misses());
 }
+
+#[test]
+fn their_index_is_a_small_part_of_them_however_long_their_keys() {
+    const COUNT: u32 = 20_000;
+    for (prefix_bytes, suffix_bytes) in [(200, 0), (0, 200)] {
+        let key = |number| {
+            [&vec![b'p'; prefix_bytes][..], &numbered(number), &vec![b's'; suffix_bytes]].concat()
+        };
+        let db = open(Db::builder().background_threads(0));
+        let _snapshot = db.snapshot();
+        for number in 0..COUNT {
+            db.delete_range(key(4 * number)..key(4 * number + 1)).unwrap();
+        }
+        db.flush().unwrap();
+        assert!(!db.contains_key(key(COUNT)).unwrap());
+        let index_bytes = db.stats().unwrap().caches.index_bytes;
+        assert!(index_bytes < 400 * u64::from(COUNT) / 40, "{index_bytes}");
+    }
+}

@@ -1,9 +1,12 @@
 //! The space of dead data comes back by itself, and on request.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use sealstone::{Builder, CompactionStyle, Db, ErrorKind, KeyspaceOptions, ValueSeparation};
 use sealstone_testkit::disk::Disk;
+use sealstone_testkit::fakes::{Hooked, MemoryKeys};
 use sealstone_testkit::{assert_refused, count_entries, eventually, key};
 
 use super::support::{numbered, open, table_entries};
@@ -99,6 +102,34 @@ fn it_comes_back_after_a_reopen() {
         let reopened = builder.open_storage(disk.clone(), &key()).unwrap();
         assert_shrinks_to_live_data(&reopened, disk, 100);
     });
+}
+
+#[test]
+fn it_comes_back_after_an_outage_has_interrupted_that() {
+    let refusals_left = Arc::new(AtomicU32::new(0));
+    let counted = refusals_left.clone();
+    let is_up =
+        move |_| counted.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err();
+    let disk = Disk::new(0);
+    let db = Db::builder()
+        .write_buffer_size(WRITE_BUFFER_BYTES)
+        .table_size(16 << 10)
+        .default_keyspace(KeyspaceOptions::new().value_separation(ValueSeparation::Off))
+        .upkeep_interval(Duration::from_millis(5))
+        .data_keys(Hooked::new(MemoryKeys::default(), is_up))
+        .open_storage(disk.clone(), &key())
+        .unwrap();
+    for number in 0..KEYS {
+        db.put(numbered(number), VALUE).unwrap();
+    }
+    let snapshot = db.snapshot();
+    delete_nine_in_ten(&db);
+    db.compact().unwrap();
+
+    refusals_left.store(100, Relaxed);
+    drop(snapshot);
+    assert_shrinks_to_live_data(&db, &disk, 100);
+    assert_eq!(refusals_left.load(Relaxed), 0);
 }
 
 fn by_hand() -> Builder {

@@ -94,8 +94,13 @@ impl Trial {
         let frees_space = fault == Fault::Full && !self.has_volume && self.fault_rng.u8(..4) > 0;
         for step in 0..steps {
             let is_full = !self.has_freed_space && self.disk.fault_has_fired();
-            if frees_space && is_full && self.fault_rng.bool() {
-                self.free_space(&db);
+            if frees_space
+                && is_full
+                && self.fault_rng.bool()
+                && let Err(error) = self.free_space(&db)
+            {
+                // The process has halted, and the history may not know which commits have happened.
+                return self.assert_caused_by_fault(&error);
             }
             let synced = match rng.u8(..100) {
                 _ if step == steps / 3 => self.rotate_keys(&db),
@@ -201,18 +206,13 @@ impl Trial {
 
     /// Gives the full disk space again. From then on no call may fail unless the process halts,
     /// which half of the trials plan for while the store resumes.
-    fn free_space(&mut self, db: &Db) {
+    fn free_space(&mut self, db: &Db) -> Result<()> {
         self.has_freed_space = true;
         self.disk.clear_faults();
         if self.fault_rng.bool() {
             self.disk.plan(Fault::Halt, self.fault_rng.u64(..24));
         }
-        if let Err(error) = self.restart_history(db) {
-            self.assert_caused_by_fault(&error);
-        }
-    }
 
-    fn restart_history(&mut self, db: &Db) -> Result<()> {
         // The heartbeat's sync decides whether each `Indeterminate` commit has happened.
         let heartbeat = db.heartbeat()?;
         let served = Model::read(db)?;

@@ -7,6 +7,7 @@ use sealstone_platform::{Error, ErrorKind, KeyProvider, Result};
 
 use super::bad_sectors::BadSectors;
 use super::findings::Findings;
+use crate::keys::FormatVersion;
 use crate::manifest::{
     self, KeyspaceMeta, LoadedManifest, ManifestChange, ManifestState, Position,
 };
@@ -46,7 +47,7 @@ fn find_manifest(
     for name in listing.of_kind(FileKind::Manifest).rev() {
         let partial = manifest::load_for_salvage(files, name, &provider);
         if let Some(mut loaded) = findings.tolerate_damage(partial)?.flatten() {
-            make_consistent(&mut loaded.state);
+            make_consistent(&mut loaded.state, loaded.fingerprint.header.format);
             findings.may_lack_commits = true;
             return Ok(loaded);
         }
@@ -65,10 +66,12 @@ fn no_manifest(cause: &Error) -> Error {
 }
 
 /// Turns a state from which edits are missing into one that a store can have.
-fn make_consistent(state: &mut ManifestState) {
+fn make_consistent(state: &mut ManifestState, format: FormatVersion) {
     drop_overlapping_tables(state);
     name_keyspaces(state);
-    raise_flushed_sequence(state);
+    if format == FormatVersion::V1 {
+        raise_flushed_sequence(state);
+    }
 }
 
 /// The tables of a sorted run never overlap. If two do, the older was compacted into the newer, and
@@ -114,19 +117,18 @@ fn name_keyspaces(state: &mut ManifestState) {
     }
 }
 
-/// The edit with the last flushed sequence may be lost, but no sequence in use may be given out
-/// again.
+/// The edit with the last flushed sequence may be lost. In format 1, every commit in the manifest
+/// follows a flush, so each sequence that the manifest names has been flushed.
 fn raise_flushed_sequence(state: &mut ManifestState) {
-    let mut used = vec![state.flushed];
-    used.extend(state.tables.values().map(|(_, meta)| meta.counts.newest));
-    // A keyspace's id is the sequence of the commit that created it.
-    used.extend(state.keyspaces.keys().map(|id| Sequence(id.0)));
-    if state.unflushed_commits.is_empty() {
-        used.extend(state.tables.values().map(|(position, _)| position.rank));
-    }
-
-    // The WALs may still hold commits from before one that was made in the manifest.
-    used.retain(|sequence| !state.unflushed_commits.contains(*sequence));
-    let flushed = used.into_iter().fold(state.flushed, Sequence::max);
+    let ranks = state.tables.values().map(|(position, _)| position.rank);
+    let flushed = ranks.fold(last_sequence_in_use(state), Sequence::max);
     state.apply_edit(&[ManifestChange::Flushed(flushed)]);
+}
+
+/// The last commit of which `state` holds a trace, even if the edit that recorded it is lost.
+pub(super) fn last_sequence_in_use(state: &ManifestState) -> Sequence {
+    let in_tables = state.tables.values().map(|(_, meta)| meta.counts.newest);
+    // A keyspace's id is the sequence of the commit that created it.
+    let creations = state.keyspaces.keys().map(|id| Sequence(id.0));
+    in_tables.chain(creations).fold(state.last_recorded_commit(), Sequence::max)
 }

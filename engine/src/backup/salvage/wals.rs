@@ -3,11 +3,13 @@
 use sealstone_platform::Result;
 
 use super::findings::Findings;
+use super::manifest::last_sequence_in_use;
 use crate::manifest::ManifestState;
 use crate::recovery::{Replay, ReplayBuffer};
 use crate::storage::Files;
-use crate::table::TableFactory;
-use crate::types::operation::Mutation;
+use crate::table::{TableFactory, TableMeta};
+use crate::types::keyspace::KeyspaceId;
+use crate::types::operation::{Mutation, Operation};
 use crate::types::sequence::Sequence;
 use crate::version::PlacedTable;
 use crate::wal;
@@ -27,11 +29,18 @@ pub(super) fn replay_wals(
 ) -> Result<SalvagedCommits> {
     let (mut buffer, version) = ReplayBuffer::new(state, table_factory.options);
     let mut replay = Replay::default();
+    let later_tables = LaterTables::of(state);
+    let apply = |buffer: &mut ReplayBuffer, sequence, mutation: Mutation| {
+        if later_tables.supersede(sequence, &mutation) {
+            buffer.last_sequence = sequence;
+            return Ok(());
+        }
+        buffer.apply(table_factory, &version, sequence, mutation)
+    };
 
     // The first pass is that of an open. It stops at damage, or at what looks like a torn write.
-    let first_pass = replay.run(damaged, state, |sequence, mutation| {
-        buffer.apply(table_factory, &version, sequence, mutation)
-    });
+    let first_pass =
+        replay.run(damaged, state, |sequence, mutation| apply(&mut buffer, sequence, mutation));
     let first_pass = findings.tolerate_damage(first_pass)?;
     let has_read_everything = first_pass.as_ref().is_some_and(|pass| pass.torn_bytes == 0);
 
@@ -48,7 +57,7 @@ pub(super) fn replay_wals(
                     return Ok(());
                 }
                 wal_with_later_records.get_or_insert(key.name());
-                buffer.apply(table_factory, &version, sequence, mutation)
+                apply(&mut buffer, sequence, mutation)
             })?;
         }
     }
@@ -65,7 +74,35 @@ pub(super) fn replay_wals(
     }
     findings.tolerate_damage(replay.check_origin(damaged, state))?;
 
-    let last_sequence = buffer.last_sequence.max(state.last_recorded_commit());
+    let last_sequence = buffer.last_sequence.max(last_sequence_in_use(state));
     let tables = buffer.into_tables(table_factory, &version)?;
     Ok(SalvagedCommits { tables, last_sequence })
+}
+
+/// The tables with commits beyond the last flush that the manifest records.
+///
+/// If the edit of a flush is lost, the manifest still lists that flush's WALs. Their commits must not
+/// be laid over the tables that hold them already, or hold later ones.
+struct LaterTables<'a>(Vec<(KeyspaceId, &'a TableMeta)>);
+
+impl<'a> LaterTables<'a> {
+    fn of(state: &'a ManifestState) -> Self {
+        // Such a merge spans keys that the load did not write, and so shows no flush.
+        let is_merge_of_load = |meta: &TableMeta| {
+            meta.loaded_at == Sequence::ZERO && state.unflushed_commits.contains(meta.counts.newest)
+        };
+        let tables = state.tables.values().map(|(position, meta)| (position.keyspace, &**meta));
+        let later = tables.filter(|(_, meta)| meta.counts.newest > state.flushed);
+        Self(later.filter(|(_, meta)| !is_merge_of_load(meta)).collect())
+    }
+
+    fn supersede(&self, sequence: Sequence, mutation: &Mutation) -> bool {
+        self.0.iter().any(|(keyspace, meta)| {
+            let overlaps = match &mutation.operation {
+                Operation::Point { key, .. } => meta.span.contains(key),
+                Operation::DeleteRange(span) => !meta.span.intersect(span).is_empty(),
+            };
+            *keyspace == mutation.keyspace && meta.counts.newest >= sequence && overlaps
+        })
+    }
 }

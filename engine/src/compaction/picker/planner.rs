@@ -74,13 +74,20 @@ pub(super) fn merge_everything(keyspace: &KeyspaceVersion, options: &Options) ->
 /// values in the `relocated` files are rewritten too.
 pub(super) fn rewrite_in_place(
     keyspace: &KeyspaceVersion,
+    options: &Options,
     run_index: usize,
     table: &Arc<Table>,
     relocated: BTreeSet<FileId>,
 ) -> Compaction {
+    // Relocated values come into the table if the keyspace no longer separates them.
+    let split_policy = if relocated.is_empty() {
+        SplitPolicy::NONE
+    } else {
+        SplitPolicy::by_size(options.table_bytes().max(2 * table.meta.file_bytes))
+    };
     let merge = Merge {
         is_bottommost: false,
-        split_policy: SplitPolicy::NONE,
+        split_policy,
         // Changing the key would be in vain if a worker learnt the new one.
         may_offload: false,
         relocated,

@@ -24,7 +24,7 @@ pub(crate) fn rekey(
         // sizes of whole files, so that it stays the same until they are empty.
         let due = keyspace.levels.value_files.iter().filter(|usage| is_due(&usage.file.meta.key));
         let batch = next_batch(due, |usage| usage.file.meta.file_bytes, keyspace, options);
-        match relocate(keyspace, &batch, busy.of(keyspace.meta.id)) {
+        match relocate(keyspace, options, &batch, busy.of(keyspace.meta.id)) {
             Step::Run(plan) => return Step::Run(plan),
             Step::Wait => step = Step::Wait,
             Step::Done => {}
@@ -34,7 +34,8 @@ pub(crate) fn rekey(
             let Some(table) = run.tables.iter().find(|table| is_due(&table.meta.key)) else {
                 continue;
             };
-            let plan = planner::rewrite_in_place(keyspace, run_index, table, BTreeSet::new());
+            let plan =
+                planner::rewrite_in_place(keyspace, options, run_index, table, BTreeSet::new());
             if busy.is_free(plan.reservation) {
                 return Step::Run(plan);
             }

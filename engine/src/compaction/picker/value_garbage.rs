@@ -77,7 +77,7 @@ impl Collection {
             let live = waiting.filter_map(|id| value_files.get(id));
             self.batch = next_batch(live, |usage| usage.live_bytes, keyspace, options);
         }
-        relocate(keyspace, &self.batch, busy)
+        relocate(keyspace, options, &self.batch, busy)
     }
 }
 
@@ -118,6 +118,7 @@ pub(super) fn next_batch<'a>(
 /// Plans to rewrite one table that points into `files`, and the values that it has there.
 pub(super) fn relocate(
     keyspace: &KeyspaceVersion,
+    options: &Options,
     files: &BTreeSet<FileId>,
     busy: LevelSet,
 ) -> Step {
@@ -132,7 +133,7 @@ pub(super) fn relocate(
         }) else {
             continue;
         };
-        let plan = planner::rewrite_in_place(keyspace, run_index, table, files.clone());
+        let plan = planner::rewrite_in_place(keyspace, options, run_index, table, files.clone());
         if !busy.intersects(plan.reservation.levels) {
             return Step::Run(plan);
         }

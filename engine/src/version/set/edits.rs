@@ -13,9 +13,15 @@ use crate::storage::FileId;
 use crate::table::{Table, ValueFile};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
+use crate::types::span::Span;
 use crate::version::levels::PlacedTable;
 use crate::version::store_version::Version;
 use crate::wal::Wal;
+
+/// The manifest remembers one unflushed commit for this many bytes of the write buffer, at most.
+const BUFFER_BYTES_PER_UNFLUSHED_COMMIT: usize = 4 << 10;
+/// It may remember this many however small the write buffer is.
+const MIN_UNFLUSHED_COMMITS: usize = 256;
 
 /// The outcome of a flush or a compaction. A table that moves is both removed and added.
 #[derive(Default)]
@@ -110,14 +116,22 @@ impl VersionSet {
         if self.keyring.format() == FormatVersion::V1 {
             return Ok(true);
         }
+        let max_unflushed = self.options.write_buffer_bytes / BUFFER_BYTES_PER_UNFLUSHED_COMMIT;
+        let unflushed = self.read_manifest(|log| log.state().unflushed_commits.len())?;
+        if unflushed >= max_unflushed.max(MIN_UNFLUSHED_COMMITS) {
+            return Ok(true);
+        }
         let ManifestCommit::Load(id, tables) = commit else { return Ok(false) };
 
-        // Reads ask the memtables first, so those must hold nothing that the load replaces.
         let keyspace = self.tree.keyspace(*id)?;
-        let overlaps_memtable = |table: &Arc<Table>| {
-            keyspace.memtables().any(|memtable| memtable.overlaps(&table.meta.span))
-        };
-        Ok(tables.iter().any(overlaps_memtable))
+        let overlaps_memtable =
+            |span: &Span| keyspace.memtables().any(|memtable| memtable.overlaps(span));
+        if keyspace.meta.options.is_fifo() {
+            // Its runs expire in order, so earlier writes must not be flushed above the load.
+            return Ok(overlaps_memtable(&Span::ALL));
+        }
+        // Reads ask the memtables first, so those must hold nothing that the load replaces.
+        Ok(tables.iter().any(|table| overlaps_memtable(&table.meta.span)))
     }
 
     /// Makes `commit` durable and visible as `sequence`. Every earlier commit must be durable and
@@ -222,7 +236,8 @@ impl VersionEdit {
 /// Puts new runs of level 0 above all that their keyspaces have.
 ///
 /// A flush may hold commits from before a bulk load, with which it then has no key in common. It
-/// must still go above the load, because that may have been merged with older data by now.
+/// must still go above the load, because that may have been merged with older data by now. So a rank
+/// only orders runs. It need not be the sequence of any commit, and does not tell a run's age.
 fn rank_as_newest(tables: &mut [PlacedTable], current: &Version) {
     for (position, _) in tables {
         if let Ok(keyspace) = current.keyspace(position.keyspace) {
