@@ -13,7 +13,8 @@ use sealstone_testkit::disk::Disk;
 use sealstone_testkit::fakes::{Hooked, MemoryAnchor, Stage};
 use sealstone_testkit::{assert_refused, count_entries, eventually, key, refusal, tiny};
 
-const THREADS: usize = 64;
+/// An enclave has a fixed number of threads, which all running tests share.
+const THREADS: usize = if cfg!(target_env = "sgx") { 16 } else { 64 };
 const DURABILITIES: [Durability; 4] =
     [Durability::Buffered, Durability::Os, Durability::Disk, Durability::Anchored];
 
