@@ -37,7 +37,8 @@ pub(super) struct Writer {
     prepare_at_bytes: usize,
     throttle: Throttle,
     pub repair: Option<Repair>,
-    /// It is forgotten with its memtable, since a flushed value can expire without a commit.
+    /// It is cleared at each switch of memtables, because a FIFO keyspace can drop a flushed value
+    /// without a commit.
     pub last_increment: LastIncrement,
 }
 

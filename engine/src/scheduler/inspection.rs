@@ -59,7 +59,8 @@ pub(super) struct Request {
 }
 
 impl Inspector {
-    /// `count` is that of the compactions' outages. A reclaim leaves out each step that met one.
+    /// `count` is the number of compactions that an outage has failed. A reclaim does not repeat a
+    /// failed step, so after a new outage it may be incomplete.
     pub fn note_outages(&mut self, count: u64) {
         if std::mem::replace(&mut self.outage_count, count) != count {
             self.forget_last_reclaim();

@@ -24,7 +24,8 @@ use crate::types::tombstone_layer::{
 
 /// A point read decrypts one block and searches it from the start, so blocks are small.
 const BLOCK_BYTES: usize = 1 << 10;
-/// Blocks grow with the keys of a fragment beyond this size, so that the root stays a small part.
+/// If a fragment's keys are larger than this on average, blocks grow in proportion. The root lists a
+/// key for each block, and would otherwise outgrow the index cache.
 const USUAL_FRAGMENT_BYTES: usize = 32;
 const MAX_GROWTH_FACTOR: usize = 16;
 

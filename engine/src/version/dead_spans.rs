@@ -6,7 +6,7 @@
 //!
 //! A queue renews its record every few jobs. A reader whose snapshot is older than the newest record
 //! cannot use that. And in a queue with priorities, an older record may reach further than the
-//! newest. So a few earlier ones are kept: about one of each kind for each doubling of age.
+//! newest. So up to two earlier records are kept for each doubling of age.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;

@@ -87,7 +87,8 @@ struct LaterTables<'a>(Vec<(KeyspaceId, &'a TableMeta)>);
 
 impl<'a> LaterTables<'a> {
     fn of(state: &'a ManifestState) -> Self {
-        // Such a merge spans keys that the load did not write, and so shows no flush.
+        // A table that was merged with a bulk load has the load's sequence, although nothing was
+        // flushed. Its span also covers older keys, whose commits in the WAL are still needed.
         let is_merge_of_load = |meta: &TableMeta| {
             meta.loaded_at == Sequence::ZERO && state.unflushed_commits.contains(meta.counts.newest)
         };
