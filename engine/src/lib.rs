@@ -97,7 +97,8 @@ pub use sealstone_cloud::{S3Builder, S3Requests, S3Storage};
 pub use sealstone_cloud::{Vault, VaultAnchor, VaultCourier, VaultDataKeys, VaultKey, VaultLogin};
 pub use sealstone_crypto::Suite;
 pub use sealstone_platform::{
-    Anchor, DataKeySource, Error, ErrorKind, KeyProvider, KeySlot, Result, Storage, StoreId,
+    Anchor, Clock, DataKeySource, Error, ErrorKind, KeyProvider, KeySlot, Result, SecretSource,
+    Storage, StoreId, SystemClock,
 };
 #[cfg(unix)]
 pub use sealstone_trust::freshness::FileAnchor;

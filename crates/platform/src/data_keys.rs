@@ -24,3 +24,10 @@ pub trait DataKeySource: Send + Sync + 'static {
     #[doc(alias("destroy", "shred", "revoke"))]
     fn retire(&self, store: StoreId, ids: &[DataKeyId]) -> Result<()>;
 }
+
+/// A [`DataKeySource`] that can keep the secrets of erasable keyspaces.
+///
+/// Implementing this promises that a retired key is gone: it cannot be derived again, and the source
+/// keeps no copy of it in a cache or in an older version.
+#[doc(alias("crypto-shredding", "crypto erase"))]
+pub trait SecretSource: DataKeySource {}

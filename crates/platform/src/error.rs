@@ -58,6 +58,12 @@ pub enum ErrorKind {
     /// Evidence or a proof is not genuine, or does not meet the policy.
     #[doc(alias("attestation failed", "verification failed"))]
     Untrusted,
+    /// The keyspace's secret has been destroyed, so nothing can read its data.
+    #[doc(alias("shredded", "Gone"))]
+    Erased,
+    /// The change feed no longer has the commits that follow the cursor.
+    #[doc(alias("Compacted", "OffsetOutOfRange", "history lost"))]
+    Lagged,
 }
 
 /// An error. Its message says what failed, where, and what to do next, and never holds a key or

@@ -4,11 +4,13 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use sealstone_crypto::SecretKey;
 
 use crate::anchor::{Anchor, AnchorEntry};
-use crate::data_keys::DataKeySource;
+use crate::clock::Clock;
+use crate::data_keys::{DataKeySource, SecretSource};
 use crate::error::Result;
 use crate::host_memory::{HostBuffer, HostMemory};
 use crate::ids::{DataKeyId, StoreId};
@@ -42,6 +44,9 @@ forward!(Attester for &T, Box<T>, Arc<T>; {
     fn attest(user_data: &[u8; 64]) -> Result<Evidence>;
 });
 
+forward!(Clock for Box<T>, Arc<T>; {
+    fn now() -> Result<SystemTime>;
+});
 forward!(Compactor for Box<T>, Arc<T>; {
     fn run(job: &[u8], checkpoint: &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<u8>>;
 });
@@ -90,3 +95,6 @@ forward!(Verifier for &T, Box<T>, Arc<T>; {
     fn claims(evidence: &Evidence) -> Result<Claims>;
     fn verify(evidence: &Evidence, policy: &Policy, user_data: &[u8; 64]) -> Result<Claims>;
 });
+
+impl<T: SecretSource + ?Sized> SecretSource for Box<T> {}
+impl<T: SecretSource + ?Sized> SecretSource for Arc<T> {}

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod anchor;
+mod clock;
 mod data_keys;
 mod error;
 mod forward;
@@ -15,7 +16,8 @@ mod storage;
 mod tee;
 
 pub use anchor::{Anchor, AnchorEntry};
-pub use data_keys::DataKeySource;
+pub use clock::{Clock, SystemClock};
+pub use data_keys::{DataKeySource, SecretSource};
 pub use error::{Error, ErrorKind, Result, lacks_descriptors};
 pub use host_memory::{HeapMemory, HostBuffer, HostMemory};
 pub use ids::{DataKeyId, StoreId};
