@@ -94,7 +94,9 @@ pub use sealstone_cloud::{Etcd, EtcdAnchor};
 #[cfg(all(unix, feature = "s3"))]
 pub use sealstone_cloud::{S3Builder, S3Requests, S3Storage};
 #[cfg(feature = "vault")]
-pub use sealstone_cloud::{Vault, VaultAnchor, VaultCourier, VaultDataKeys, VaultKey, VaultLogin};
+pub use sealstone_cloud::{
+    Vault, VaultAnchor, VaultClock, VaultCourier, VaultDataKeys, VaultKey, VaultLogin,
+};
 pub use sealstone_crypto::Suite;
 pub use sealstone_platform::{
     Anchor, Clock, DataKeySource, Error, ErrorKind, KeyProvider, KeySlot, Result, SecretSource,

@@ -40,3 +40,5 @@ mod threads;
 mod transactions;
 mod typed;
 mod value_files;
+#[cfg(unix)]
+mod vault_clock;

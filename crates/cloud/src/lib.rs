@@ -49,6 +49,6 @@ pub use http::{ConnectionOptions, Variables};
 #[cfg(all(unix, feature = "s3"))]
 pub use s3::{S3Builder, S3Requests, S3Storage};
 #[cfg(feature = "vault")]
-pub use vault::{Vault, VaultCourier, VaultDataKeys, VaultKey, VaultLogin};
+pub use vault::{Vault, VaultClock, VaultCourier, VaultDataKeys, VaultKey, VaultLogin};
 #[cfg(all(unix, feature = "vault"))]
 pub use worker::{CompactorServer, RemoteCompactor};

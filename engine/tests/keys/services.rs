@@ -1,6 +1,6 @@
 //! Key slots and data keys in a real Vault.
 
-use sealstone::{DataKeySource, ErrorKind, KeyProvider, StoreId};
+use sealstone::{DataKeySource, ErrorKind, KeyProvider, SecretSource, StoreId};
 use sealstone_testkit::disk::Disk;
 use sealstone_testkit::fakes::{Service, data_keys_of};
 use sealstone_testkit::services::{KvCopy, Standby, VaultServer};
@@ -151,4 +151,76 @@ fn a_key_that_a_standby_has_yet_to_see_is_destroyed_all_the_same() {
     let keys = on_active_node.fetch(store, &ids).unwrap();
     assert!(keys[..10].iter().all(Option::is_some));
     assert!(keys[10..].iter().all(Option::is_none));
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn retiring_a_secret_leaves_no_version_and_no_metadata() {
+    let server = VaultServer::start();
+    let source: &dyn SecretSource = &server.client().data_keys("secret", "keys").unwrap();
+    let store = StoreId([1; 16]);
+    let id = source.issue(store, 1).unwrap()[0].0;
+    let path = |route| format!("secret/{route}/keys/{store}/{id}");
+    let read =
+        |version| server.call("GET", &format!("{}?version={version}", path("data")), json!({}));
+    server.post(&path("data"), json!({ "data": read(1).1["data"]["data"] }));
+    assert_eq!([read(1).0, read(2).0], [200; 2]);
+
+    for _ in 0..2 {
+        source.retire(store, &[id]).unwrap();
+    }
+    server.post(&path("undelete"), json!({ "versions": [1, 2] }));
+    let nothing = (404, json!({ "errors": [] }));
+    assert_eq!(read(1), nothing);
+    assert_eq!(read(2), nothing);
+    assert_eq!(server.call("GET", &path("metadata"), json!({})), nothing);
+    assert!(source.fetch(store, &[id]).unwrap()[0].is_none());
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn a_secret_that_vault_can_bring_back_is_not_reported_missing() {
+    let server = VaultServer::start();
+    let source = server.client().data_keys("secret", "keys").unwrap();
+    let store = StoreId([1; 16]);
+    let issued = source.issue(store, 2).unwrap();
+    let [first, second] = [issued[0].0, issued[1].0];
+    let post = |route, id, body| server.post(&format!("secret/{route}/keys/{store}/{id}"), body);
+    let fetch = |id| source.fetch(store, &[id]).map(|mut keys| keys.remove(0));
+
+    post("delete", first, json!({ "versions": [1] }));
+    assert_refused(fetch(first), ErrorKind::Unavailable, "not destroyed");
+    post("undelete", first, json!({ "versions": [1] }));
+    assert_eq!(fetch(first).unwrap().unwrap().expose(), issued[0].1.expose());
+    post("destroy", first, json!({ "versions": [1] }));
+    assert!(fetch(first).unwrap().is_none());
+
+    post("data", second, json!({ "data": { "value": "no key" } }));
+    assert_refused(fetch(second), ErrorKind::Unavailable, "not destroyed");
+    post("destroy", second, json!({ "versions": [2] }));
+    assert_refused(fetch(second), ErrorKind::Unavailable, "not destroyed");
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn a_denial_or_an_outage_is_neither_a_missing_secret_nor_a_retired_one() {
+    let server = VaultServer::start();
+    let source = server.client().data_keys("secret", "keys").unwrap();
+    let store = StoreId([1; 16]);
+    let ids = [source.issue(store, 1).unwrap()[0].0];
+    let assert_fails = |source: &dyn SecretSource, finding| {
+        assert_refused(source.fetch(store, &ids), ErrorKind::Unavailable, finding);
+        assert_refused(source.retire(store, &ids), ErrorKind::Unavailable, finding);
+    };
+
+    let denied = server.client_with(&server.token_for(&["worker"]));
+    assert_fails(&denied.data_keys("secret", "keys").unwrap(), "403");
+    let root = server.client_with(&server.root_token);
+    assert_fails(&root.data_keys("unmounted", "keys").unwrap(), "404");
+    server.post("sys/seal", json!({}));
+    assert_fails(&source, "sealed");
+    server.unseal();
+    assert!(source.fetch(store, &ids).unwrap()[0].is_some());
+    drop(server);
+    assert_fails(&source, "cannot reach");
 }

@@ -25,6 +25,13 @@ impl Response {
         self.headers.get(name)
     }
 
+    /// Every value of the header `name`, which must be in lower case.
+    #[cfg(feature = "vault")]
+    pub fn header_values(&self, name: &str) -> impl Iterator<Item = &str> {
+        let named = self.headers.0.iter().filter(move |(found, _)| found == name);
+        named.map(|(_, value)| value.as_str())
+    }
+
     /// The body, or an empty string if it is not UTF-8.
     #[cfg(feature = "etcd")]
     pub fn text(&self) -> &str {

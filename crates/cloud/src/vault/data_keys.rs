@@ -6,7 +6,7 @@ use std::thread;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sealstone_crypto::{SecretKey, random};
-use sealstone_platform::{DataKeyId, DataKeySource, Result, StoreId};
+use sealstone_platform::{DataKeyId, DataKeySource, Result, SecretSource, StoreId};
 use zeroize::Zeroizing;
 
 use super::barrier::Barrier;
@@ -14,6 +14,7 @@ use super::channel::Channel;
 use super::client::Vault;
 use super::path::SecretPath;
 use super::response::decode_key;
+use crate::error::unavailable;
 
 /// KV has no call for several entries, so a batch goes over this many connections at once. An enclave
 /// has no threads to spare.
@@ -23,6 +24,12 @@ const CONNECTIONS: usize = if cfg!(target_env = "sgx") { 1 } else { 16 };
 ///
 /// Each key is an entry of its own, `PATH/STORE/ID`, so that retiring it destroys it. Its token needs
 /// `create`, `read` and `update` on `MOUNT/data/PATH/*`, and `delete` on `MOUNT/metadata/PATH/*`.
+///
+/// It is a [`SecretSource`] too: retiring a key removes the entry's metadata and all of its versions.
+/// A snapshot or backup of Vault's own storage still holds the keys of its time.
+///
+/// A key counts as missing only if Vault cannot bring it back. Fetching one that was soft-deleted or
+/// overwritten fails with `Unavailable`.
 #[derive(Clone, Debug)]
 #[doc(alias = "DEK")]
 pub struct VaultDataKeys {
@@ -42,6 +49,22 @@ impl Vault {
 impl VaultDataKeys {
     fn path_of(&self, store: StoreId, id: DataKeyId) -> SecretPath {
         self.path.child(&format!("{store}/{id}"))
+    }
+
+    /// Returns `None` only if no version of the entry is left on this node.
+    fn read(&self, node: &mut Channel, path: &SecretPath) -> Result<Option<SecretKey>> {
+        let Some(entry) = node.get(path)? else { return Ok(None) };
+        if entry.is_destroyed && entry.version == 1 {
+            return Ok(None);
+        }
+        if let Some(key) = decode_key(&entry.value) {
+            return Ok(Some(key));
+        }
+        Err(unavailable(format!(
+            "the key {} was deleted or overwritten, but not destroyed; restore it with `vault kv \
+             undelete` or `vault kv rollback`, or destroy it with `vault kv metadata delete`",
+            self.vault.server.location(path)
+        )))
     }
 
     /// The results of `call` for each of `ids`, on nodes that have every write made before now.
@@ -80,10 +103,7 @@ impl DataKeySource for VaultDataKeys {
     }
 
     fn fetch(&self, store: StoreId, ids: &[DataKeyId]) -> Result<Vec<Option<SecretKey>>> {
-        let read = |node: &mut Channel, id| {
-            let entry = node.get(&self.path_of(store, id))?;
-            Ok(entry.and_then(|entry| decode_key(&entry.value)))
-        };
+        let read = |node: &mut Channel, id| self.read(node, &self.path_of(store, id));
         // A key never changes, so any node that has it will do.
         let mut keys = in_parallel(ids.len(), |index| read(&mut self.vault.channel(), ids[index]))?;
 
@@ -102,6 +122,8 @@ impl DataKeySource for VaultDataKeys {
         Ok(())
     }
 }
+
+impl SecretSource for VaultDataKeys {}
 
 /// The results of `call(0)` to `call(count - 1)`, in order. After a failure, no more calls begin.
 fn in_parallel<T: Send + Sync>(

@@ -18,6 +18,8 @@ pub(crate) struct KvEntry {
     pub version: u64,
     /// Empty if this version was deleted.
     pub value: Zeroizing<String>,
+    /// Whether this version is gone for good. One that was only deleted can be undeleted.
+    pub is_destroyed: bool,
 }
 
 #[derive(Deserialize)]
@@ -43,6 +45,8 @@ struct Fields<T> {
 struct Metadata {
     version: u64,
     deletion_time: String,
+    #[serde(default)]
+    destroyed: bool,
 }
 
 #[derive(Serialize)]
@@ -62,7 +66,8 @@ impl Channel<'_> {
             }
             (200 | 404, Some(ReadBody { data, metadata })) => {
                 let value = data.and_then(|fields| fields.value).unwrap_or_default();
-                Ok(Some(KvEntry { version: metadata.version, value }))
+                let is_destroyed = metadata.destroyed;
+                Ok(Some(KvEntry { version: metadata.version, value, is_destroyed }))
             }
             (200, None) => Err(self.not_version_2("read", path)),
             (404, None) if is_missing_entry(&response) => Ok(None),

@@ -5,7 +5,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `transit`, `courier`, `data_keys` | The engine's traits: `KeyProvider`, `KeyCourier`, `DataKeySource` |
+//! | `transit`, `courier`, `data_keys`, `clock` | The engine's traits: `KeyProvider`, `KeyCourier`, `DataKeySource`, `Clock` |
 //! | `barrier` | Linearizable reads from a cluster whose nodes may lag |
 //! | `kv`, `channel` | Requests that carry the token |
 //! | `client` | [`Vault`], and its settings |
@@ -15,6 +15,7 @@
 mod barrier;
 mod channel;
 mod client;
+mod clock;
 mod courier;
 mod data_keys;
 mod kv;
@@ -28,6 +29,7 @@ mod transit;
 
 pub(crate) use self::barrier::Barrier;
 pub use self::client::Vault;
+pub use self::clock::VaultClock;
 pub use self::courier::VaultCourier;
 pub use self::data_keys::VaultDataKeys;
 pub use self::login::VaultLogin;
