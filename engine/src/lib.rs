@@ -120,7 +120,7 @@ pub use crate::api::{
 pub use crate::backup::{Doubt, SalvageReport};
 pub use crate::compaction::CompactionWorker;
 #[cfg(unix)]
-pub use crate::keys::DataKeyCache;
+pub use crate::keys::{DataKeyCache, KeyDirectory};
 pub use crate::keys::{InstanceKey, Passphrase, RootKey};
 pub use crate::manifest::DEFAULT_KEYSPACE;
 pub use crate::options::{

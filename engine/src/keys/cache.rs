@@ -2,18 +2,17 @@
 //!
 //! Each file appears whole or not at all, so processes can share the directory without a lock.
 
-use std::io::ErrorKind::{AlreadyExists, NotFound};
+use std::fmt;
+use std::io::ErrorKind::NotFound;
 use std::path::Path;
-use std::{fmt, io};
 
 use sealstone_crypto::SecretKey;
 use sealstone_platform::{
-    DataKeyId, DataKeySource, Error, ErrorKind, KeyProvider, KeySlot, Result, StoreId,
+    DataKeyId, DataKeySource, Error, ErrorKind, KeyProvider, Result, StoreId,
 };
-use sealstone_trust::keys::KeySlots;
 use sealstone_trust::local::{Directory, Owner, Publish, printable};
 
-use crate::types::codec::Decoder;
+use super::slot_files::{self, entry_name};
 
 /// Holds the cache's own key, wrapped by the passphrase. That key seals every entry.
 const KEY_FILE: &str = "cache.key";
@@ -67,19 +66,15 @@ impl DataKeyCache {
 
         if directory.size(KEY_FILE).is_err() {
             let key = SecretKey::generate()?;
-            let contents = encode_slot(passphrase.wrap(&key, &CACHE_ID.0)?)?;
-            match directory.publish(KEY_FILE, &contents, Publish::IfAbsent, owner) {
-                Ok(()) => {
-                    return Ok(Self { directory, location, owner, key, source: Box::new(source) });
-                }
-                // Another process has created the cache meanwhile, so its key is the one to use.
-                Err(cause) if cause.kind() == AlreadyExists => {}
-                Err(cause) => return Err(failed(cause)),
+            let contents = slot_files::wrap_own_key(&key, CACHE_ID, &[passphrase])?;
+            // If another process has created the cache meanwhile, its key is the one to use.
+            if slot_files::create_once(&directory, KEY_FILE, &contents, owner).map_err(failed)? {
+                return Ok(Self { directory, location, owner, key, source: Box::new(source) });
             }
         }
 
-        let slots = read_slots(&directory, KEY_FILE).map_err(failed)?;
-        let slots = slots.ok_or_else(|| wrong_passphrase(&location))?;
+        let contents = slot_files::read(&directory, KEY_FILE).map_err(failed)?;
+        let slots = slot_files::decode(&contents).ok_or_else(|| wrong_passphrase(&location))?;
         let key = slots.unwrap(CACHE_ID, passphrase)?.ok_or_else(|| wrong_passphrase(&location))?;
         Ok(Self { directory, location, owner, key, source: Box::new(source) })
     }
@@ -92,16 +87,16 @@ impl DataKeyCache {
 
     /// An entry that is damaged or unreadable counts as a miss.
     fn get(&self, store: StoreId, id: DataKeyId) -> Option<SecretKey> {
-        let slots = read_slots(&self.directory, &entry_name(store, id)).ok()??;
-        slots.all()[0].open(&self.key, &self.entry_context(store, id))
+        let contents = slot_files::read(&self.directory, &entry_name(store, id)).ok()?;
+        slot_files::open_entry(&contents, &self.key, &self.entry_context(store, id))
     }
 
     /// A failed write is only logged, since the source still has the key.
     fn put(&self, store: StoreId, id: DataKeyId, key: &SecretKey) -> Result<()> {
-        let slot = KeySlot::seal(ENTRY_KIND, &[], &self.key, key, &self.entry_context(store, id))?;
+        let context = self.entry_context(store, id);
+        let contents = slot_files::seal_entry(ENTRY_KIND, &self.key, key, &context)?;
         let name = entry_name(store, id);
-        let written =
-            self.directory.publish(name, &encode_slot(slot)?, Publish::ReplaceUnsynced, self.owner);
+        let written = self.directory.publish(name, &contents, Publish::ReplaceUnsynced, self.owner);
         if let Err(cause) = written {
             // The module's own target would fall under `sealstone::keys`, which means a key change.
             tracing::warn!(target: "sealstone::data_key_cache", cache = self.location, %cause, "a data key is not cached");
@@ -164,22 +159,6 @@ impl fmt::Debug for DataKeyCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DataKeyCache").field("directory", &self.location).finish_non_exhaustive()
     }
-}
-
-fn entry_name(store: StoreId, id: DataKeyId) -> String {
-    format!("{store}-{id}.dek")
-}
-
-fn encode_slot(slot: KeySlot) -> Result<Vec<u8>> {
-    let mut contents = Vec::new();
-    KeySlots::new(vec![slot])?.encode(&mut contents);
-    Ok(contents)
-}
-
-/// Returns `None` if the file is malformed.
-fn read_slots(directory: &Directory, name: &str) -> io::Result<Option<KeySlots>> {
-    let contents = directory.read(name, KeySlots::MAX_ENCODED_BYTES)?;
-    Ok(KeySlots::decode(&mut Decoder::new(&contents)).ok())
 }
 
 fn wrong_passphrase(location: &str) -> Error {

@@ -21,8 +21,12 @@ mod file_key;
 mod format_version;
 mod header;
 mod instance_key;
+#[cfg(unix)]
+mod key_directory;
 mod keyring;
 mod manifest_key;
+#[cfg(unix)]
+mod slot_files;
 
 pub(crate) use backup_key::BackupKey;
 #[cfg(unix)]
@@ -33,6 +37,8 @@ pub(crate) use file_key::FileKey;
 pub(crate) use format_version::FormatVersion;
 pub(crate) use header::{FileHeader, HEADER_BYTES, HeaderError};
 pub use instance_key::InstanceKey;
+#[cfg(unix)]
+pub use key_directory::KeyDirectory;
 pub(crate) use keyring::Keyring;
 pub(crate) use manifest_key::ManifestKeySource;
 pub(crate) use sealstone_platform::StoreId;

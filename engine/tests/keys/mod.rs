@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod cache;
+#[cfg(unix)]
+mod key_directory;
 mod reencryption;
 mod revocation;
 #[cfg(unix)]

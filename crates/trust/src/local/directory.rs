@@ -103,13 +103,34 @@ impl Directory {
         open_regular_at(&self.0, name.as_ref(), OFlags::RDONLY | links)
     }
 
+    /// Opens a file for writing in place. A link is not followed, and anything else but a regular
+    /// file fails or counts as missing.
+    pub fn open_to_overwrite(&self, name: impl AsRef<OsStr>) -> io::Result<File> {
+        open_regular_at(&self.0, name.as_ref(), OFlags::WRONLY | OFlags::NOFOLLOW)
+    }
+
+    /// Whether `path` still leads to this directory.
+    pub fn is_at(&self, path: &Path) -> io::Result<bool> {
+        let opened = rustix::fs::fstat(&self.0)?;
+        let named = rustix::fs::stat(path)?;
+        Ok(opened.st_dev == named.st_dev && opened.st_ino == named.st_ino)
+    }
+
+    /// Whether anything has this name, be it only a broken link.
+    pub fn contains(&self, name: impl AsRef<OsStr>) -> io::Result<bool> {
+        match rustix::fs::statat(&self.0, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(_) => Ok(true),
+            Err(rustix::io::Errno::NOENT) => Ok(false),
+            Err(cause) => Err(cause.into()),
+        }
+    }
+
     /// Opens or creates a file that is only there to be locked, and says whether it is new. It is
     /// open for writing, without which NFS refuses an exclusive lock. A link is not followed.
     pub fn open_lock_file(&self, name: &OsStr, owner: Owner) -> io::Result<(File, bool)> {
         match self.create_file(name, owner) {
             Err(cause) if cause.kind() == AlreadyExists => {
-                let file = open_regular_at(&self.0, name, OFlags::WRONLY | OFlags::NOFOLLOW)?;
-                Ok((file, false))
+                Ok((self.open_to_overwrite(name)?, false))
             }
             created => Ok((created?, true)),
         }
