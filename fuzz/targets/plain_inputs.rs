@@ -3,24 +3,62 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../crates/cli/src/format/escape.rs"]
-mod escape;
-#[allow(dead_code)]
-#[path = "../../crates/cli/src/format/json.rs"]
-mod json;
-#[path = "../../crates/cli/src/format/lines.rs"]
-mod lines;
-#[path = "../../crates/cli/src/format/record.rs"]
-mod record;
+#[path = "../../crates/cli/src/format/mod.rs"]
+mod format;
+
+use format::json_records::JsonReader;
+use format::lines::Lines;
+use format::reader::{Fields, RecordReader};
+use format::record::{self, Record};
+use format::table::{TableOptions, TableReader, exported};
+use format::text::{Text, decode};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     sealstone::fuzzing::plain_inputs(input);
-    let Ok(mut lines) = lines::Lines::new(input) else { return };
+    let Ok(text) = decode(input) else { return };
+    let mut lines = Lines::new(text);
     while let Ok(Some(line)) = lines.next() {
-        if let Ok((key, value)) = record::parse(line) {
-            let mut exported = Vec::new();
-            record::write(&mut exported, &key, &value).unwrap();
-            assert_eq!(record::parse(str::from_utf8(&exported).unwrap()), Ok((key, value)));
+        if let Ok(record) = record::parse(line) {
+            check_exports(&record);
+        }
+    }
+
+    let fields =
+        |value: Option<&str>| Some(Fields { key: "k".into(), value: value.map(Into::into) });
+    for fields in [None, fields(None), fields(Some("v"))] {
+        check_records(JsonReader::new(decode(input).unwrap(), fields.clone()));
+        if let Some(table) = open_table(decode(input).unwrap(), fields) {
+            check_records(table);
         }
     }
 });
+
+fn open_table(text: Text<'_>, fields: Option<Fields>) -> Option<TableReader<'_>> {
+    let options = TableOptions {
+        fields,
+        delimiter: None,
+        usual_delimiter: b',',
+        has_quoting: true,
+        trims_cells: false,
+    };
+    TableReader::new(text, &options).ok()
+}
+
+fn check_records(mut records: impl RecordReader) {
+    while let Ok(Some((_, record))) = records.next() {
+        check_exports(&record);
+    }
+}
+
+/// Each form of export gives the record back.
+fn check_exports(record: &Record) {
+    let mut line = Vec::new();
+    record::write(&mut line, &record.key, &record.value).unwrap();
+    assert_eq!(&record::parse(str::from_utf8(&line).unwrap()).unwrap(), record);
+
+    let mut table = Vec::new();
+    exported::write_header(&mut table, b',').unwrap();
+    exported::write(&mut table, b',', &record.key, &record.value).unwrap();
+    let mut table = open_table(Box::new(&table[..]), None).unwrap();
+    assert_eq!(&table.next().unwrap().unwrap().1, record);
+}

@@ -24,12 +24,15 @@ pub enum Command {
     Delete(delete::Options),
     /// Print a line for each entry: its key, a tab and its value, with backslash escapes
     Scan(scan::Options),
-    /// Store the entries of a JSON Lines file, creating the store if need be
+    /// Store the entries of a JSON, CSV or TSV file, creating the store if need be
     ///
-    /// Each line is {"key":"…","value":"…"}. Bytes that are not UTF-8 go in key_base64 or
-    /// value_base64 instead.
+    /// Without --key-field, the file is as export writes it: each line is {"key":"…","value":"…"},
+    /// and bytes that are not UTF-8 go in key_base64 or value_base64 instead.
+    ///
+    /// With --key-field, it holds any records: the rows of a table that has a header, a JSON array
+    /// of objects, or one object on each line. They are stored all together or not at all.
     Import(import::Options),
-    /// Print every entry as JSON Lines, for import to read
+    /// Print every entry as JSON Lines, CSV or TSV, for import to read
     Export(export::Options),
     /// Read and authenticate every live byte of the store
     Verify(verify::Options),

@@ -1,10 +1,11 @@
-//! Writes lines of JSON that are safe to show on a terminal.
+//! Writes JSON: lines that are safe to show on a terminal, and records in a compact form.
 
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::escape::is_terminal_control;
@@ -46,4 +47,42 @@ pub fn byte_fields<const N: usize>(fields: [(&str, Option<&[u8]>); N]) -> Value 
         };
     }
     object.into()
+}
+
+/// Valid JSON without its layout: no space between tokens, and only the escapes that JSON requires.
+/// Numbers and the order of fields stay as they were written, which parsing it would not ensure.
+pub fn compact(json: &str) -> String {
+    let mut compacted = String::with_capacity(json.len());
+    let mut rest = json;
+    while let Some(quote) = rest.find('"') {
+        compacted.extend(rest[..quote].split_ascii_whitespace());
+        rest = &rest[quote..];
+
+        let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
+        let Some(Ok(literal)) = strings.next() else { return compacted + rest };
+        let literal = literal.get();
+        match serde_json::from_str::<String>(literal) {
+            Ok(text) => compacted.push_str(&quoted(&text)),
+            // Half of a surrogate pair can be written only as an escape.
+            Err(_) => compacted.push_str(literal),
+        }
+        rest = &rest[literal.len()..];
+    }
+    compacted.extend(rest.split_ascii_whitespace());
+    compacted
+}
+
+/// An object with these names and strings, in this order.
+pub fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let fields: Vec<_> = fields.map(|(name, text)| quoted(name) + ":" + &quoted(text)).collect();
+    format!("{{{}}}", fields.join(","))
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::to_string(text).expect("every string has a form in JSON")
+}
+
+/// The parser's message without its position, which is not the file's.
+pub fn syntax_problem(error: &serde_json::Error) -> String {
+    error.to_string().split(" at line").next().unwrap_or_default().into()
 }

@@ -1,32 +1,21 @@
-//! Splits a text file into lines of UTF-8, whether it was saved as UTF-8 or UTF-16.
+//! Splits text into lines, and counts them. A line ends with LF, CRLF or CR.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_16BE, UTF_16LE};
+use super::text::{Text, invalid, trim};
 
 /// Room for the longest key and value with every byte escaped, as `export` may write them.
 const MAX_LINE_BYTES: usize = 6 * (sealstone::MAX_KEY_BYTES + sealstone::MAX_VALUE_BYTES) + 1024;
-const BUFFER_BYTES: usize = 64 << 10;
 
 /// Invalid text gives an error of the kind [`io::ErrorKind::InvalidData`], when its line is reached.
 pub struct Lines<'a> {
-    input: Box<dyn BufRead + 'a>,
+    input: Text<'a>,
     line: Vec<u8>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(mut input: impl Read + 'a) -> io::Result<Self> {
-        let mut start = Vec::new();
-        input.by_ref().take(4).read_to_end(&mut start)?;
-        let utf16 = detect_utf16(&start)?;
-
-        let input = BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(input));
-        let input: Box<dyn BufRead> = match utf16 {
-            Some(encoding) => Box::new(BufReader::new(StrictDecoder::new(input, encoding))),
-            // All other bytes pass unchanged, and `next` checks that they are UTF-8.
-            None => Box::new(input),
-        };
-        Ok(Self { input, line: Vec::new() })
+    pub fn new(input: Text<'a>) -> Self {
+        Self { input, line: Vec::new() }
     }
 
     /// The next line, without byte order mark or surrounding white space.
@@ -50,8 +39,7 @@ impl<'a> Lines<'a> {
                  or value_base64"
             ))
         })?;
-        // Joined files can have a byte order mark on any line, and DOS tools end a file with Ctrl-Z.
-        Ok(Some(line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\x1a')))
+        Ok(Some(trim(line)))
     }
 
     /// Reads up to and including an LF or a CR, neither of which JSON allows inside a string.
@@ -79,58 +67,29 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// JSON begins with an ASCII character, so the first four bytes reveal UTF-16 even without a byte
-/// order mark. They also reveal files that are not text.
-fn detect_utf16(start: &[u8]) -> io::Result<Option<&'static Encoding>> {
-    match start {
-        [_, _, 0, 0] | [0, 0, ..] => Err(invalid("it is UTF-32 or not text; save it as UTF-8")),
-        // These are gzip, zip and zstd.
-        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4] | [0x28, 0xb5, 0x2f, 0xfd] => {
-            Err(invalid("it is compressed; unpack it first"))
+/// Follows the line number, for a reader whose records can span lines.
+#[derive(Default)]
+pub struct LineCounter {
+    /// How many lines ended before the last byte's.
+    earlier_lines: u64,
+    last_byte: u8,
+}
+
+impl LineCounter {
+    pub fn pass(&mut self, byte: u8) {
+        if self.last_byte == b'\n' || (self.last_byte == b'\r' && byte != b'\n') {
+            self.earlier_lines += 1;
         }
-        [0xff, 0xfe, ..] | [_, 0, ..] => Ok(Some(UTF_16LE)),
-        [0xfe, 0xff, ..] | [0, ..] => Ok(Some(UTF_16BE)),
-        _ => Ok(None),
+        self.last_byte = byte;
     }
-}
 
-/// Decodes to UTF-8, and fails at invalid text. The ready-made readers put U+FFFD in its place, which
-/// would store other bytes than the user's.
-struct StrictDecoder<R> {
-    input: R,
-    decoder: Decoder,
-    is_malformed: bool,
-    has_ended: bool,
-}
-
-impl<R> StrictDecoder<R> {
-    fn new(input: R, encoding: &'static Encoding) -> Self {
-        Self { input, decoder: encoding.new_decoder(), is_malformed: false, has_ended: false }
+    /// The line of the last byte, from 1.
+    pub fn line(&self) -> u64 {
+        self.earlier_lines + 1
     }
-}
 
-impl<R: BufRead> Read for StrictDecoder<R> {
-    /// It returns the text before a fault first, so that the lines before it are read. `buffer` must
-    /// have room for one character.
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while !self.is_malformed && !self.has_ended {
-            let available = self.input.fill_buf()?;
-            self.has_ended = available.is_empty();
-            let (result, read, written) =
-                self.decoder.decode_to_utf8_without_replacement(available, buffer, self.has_ended);
-            self.input.consume(read);
-            self.is_malformed = matches!(result, DecoderResult::Malformed(..));
-            if written > 0 {
-                return Ok(written);
-            }
-        }
-        if self.is_malformed {
-            return Err(invalid("it is not valid UTF-16; save the file as UTF-8"));
-        }
-        Ok(0)
+    /// The line of the next byte, unless that is the LF of a CRLF.
+    pub fn line_ahead(&self) -> u64 {
+        self.line() + u64::from(matches!(self.last_byte, b'\n' | b'\r'))
     }
-}
-
-fn invalid(message: impl Into<String>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, message.into())
 }

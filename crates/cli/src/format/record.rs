@@ -1,4 +1,5 @@
-//! One entry as a line of JSON, for `import` and `export`. Messages never quote the line, which may hold secrets.
+//! The entry that `import` reads, and its form as a line of JSON. Messages never quote the line, which
+//! may hold secrets.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -11,9 +12,25 @@ use serde_json::error::Category;
 
 const SHAPE: &str = r#"each line must be one object such as {"key":"a","value":"1"}"#;
 
+/// One entry, on its way from a file of any format to the store.
+#[derive(Debug, PartialEq)]
+pub struct Record {
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+impl Record {
+    /// Refuses a key or a value that is too large.
+    pub fn new(key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Result<Self, String> {
+        let record = Self { key: key.into(), value: value.into() };
+        check_size(&record.key, &record.value)?;
+        Ok(record)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Record<'a> {
+struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,7 +44,7 @@ struct Record<'a> {
 pub fn write(out: &mut impl Write, key: &[u8], value: &[u8]) -> io::Result<()> {
     let (key, key_base64) = encode_field(key);
     let (value, value_base64) = encode_field(value);
-    super::json::write_line(out, &Record { key, key_base64, value, value_base64 })
+    super::json::write_line(out, &Line { key, key_base64, value, value_base64 })
 }
 
 /// Returns the bytes as text if they are UTF-8, and otherwise as base64.
@@ -38,20 +55,21 @@ fn encode_field(bytes: &[u8]) -> (Option<Cow<'_, str>>, Option<String>) {
     }
 }
 
-/// The key and value of a trimmed line, or what is wrong with it.
-pub fn parse(line: &str) -> Result<(Vec<u8>, Vec<u8>), String> {
+/// The entry of a trimmed line, or what is wrong with it.
+pub fn parse(line: &str) -> Result<Record, String> {
     if line.starts_with('[') {
         return Err(format!("it begins a JSON array, but {SHAPE}; `jq -c '.[]'` converts one"));
     }
     if !line.starts_with('{') {
-        return Err(format!("it is not a JSON object; {SHAPE}"));
+        return Err(format!(
+            "it is not a JSON object; {SHAPE}, unless you pass --format csv or tsv"
+        ));
     }
 
-    let record: Record = serde_json::from_str(line).map_err(|error| describe(&error))?;
-    let key = decode_field("key", record.key, record.key_base64)?;
-    let value = decode_field("value", record.value, record.value_base64)?;
-    check_size(&key, &value)?;
-    Ok((key, value))
+    let fields: Line = serde_json::from_str(line).map_err(|error| describe(&error))?;
+    let key = decode_field("key", fields.key, fields.key_base64)?;
+    let value = decode_field("value", fields.value, fields.value_base64)?;
+    Record::new(key, value)
 }
 
 fn describe(error: &serde_json::Error) -> String {
@@ -61,11 +79,10 @@ fn describe(error: &serde_json::Error) -> String {
         // The library's own message would quote the field.
         Category::Data => format!(
             "the field that ends at column {column} is unknown, repeated or not a string; use \
-             key or key_base64, and value or value_base64"
+             key or key_base64, and value or value_base64, or pass --key-field for other records"
         ),
         Category::Syntax | Category::Io => {
-            let text = error.to_string();
-            let cause = text.split(" at line").next().unwrap_or_default();
+            let cause = super::json::syntax_problem(error);
             format!("it is not valid JSON at column {column} ({cause}); {SHAPE}")
         }
     }
@@ -84,7 +101,8 @@ fn check_limit(what: &str, bytes: usize, limit: usize, advice: &str) -> Result<(
     Ok(())
 }
 
-fn decode_field(
+/// The bytes of the field `name`, which is given either as text or as base64.
+pub fn decode_field(
     name: &str,
     text: Option<Cow<str>>,
     base64: Option<String>,

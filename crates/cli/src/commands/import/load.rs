@@ -1,19 +1,19 @@
-//! Reads entries from JSON Lines, and commits them in batches. An error says how many lines were stored.
+//! Reads the JSON Lines of an export, and commits them in batches. An error says how many lines were stored.
 
-use std::io::{self, Read};
+use std::io;
 
 use sealstone::{Batch, Db, Keyspace};
 
+use super::faults::in_input;
 use crate::failure::Failure;
 use crate::format::lines::Lines;
-use crate::format::record;
+use crate::format::reader::{Fault, Place};
+use crate::format::record::{self, Record};
+use crate::format::text::{Text, invalid};
 
 const BATCH_BYTES: usize = 1 << 20;
 /// What an entry counts for beside its bytes, so that a batch of tiny entries is bounded too.
 const ENTRY_OVERHEAD_BYTES: usize = 16;
-
-/// A key and its value.
-type Entry = (Vec<u8>, Vec<u8>);
 
 pub struct EntryReader<'a> {
     lines: Lines<'a>,
@@ -21,33 +21,31 @@ pub struct EntryReader<'a> {
     /// How many lines were read and found valid, blank ones included.
     valid_lines: u64,
     /// The entry that `new` has read, until `next` returns it. `None` for an input without entries.
-    first: Option<Entry>,
+    first: Option<Record>,
 }
 
 impl<'a> EntryReader<'a> {
     /// Reads as far as the first entry, so that the wrong file is refused before a store or a
     /// keyspace is created for it.
-    pub fn new(input: impl Read + 'a, input_name: &'a str) -> Result<Self, Failure> {
-        let nothing_stored = |failure| with_outcome(failure, 0, 0);
-        let lines = Lines::new(input)
-            .map_err(|cause| nothing_stored(at_line(unreadable(cause), input_name, 1)))?;
-
-        let mut reader = Self { lines, input_name, valid_lines: 0, first: None };
-        reader.first = reader.next().map_err(nothing_stored)?;
+    pub fn new(text: Text<'a>, input_name: &'a str) -> Result<Self, Failure> {
+        let mut reader = Self { lines: Lines::new(text), input_name, valid_lines: 0, first: None };
+        reader.first = reader.next().map_err(|failure| with_outcome(failure, 0, 0))?;
         Ok(reader)
     }
 
-    fn next(&mut self) -> Result<Option<Entry>, Failure> {
-        self.read_entry().map_err(|failure| at_line(failure, self.input_name, self.valid_lines + 1))
+    fn next(&mut self) -> Result<Option<Record>, Failure> {
+        self.read_entry().map_err(|cause| {
+            in_input(self.input_name, Fault { place: Place::line(self.valid_lines + 1), cause })
+        })
     }
 
-    fn read_entry(&mut self) -> Result<Option<Entry>, Failure> {
-        while let Some(line) = self.lines.next().map_err(unreadable)? {
+    fn read_entry(&mut self) -> io::Result<Option<Record>> {
+        while let Some(line) = self.lines.next()? {
             if line.is_empty() {
                 self.valid_lines += 1;
                 continue;
             }
-            let entry = record::parse(line).map_err(Failure::bad_input)?;
+            let entry = record::parse(line).map_err(invalid)?;
             self.valid_lines += 1;
             return Ok(Some(entry));
         }
@@ -61,7 +59,7 @@ pub fn load(db: &Db, keyspace: &Keyspace, mut entries: EntryReader) -> Result<u6
     let mut pending = PendingBatch { db, batch: db.batch(), bytes: 0, committed_lines: 0 };
     let mut count = 0;
     let mut next = Ok(entries.first.take());
-    while let Ok(Some((key, value))) = next {
+    while let Ok(Some(Record { key, value })) = next {
         if pending.bytes >= BATCH_BYTES {
             // This entry's own line is not in the batch.
             pending.commit(entries.valid_lines - 1)?;
@@ -104,10 +102,6 @@ impl PendingBatch<'_> {
     }
 }
 
-fn at_line(failure: Failure, input_name: &str, line: u64) -> Failure {
-    failure.map_message(|cause| format!("{input_name}, line {line}: {cause}"))
-}
-
 /// Adds what was stored to the message. `doubtful_lines` are those of a commit that failed, which
 /// may have reached the storage all the same.
 fn with_outcome(failure: Failure, committed_lines: u64, doubtful_lines: u64) -> Failure {
@@ -119,11 +113,4 @@ fn with_outcome(failure: Failure, committed_lines: u64, doubtful_lines: u64) -> 
         0 => format!("{message}. {committed}."),
         count => format!("{message}. {committed}, and the next {count} may be too."),
     })
-}
-
-fn unreadable(cause: io::Error) -> Failure {
-    match cause.kind() {
-        io::ErrorKind::InvalidData => Failure::bad_input(cause.to_string()),
-        _ => sealstone::Error::io("read it", &cause).into(),
-    }
 }

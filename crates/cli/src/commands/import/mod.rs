@@ -1,6 +1,13 @@
-//! `sealstone import`: stores the entries of a JSON Lines file.
+//! `sealstone import`: stores the entries of a JSON, CSV or TSV file.
+//!
+//! The JSON Lines of `export` are committed in batches as they are read (`load`). Every other file
+//! is checked to its end first, and then committed at once (`staging`).
 
 mod command;
+mod faults;
 mod load;
+mod source;
+mod spill;
+mod staging;
 
 pub use command::{Options, run};
