@@ -49,6 +49,7 @@ mod api;
 mod store;
 
 mod backup;
+mod feed;
 mod replica;
 mod scheduler;
 mod txn;
@@ -76,6 +77,8 @@ mod keys;
 mod storage;
 
 mod cache;
+mod time;
+
 mod options;
 
 mod health;
@@ -114,11 +117,12 @@ pub use crate::api::stats::Stats;
 #[cfg(feature = "serde")]
 pub use crate::api::typed::{TypedIter, TypedKeyspace};
 pub use crate::api::{
-    Batch, Builder, BulkLoad, Db, Iter, KeyRange, Keyspace, ProofPages, Replica, ReplicaLag,
-    SignedDigest, Snapshot, Transaction, stats,
+    Batch, Builder, BulkLoad, Changes, Db, Entries, Entry, Expiry, Iter, KeyRange, Keyspace,
+    ProofPages, Replica, ReplicaLag, SignedDigest, Snapshot, Transaction, stats,
 };
 pub use crate::backup::{Doubt, SalvageReport};
 pub use crate::compaction::CompactionWorker;
+pub use crate::feed::{Change, ChangeCursor, ChangeKind, Commit};
 #[cfg(unix)]
 pub use crate::keys::{DataKeyCache, KeyDirectory};
 pub use crate::keys::{InstanceKey, Passphrase, RootKey};

@@ -80,6 +80,12 @@ impl Digest {
         self.statement.sequence
     }
 
+    /// The store's time, in milliseconds of Unix time, if any entry of the keyspace has a deadline. Proofs
+    /// count what had expired by then as absent.
+    pub fn time(&self) -> Option<u64> {
+        Some(self.statement.time).filter(|time| *time > 0)
+    }
+
     /// Verifies `proof`, and returns the value of `key`, or `None` if it is proven to have none.
     #[doc(alias("verify_inclusion", "verify_membership"))]
     pub fn get(&self, key: impl AsRef<[u8]>, proof: &[u8]) -> Result<Option<Vec<u8>>, Error> {
@@ -135,6 +141,6 @@ impl Digest {
         if envelope.digest != self.signed {
             return Err(Error::OtherDigest);
         }
-        Page::check(&envelope, &self.statement.runs)
+        Page::check(&envelope, &self.statement)
     }
 }

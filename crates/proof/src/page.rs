@@ -1,9 +1,10 @@
 //! Verifies one proof, and gives the page of entries that it proves.
 
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use crate::error::Error;
-use crate::format::{Envelope, Reader, Roots, Shadow, Span};
+use crate::format::{Effect, Envelope, Reader, Shadow, Span, Statement};
 use crate::tree;
 
 /// A key and its value.
@@ -22,6 +23,9 @@ pub struct Page {
     pub next: Option<Vec<u8>>,
     /// In key order.
     pub entries: Vec<Entry>,
+    /// The deadlines of those that expire, by key, in milliseconds of Unix time. Each is after the
+    /// [digest's time](crate::Digest::time).
+    pub deadlines: BTreeMap<Vec<u8>, u64>,
 }
 
 /// Splits `bytes`, which holds proofs one after another, into those proofs. It ends after an error.
@@ -51,12 +55,13 @@ impl Page {
         Span { start: &self.start, end: self.end.as_deref() }
     }
 
-    pub(crate) fn check(envelope: &Envelope, runs: &[Roots]) -> Result<Self, Error> {
+    pub(crate) fn check(envelope: &Envelope, statement: &Statement) -> Result<Self, Error> {
         let span = envelope.covered();
         let mut input = Reader(envelope.trees);
-        let mut shadow = Shadow::default();
+        let mut shadow = Shadow::new(statement.time);
+        let mut deadlines = BTreeMap::new();
         let mut entries = Vec::new();
-        for run in runs {
+        for run in &statement.runs {
             if span.is_empty() || span.only_key().is_some_and(|key| shadow.decides(key)) {
                 break;
             }
@@ -70,6 +75,10 @@ impl Page {
                         (false, Some(_)) => return Err(Error::Malformed),
                         (false, None) => {}
                     }
+                    if let (true, Effect::ExpiringPut(_, deadline)) = (is_answer, shown.leaf.effect)
+                    {
+                        deadlines.insert(shown.leaf.key.into(), deadline);
+                    }
                 }
             }
             shadow.end_run();
@@ -82,6 +91,7 @@ impl Page {
             end: envelope.asked.end.map(Vec::from),
             next: envelope.next.map(Vec::from),
             entries,
+            deadlines,
         })
     }
 }

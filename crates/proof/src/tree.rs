@@ -75,7 +75,10 @@ fn walk<'a>(
 
     let leaf = Leaf::decode(input)?;
     if let Some((salt, value)) = opened
-        && !matches!(leaf.effect, Effect::Put(hash) if hash == commitment(&salt, value))
+        && !matches!(
+            leaf.effect,
+            Effect::Put(hash) | Effect::ExpiringPut(hash, _) if hash == commitment(&salt, value)
+        )
     {
         return Err(Error::Forged);
     }

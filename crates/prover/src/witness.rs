@@ -43,20 +43,21 @@ pub struct Proof {
 
 /// Proves the first page of `asked`, which is at most one entry longer than about `page_bytes`.
 ///
-/// `runs` are the digest's runs, each as its tree of range tombstones and its tree of entries.
+/// `time` and `runs` are the digest's. Each run is its tree of range tombstones and its tree of entries.
 pub fn prove(
     digest: &[u8],
+    time: u64,
     runs: &mut [[Box<dyn Tree + '_>; 2]],
     asked: Span,
     page_bytes: usize,
 ) -> Result<Proof> {
     let tree_count = runs.iter().flatten().filter(|tree| !tree.is_empty()).count();
-    let mut witness = Witness::build(runs, asked, page_bytes / tree_count.max(1))?;
+    let mut witness = Witness::build(runs, time, asked, page_bytes / tree_count.max(1))?;
     let next = witness.end.take().filter(|_| witness.is_truncated);
 
     // The first pass has only found where the page ends. A second pass writes the proof up to there.
     if let Some(next) = &next {
-        witness = Witness::build(runs, Span { end: Some(next), ..asked }, usize::MAX)?;
+        witness = Witness::build(runs, time, Span { end: Some(next), ..asked }, usize::MAX)?;
     }
     let bytes = Envelope { digest, asked, next: next.as_deref(), trees: &witness.out }.encode();
     Ok(Proof { bytes, next })
@@ -108,12 +109,13 @@ impl Witness {
 
     fn build(
         runs: &mut [[Box<dyn Tree + '_>; 2]],
+        time: u64,
         span: Span,
         bytes_per_tree: usize,
     ) -> Result<Self> {
         let mut witness = Self {
             out: Vec::with_capacity(8 << 10),
-            shadow: Shadow::default(),
+            shadow: Shadow::new(time),
             start: span.start.into(),
             end: span.end.map(Vec::from),
             is_truncated: false,

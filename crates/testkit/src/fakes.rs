@@ -1,10 +1,11 @@
-//! Fakes of an anchor and of a data key source, and a wrapper that makes either kind fail.
+//! Fakes of an anchor, of a source of keys and of a clock, and a wrapper that makes any of them fail.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sealstone::platform::{AnchorEntry, DataKeyId, SecretKey, StoreId};
-use sealstone::{Anchor, DataKeySource, Error, ErrorKind, Result};
+use sealstone::{Anchor, Clock, DataKeySource, Error, ErrorKind, Result, SecretSource};
 
 use crate::disk::Image;
 
@@ -12,7 +13,11 @@ use crate::disk::Image;
 #[derive(Clone, Default)]
 pub struct MemoryAnchor(Arc<Mutex<Option<AnchorEntry>>>);
 
-/// A data key source that clones share.
+/// A clock that clones share, and that moves only when it is told to.
+#[derive(Clone)]
+pub struct ManualClock(Arc<Mutex<SystemTime>>);
+
+/// A source of data keys or of keyspace secrets that clones share.
 #[derive(Clone, Default)]
 pub struct MemoryKeys(Arc<Mutex<BTreeMap<DataKeyId, SecretKey>>>);
 
@@ -42,7 +47,7 @@ pub struct Hooked<S> {
 }
 
 impl<S> Hooked<S> {
-    /// Wraps an anchor or a data key source.
+    /// Wraps an anchor, a source of keys or a clock.
     pub fn new(service: S, hook: impl Fn(Stage) -> bool + Send + Sync + 'static) -> Self {
         Self { service, hook: Arc::new(hook) }
     }
@@ -98,6 +103,50 @@ impl<S: DataKeySource> DataKeySource for Hooked<S> {
         self.call("retire", |source| source.retire(store, ids))
     }
 }
+
+impl<S: SecretSource> SecretSource for Hooked<S> {}
+
+impl<S: Clock> Clock for Hooked<S> {
+    fn now(&self) -> Result<SystemTime> {
+        self.call("now", S::now)
+    }
+}
+
+impl Default for ManualClock {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(Self::start())))
+    }
+}
+
+impl ManualClock {
+    /// What a new one reads: a whole second in 2027.
+    pub fn start() -> SystemTime {
+        UNIX_EPOCH + Duration::from_secs(1_800_000_000)
+    }
+
+    /// What it reads.
+    pub fn get(&self) -> SystemTime {
+        *self.0.lock().unwrap()
+    }
+
+    /// Moves it either way.
+    pub fn set(&self, time: SystemTime) {
+        *self.0.lock().unwrap() = time;
+    }
+
+    /// Moves it forward.
+    pub fn advance(&self, duration: Duration) {
+        *self.0.lock().unwrap() += duration;
+    }
+}
+
+impl Clock for ManualClock {
+    fn now(&self) -> Result<SystemTime> {
+        Ok(self.get())
+    }
+}
+
+impl SecretSource for MemoryKeys {}
 
 impl MemoryAnchor {
     /// An independent anchor that starts with the same entry.

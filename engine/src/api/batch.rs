@@ -2,16 +2,20 @@
 
 use std::fmt;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::expiry::Expiry;
 use super::keyspace::Keyspace;
 use super::range::KeyRange;
 use crate::commit::Request;
 use crate::options::Durability;
 use crate::store::Store;
+use crate::time::StoreTime;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::operation::{Mutation, Operation};
+use crate::types::timestamp::Timestamp;
 
 /// Changes that are committed together or not at all, in the order in which they were added.
 ///
@@ -32,6 +36,7 @@ use crate::types::operation::{Mutation, Operation};
 pub struct Batch {
     /// Weak, so that a spent batch that is still in scope does not keep the store locked.
     store: Weak<Store>,
+    time: Arc<StoreTime>,
     request: Request,
     durability: Option<Durability>,
     /// The first call that was refused. It is reported by the commit.
@@ -41,12 +46,33 @@ pub struct Batch {
 impl Batch {
     pub(super) fn new(store: &Arc<Store>) -> Self {
         let request = Request::new(store.limits);
-        Self { store: Arc::downgrade(store), request, durability: None, refusal: None }
+        let time = store.tree.time.clone();
+        Self { store: Arc::downgrade(store), time, request, durability: None, refusal: None }
     }
 
     /// Sets the value of `key`.
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> &mut Self {
-        self.add_put(None, key.as_ref(), value.as_ref())
+        self.add_put(None, key.as_ref(), value.as_ref(), None)
+    }
+
+    /// Sets the value of `key`, which then expires `ttl` after this call.
+    pub fn put_with_ttl(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> &mut Self {
+        self.put_with_expiry(key, value, ttl)
+    }
+
+    /// Like [`Batch::put_with_ttl`], for any [`Expiry`], such as a `SystemTime`.
+    pub fn put_with_expiry(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        expiry: impl Into<Expiry>,
+    ) -> &mut Self {
+        self.add_put(None, key.as_ref(), value.as_ref(), Some(expiry.into()))
     }
 
     /// Removes `key`.
@@ -79,7 +105,29 @@ impl Batch {
         key: impl AsRef<[u8]>,
         value: impl AsRef<[u8]>,
     ) -> &mut Self {
-        self.add_put(Some(keyspace.as_ref()), key.as_ref(), value.as_ref())
+        self.add_put(Some(keyspace.as_ref()), key.as_ref(), value.as_ref(), None)
+    }
+
+    /// Sets the value of `key` in `keyspace`, which then expires `ttl` after this call.
+    pub fn put_with_ttl_in(
+        &mut self,
+        keyspace: &impl AsRef<Keyspace>,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> &mut Self {
+        self.put_with_expiry_in(keyspace, key, value, ttl)
+    }
+
+    /// Like [`Batch::put_with_ttl_in`], for any [`Expiry`], such as a `SystemTime`.
+    pub fn put_with_expiry_in(
+        &mut self,
+        keyspace: &impl AsRef<Keyspace>,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        expiry: impl Into<Expiry>,
+    ) -> &mut Self {
+        self.add_put(Some(keyspace.as_ref()), key.as_ref(), value.as_ref(), Some(expiry.into()))
     }
 
     /// Removes `key` from `keyspace`.
@@ -175,25 +223,49 @@ impl Batch {
         })
     }
 
-    fn add_put(&mut self, keyspace: Option<&Keyspace>, key: &[u8], value: &[u8]) -> &mut Self {
-        self.change(keyspace, |request, keyspace| {
-            let operation = Operation::put(key, value, &request.limits)?;
-            request.push(&Mutation { keyspace, operation })
+    /// Without an `expiry`, the keyspace's default applies.
+    fn add_put(
+        &mut self,
+        keyspace: Option<&Keyspace>,
+        key: &[u8],
+        value: &[u8],
+        expiry: Option<Expiry>,
+    ) -> &mut Self {
+        self.add(keyspace, |batch, id| {
+            let deadline = batch.deadline(id, expiry)?;
+            Operation::put(key, value, deadline, &batch.request.limits).map(Some)
         })
     }
 
     fn add_delete(&mut self, keyspace: Option<&Keyspace>, key: &[u8]) -> &mut Self {
-        self.change(keyspace, |request, keyspace| {
-            let operation = Operation::delete(key)?;
-            request.push(&Mutation { keyspace, operation })
-        })
+        self.add(keyspace, |_, _| Operation::delete(key).map(Some))
     }
 
     fn add_delete_range(&mut self, keyspace: Option<&Keyspace>, range: impl KeyRange) -> &mut Self {
-        self.change(keyspace, |request, keyspace| match Operation::delete_range(range.bounds())? {
-            Some(operation) => request.push(&Mutation { keyspace, operation }),
+        self.add(keyspace, |_, _| Operation::delete_range(range.bounds()))
+    }
+
+    /// Adds the operation that `make` gives, if any.
+    fn add<'a>(
+        &mut self,
+        keyspace: Option<&Keyspace>,
+        make: impl FnOnce(&Self, KeyspaceId) -> Result<Option<Operation<'a>>>,
+    ) -> &mut Self {
+        let is_erasable = keyspace.is_some_and(|keyspace| keyspace.is_erasable);
+        self.change(keyspace, |batch, keyspace| match make(batch, keyspace)? {
+            Some(operation) => batch.request.push(&Mutation { keyspace, operation }, is_erasable),
             None => Ok(()),
         })
+    }
+
+    #[inline]
+    fn deadline(&self, keyspace: KeyspaceId, expiry: Option<Expiry>) -> Result<Timestamp> {
+        let now = || self.time.now();
+        match expiry {
+            Some(expiry) => expiry.deadline(now),
+            None if !self.time.is_in_use() => Ok(Timestamp::NEVER),
+            None => self.store_to_commit_to()?.tree.default_deadline(keyspace, now),
+        }
     }
 
     fn require(
@@ -202,7 +274,7 @@ impl Batch {
         key: &[u8],
         value: Option<&[u8]>,
     ) -> &mut Self {
-        self.change(keyspace, |request, keyspace| request.require(keyspace, key, value))
+        self.change(keyspace, |batch, keyspace| batch.request.require(keyspace, key, value))
     }
 
     /// Changes the request for `keyspace`, or with `None` for the default one. An error is kept for the
@@ -210,10 +282,10 @@ impl Batch {
     fn change(
         &mut self,
         keyspace: Option<&Keyspace>,
-        change: impl FnOnce(&mut Request, KeyspaceId) -> Result<()>,
+        change: impl FnOnce(&mut Self, KeyspaceId) -> Result<()>,
     ) -> &mut Self {
         if self.refusal.is_none() {
-            let outcome = self.id_of(keyspace).and_then(|id| change(&mut self.request, id));
+            let outcome = self.id_of(keyspace).and_then(|id| change(self, id));
             self.refusal = outcome.err();
         }
         self

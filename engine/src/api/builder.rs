@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sealstone_crypto::Suite;
-use sealstone_platform::{Anchor, Compactor, DataKeySource, HostMemory, KeyCourier};
+use sealstone_platform::{
+    Anchor, Clock, Compactor, DataKeySource, HostMemory, KeyCourier, SecretSource,
+};
 use sealstone_trust::freshness::Heartbeat;
 
-use crate::keys::RootKey;
+use crate::keys::{RootKey, SecretClient};
 use crate::options::{
     Durability, KeyspaceOptions, MemoryBudget, OffloadOptions, Options, SharedHostMemory,
+    TrustedClock,
 };
 use crate::recovery::{Enrolment, TrustOptions};
 
@@ -190,6 +193,54 @@ impl Builder {
     #[doc(alias("kms", "dek"))]
     pub fn data_keys(mut self, source: impl DataKeySource) -> Self {
         self.trust.data_keys = Some(Arc::new(source));
+        self
+    }
+
+    /// Keeps the secrets of [erasable](KeyspaceOptions::erasable) keyspaces in `source`. An open fetches
+    /// them all. Without its source the store still opens, but such a keyspace cannot be used.
+    #[doc(alias("crypto-shredding"))]
+    pub fn keyspace_secrets(mut self, source: impl SecretSource) -> Self {
+        self.trust.secrets = Some(SecretClient(Arc::new(source)));
+        self
+    }
+
+    /// The clock that the [store's time](crate::Db::time) follows. It is read for each commit of a store
+    /// with deadlines, so it must be quick.
+    ///
+    /// The default is the [system's](crate::SystemClock), **which trusts the host**. An enclave has no
+    /// default, and refuses expiry until it is given this or a [`trusted_clock`](Builder::trusted_clock).
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.options.clock.host = Some(Arc::new(clock));
+        self
+    }
+
+    /// Keeps the store's time between the last reading of `clock` and that reading plus `slack`, whatever
+    /// the host's [clock](Builder::clock) says. That only fills in the time between readings.
+    ///
+    /// An open takes a reading. The next is taken in the background after half of `slack`. If there is none
+    /// after all of it, calls that meet a deadline fail with `Unavailable`. With a `slack` of zero, each such
+    /// call takes a reading of its own.
+    pub fn trusted_clock(mut self, clock: impl Clock, slack: Duration) -> Self {
+        self.options.clock.trusted = Some(TrustedClock { clock: Arc::new(clock), slack });
+        self
+    }
+
+    /// Sets the store's time back to the clock's, after a clock that was far ahead. Entries that expired
+    /// early come back, unless they have been compacted away. Use it for one open: it lets a clock that is
+    /// behind revive entries.
+    pub fn reset_time(mut self) -> Self {
+        self.options.clock.resets_time = true;
+        self
+    }
+
+    /// Turns the [change feed](crate::Changes) on, and keeps at least the last `bytes` of commits for it, in
+    /// at most 4,096 logs. The oldest log goes once the others have that size. 0 turns the feed off.
+    ///
+    /// The store remembers this setting. Turning the feed on [raises its format](crate::Db::upgrade_format)
+    /// to 2.
+    #[doc(alias("WAL_size_limit_MB", "change_retention"))]
+    pub fn retain_changes(mut self, bytes: u64) -> Self {
+        self.options.retained_change_bytes = Some(bytes);
         self
     }
 

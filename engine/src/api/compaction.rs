@@ -9,15 +9,16 @@ use crate::compaction::ManualCompaction;
 use crate::types::span::Span;
 
 impl Db {
-    /// Flushes, and then moves everything to the last level. That frees the space of deleted and
+    /// Flushes, and then moves everything to the last level. That frees the space of deleted, expired and
     /// overwritten entries, unless a snapshot sees them. Other threads can go on meanwhile.
     ///
     /// Tables get their keyspace's sealing, compression and value separation. FIFO keyspaces only drop
-    /// what has expired.
+    /// what is beyond their size.
     ///
     /// The background threads reclaim most such space by themselves. Call this to get all of it now.
     #[doc(alias("major_compact", "vacuum"))]
     pub fn compact(&self) -> Result<()> {
+        self.store().settle_present_time()?;
         self.flush()?;
         self.store().scheduler()?.compact_all()
     }
@@ -72,6 +73,7 @@ impl Keyspace {
 
         let has_unflushed_writes = keyspace.memtables().any(|memtable| memtable.overlaps(span));
         drop(keyspace);
+        self.store.settle_present_time()?;
         let scheduler = self.store.scheduler()?;
         if has_unflushed_writes {
             scheduler.committer().flush()?;

@@ -6,6 +6,7 @@ use sealstone_trust::freshness::Heartbeat;
 use super::builder::Builder;
 use super::db::Db;
 use crate::backup::{self, SalvageReport};
+use crate::options::ClockOptions;
 use crate::recovery::Enrolment;
 use crate::storage::Backend;
 
@@ -52,6 +53,8 @@ impl Builder {
         // The backup is opened with the anchor only to learn, before anything is copied, that the anchor
         // can be reached and is this store's.
         let mut backup_builder = self.clone().read_only(true);
+        // The copy's open checks or resets the time.
+        backup_builder.options.clock = ClockOptions::default();
         if backup_builder.trust.enrolment.take() == Some(Enrolment::Replace) {
             backup_builder.trust.anchor = None;
         }
@@ -65,7 +68,7 @@ impl Builder {
         let must_reencrypt = self.trust.data_keys.is_some() && !self.options.read_only;
         let db = self.expect_heartbeat(heartbeat).open_backend(target, key)?;
         if must_reencrypt {
-            db.reencrypt()?;
+            db.store().reencrypt()?;
         }
         Ok(db)
     }

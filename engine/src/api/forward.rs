@@ -16,6 +16,16 @@ macro_rules! forward_reads {
             self.default.get_many(keys)
         }
 
+        /// The value of `key` with its deadline, if it has a value.
+        pub fn get_entry(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<$crate::Entry>> {
+            self.default.get_entry(key)
+        }
+
+        /// How long `key` still has to live. See [`Keyspace::ttl`](crate::Keyspace::ttl).
+        pub fn ttl(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<std::time::Duration>> {
+            self.default.ttl(key)
+        }
+
         /// Whether `key` has a value.
         pub fn contains_key(&self, key: impl AsRef<[u8]>) -> $crate::Result<bool> {
             self.default.contains_key(key)
@@ -50,6 +60,49 @@ macro_rules! forward_writes {
             value: impl AsRef<[u8]>,
         ) -> $crate::Result<()> {
             self.default.put(key, value)
+        }
+
+        /// Sets the value of `key`, which then expires after `ttl`. See
+        /// [`Keyspace::put_with_ttl`](crate::Keyspace::put_with_ttl).
+        #[doc(alias("setex", "insert_with_ttl"))]
+        pub fn put_with_ttl(
+            &$($mutable)? self,
+            key: impl AsRef<[u8]>,
+            value: impl AsRef<[u8]>,
+            ttl: std::time::Duration,
+        ) -> $crate::Result<()> {
+            self.default.put_with_ttl(key, value, ttl)
+        }
+
+        /// Like `put_with_ttl`, for any [`Expiry`](crate::Expiry), such as a `SystemTime`.
+        #[doc(alias("put_until", "put_with_deadline"))]
+        pub fn put_with_expiry(
+            &$($mutable)? self,
+            key: impl AsRef<[u8]>,
+            value: impl AsRef<[u8]>,
+            expiry: impl Into<$crate::Expiry>,
+        ) -> $crate::Result<()> {
+            self.default.put_with_expiry(key, value, expiry)
+        }
+
+        /// Makes `key` expire after `ttl`, and returns whether it had a value.
+        #[doc(alias("expire", "touch"))]
+        pub fn set_ttl(
+            &$($mutable)? self,
+            key: impl AsRef<[u8]>,
+            ttl: std::time::Duration,
+        ) -> $crate::Result<bool> {
+            self.default.set_ttl(key, ttl)
+        }
+
+        /// Changes when `key` expires. See [`Keyspace::set_expiry`](crate::Keyspace::set_expiry).
+        #[doc(alias("expire_at", "persist"))]
+        pub fn set_expiry(
+            &$($mutable)? self,
+            key: impl AsRef<[u8]>,
+            expiry: impl Into<$crate::Expiry>,
+        ) -> $crate::Result<bool> {
+            self.default.set_expiry(key, expiry)
         }
 
         /// Removes `key`. See [`Keyspace::delete`](crate::Keyspace::delete).

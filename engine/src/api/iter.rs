@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sealstone_platform::{Error, Result};
 
+use super::expiry::Entry;
 use crate::read::{ReadView, Scan};
 use crate::store::Store;
 use crate::txn::ScanProgress;
@@ -26,6 +27,11 @@ pub struct Iter {
     progress: Option<Arc<ScanProgress>>,
 }
 
+/// Like an [`Iter`], with each entry's deadline. [`Iter::entries`] makes one.
+#[derive(Debug)]
+#[must_use = "an iterator reads nothing until it is asked to"]
+pub struct Entries(Iter);
+
 #[expect(clippy::large_enum_variant, reason = "a box would cost each scan an allocation")]
 enum State {
     Scanning(OpenScan),
@@ -38,6 +44,17 @@ enum State {
 struct OpenScan {
     scan: Scan,
     store: Arc<Store>,
+}
+
+impl OpenScan {
+    #[inline]
+    fn next(&mut self, direction: Direction) -> Result<Option<(Bytes, Bytes)>> {
+        let Self { scan, store } = self;
+        store.health().check_open()?;
+        let found = scan.next(direction, &store.tree)?;
+        store.rely_on_time(scan.latest_expiry(direction))?;
+        Ok(found)
+    }
 }
 
 impl Drop for OpenScan {
@@ -63,19 +80,25 @@ impl Iter {
         Self { state, progress }
     }
 
+    /// Yields each entry with its deadline.
+    pub fn entries(self) -> Entries {
+        Entries(self)
+    }
+
     #[inline]
     fn step(&mut self, direction: Direction) -> Option<Result<(Bytes, Bytes)>> {
         let outcome = match &mut self.state {
-            State::Scanning(OpenScan { scan, store }) => {
-                store.health().check_open().and_then(|()| scan.next(direction, &store.tree))
-            }
+            State::Scanning(open) => open.next(direction),
             State::Failed(error) => Err(error.clone()),
             State::Ended => return None,
         };
 
         if let Ok(Some((key, _))) = &outcome {
-            if let Some(progress) = &self.progress {
+            if let (Some(progress), State::Scanning(open)) = (&self.progress, &self.state) {
                 progress.record_key(direction, key);
+                if !open.scan.is_own_write {
+                    progress.record_deadline(open.scan.deadline);
+                }
             }
         } else {
             if let Some(progress) = &self.progress {
@@ -106,6 +129,37 @@ impl DoubleEndedIterator for Iter {
 }
 
 impl FusedIterator for Iter {}
+
+impl Entries {
+    fn step(&mut self, direction: Direction) -> Option<Result<Entry>> {
+        let found = self.0.step(direction)?;
+        let deadline = match &self.0.state {
+            State::Scanning(open) => open.scan.deadline.to_system_time(),
+            State::Failed(_) | State::Ended => None,
+        };
+        Some(found.map(|(key, value)| Entry { key, value, deadline }))
+    }
+}
+
+impl Iterator for Entries {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.step(Direction::Forward)
+    }
+
+    fn last(mut self) -> Option<Self::Item> {
+        self.step(Direction::Backward)
+    }
+}
+
+impl DoubleEndedIterator for Entries {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.step(Direction::Backward)
+    }
+}
+
+impl FusedIterator for Entries {}
 
 impl fmt::Debug for Iter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -71,12 +71,14 @@ impl Db {
     /// any copy of the store that still uses an old key.
     #[doc(alias("rotate_data_keys"))]
     pub fn reencrypt(&self) -> Result<()> {
+        self.store().check_secrets_at_hand()?;
         self.store().reencrypt()
     }
 
     /// Like [`Db::reencrypt`], for the keys that are older than `age` by the host's clock. If the
     /// store has used no such key in this epoch, it changes nothing.
     pub fn reencrypt_older_than(&self, age: Duration) -> Result<()> {
+        self.store().check_secrets_at_hand()?;
         self.store().reencrypt_older_than(key_cutoff(age))
     }
 
@@ -94,6 +96,7 @@ impl Db {
                            hexadecimal digits of its key's id. For a manifest, rotate the keys";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
+        self.store().check_secrets_at_hand()?;
         self.store()
             .reencrypt_files(&|key| Some(key.name()) == name || Some(key.header.dek_id.0) == id)
     }

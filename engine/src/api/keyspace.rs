@@ -13,10 +13,12 @@ use crate::options::KeyspaceOptions;
 use crate::read::ReadView;
 use crate::store::Store;
 use crate::txn::TransactionState;
+use crate::types::entry_kind::Stored;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::check_key;
 use crate::types::operation::{Mutation, Operation};
 use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
 use crate::version::SnapshotGuard;
 
 /// One of a store's ordered maps, which other engines call a column family.
@@ -44,6 +46,7 @@ pub struct Keyspace {
     pub(super) scope: Scope,
     pub(super) store: Arc<Store>,
     pub(super) id: KeyspaceId,
+    pub(super) is_erasable: bool,
     name: Arc<str>,
 }
 
@@ -57,7 +60,8 @@ pub(super) enum Scope {
 
 impl Keyspace {
     pub(super) fn new(store: Arc<Store>, meta: &KeyspaceMeta) -> Self {
-        Self { scope: Scope::Latest, store, id: meta.id, name: meta.name.clone() }
+        let is_erasable = meta.options.erasable;
+        Self { scope: Scope::Latest, store, id: meta.id, is_erasable, name: meta.name.clone() }
     }
 
     /// The name that it was created with.
@@ -75,7 +79,7 @@ impl Keyspace {
     /// # Errors
     /// Like every read, `Tampered` rather than a value that the store did not write.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
-        self.get_bytes(key.as_ref())
+        Ok(self.get_stored(key.as_ref())?.map(|found| found.value))
     }
 
     /// The values of `keys`, in their order and all as of one moment.
@@ -90,7 +94,8 @@ impl Keyspace {
         let view = self.read_view()?;
         let get = |key: &[u8]| {
             check_key(key)?;
-            view.keyspace.get(key, view.sequence)
+            let found = self.unless_expired(&view, view.keyspace.get(key, view.sequence)?)?;
+            Ok(found.map(|found| found.value))
         };
         keys.into_iter().map(|key| get(key.as_ref())).collect()
     }
@@ -100,7 +105,8 @@ impl Keyspace {
         Ok(self.get(key)?.is_some())
     }
 
-    /// Sets the value of `key`.
+    /// Sets the value of `key`. It does not expire, unless the keyspace has a
+    /// [default](KeyspaceOptions::default_ttl) for that.
     ///
     /// # Errors
     /// - `InvalidInput` if the key or the value is over its limit.
@@ -111,7 +117,7 @@ impl Keyspace {
     /// - `Fenced` once another writer has claimed the anchor.
     #[doc(alias("insert", "set"))]
     pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.write(Operation::put(key.as_ref(), value.as_ref(), &self.store.limits)?)
+        self.put_until(key.as_ref(), value.as_ref(), self.default_deadline()?)
     }
 
     /// Removes `key`, whether or not it has a value. The errors are those of [`Keyspace::put`].
@@ -166,7 +172,8 @@ impl Keyspace {
     }
 
     pub(super) fn with_scope(&self, scope: Scope) -> Self {
-        Self { scope, store: self.store.clone(), id: self.id, name: self.name.clone() }
+        let Self { store, id, is_erasable, name, .. } = self;
+        Self { scope, store: store.clone(), id: *id, is_erasable: *is_erasable, name: name.clone() }
     }
 
     pub(super) fn check_store(&self, store: *const Store) -> Result<()> {
@@ -177,13 +184,41 @@ impl Keyspace {
         Err(Error::new(ErrorKind::InvalidInput, message))
     }
 
-    fn get_bytes(&self, key: &[u8]) -> Result<Option<Bytes>> {
+    /// The value and the deadline of `key`, unless it is absent or has expired.
+    pub(super) fn get_stored(&self, key: &[u8]) -> Result<Option<Stored>> {
         check_key(key)?;
-        match &self.scope {
-            Scope::Latest => self.store.tree.get(self.id, key),
-            Scope::Snapshot(snapshot) => self.store.tree.get_at(self.id, key, snapshot.sequence),
-            Scope::Transaction(transaction) => transaction.get(self.id, key),
+        let tree = &self.store.tree;
+        let found = match &self.scope {
+            Scope::Latest => tree.get(self.id, key)?,
+            Scope::Snapshot(snapshot) => tree.get_at(self.id, key, snapshot.moment.sequence)?,
+            Scope::Transaction(transaction) => {
+                let view = transaction.read_view(self.id)?;
+                return self.unless_expired(&view, transaction.get(&view, key)?);
+            }
+        };
+        match &found {
+            Some(Stored { deadline, .. }) if !deadline.is_never() && *deadline <= self.now()? => {
+                // It may have been renewed before the clock was read, so the two are taken together now.
+                let view = self.read_view()?;
+                self.unless_expired(&view, view.keyspace.get(key, view.sequence)?)
+            }
+            _ => Ok(found),
         }
+    }
+
+    fn unless_expired(&self, view: &ReadView, found: Option<Stored>) -> Result<Option<Stored>> {
+        match found {
+            Some(Stored { deadline, .. }) if view.has_passed(deadline)? => {
+                self.store.rely_on_time(deadline)?;
+                Ok(None)
+            }
+            found => Ok(found),
+        }
+    }
+
+    #[inline]
+    pub(super) fn put_until(&self, key: &[u8], value: &[u8], deadline: Timestamp) -> Result<()> {
+        self.write(Operation::put(key, value, deadline, &self.store.limits)?)
     }
 
     fn write(&self, operation: Operation) -> Result<()> {
@@ -199,14 +234,13 @@ impl Keyspace {
     fn read_view(&self) -> Result<ReadView> {
         let tree = &self.store.tree;
         match &self.scope {
-            Scope::Latest => {
-                let (keyspace, sequence) = tree.latest(self.id)?;
-                Ok(ReadView { keyspace, sequence, overlay: None })
-            }
-            Scope::Snapshot(snapshot) => {
-                let keyspace = tree.keyspace(self.id)?;
-                Ok(ReadView { keyspace, sequence: snapshot.sequence, overlay: None })
-            }
+            Scope::Latest => self.store.latest_view(self.id),
+            Scope::Snapshot(snapshot) => Ok(ReadView {
+                keyspace: tree.keyspace(self.id)?,
+                sequence: snapshot.moment.sequence,
+                time: snapshot.time_for_reads(),
+                overlay: None,
+            }),
             Scope::Transaction(transaction) => transaction.read_view(self.id),
         }
     }

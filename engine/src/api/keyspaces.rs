@@ -1,4 +1,4 @@
-//! Creating, finding and dropping keyspaces.
+//! Creating, finding, dropping and erasing keyspaces.
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
@@ -16,6 +16,7 @@ impl Db {
     ///
     /// # Errors
     /// `InvalidInput` for a name that is empty or too long, or beyond [`MAX_KEYSPACES`](crate::MAX_KEYSPACES).
+    /// Otherwise as for [`Db::find_keyspace`].
     #[doc(alias("create_cf", "cf_handle", "open_tree", "open_partition"))]
     pub fn keyspace(&self, name: impl AsRef<str>) -> Result<Keyspace> {
         self.find_or_set_keyspace(name.as_ref(), None)
@@ -36,13 +37,17 @@ impl Db {
     }
 
     /// The keyspace called `name`, if there is one.
+    ///
+    /// # Errors
+    /// For an erasable keyspace: `Erased` if its secret is gone, and `InvalidInput` or `WrongKey` if the
+    /// store was opened without its [source](crate::Builder::keyspace_secrets).
     pub fn find_keyspace(&self, name: impl AsRef<str>) -> Result<Option<Keyspace>> {
         let name = name.as_ref();
         check_keyspace_name(name)?;
         let version = self.store().tree.version()?;
-        Ok(version
-            .find_keyspace(name)
-            .map(|keyspace| Keyspace::new(self.store().clone(), &keyspace.meta)))
+        let Some(keyspace) = version.find_keyspace(name) else { return Ok(None) };
+        keyspace.meta.check_unlocked()?;
+        Ok(Some(Keyspace::new(self.store().clone(), &keyspace.meta)))
     }
 
     /// The keyspace that this handle's own methods use.
@@ -66,7 +71,7 @@ impl Db {
     /// to their end; snapshots lose the keyspace too.
     ///
     /// # Errors
-    /// `InvalidInput` for the default keyspace.
+    /// `InvalidInput` for the default keyspace, and for an erasable one that can still be read.
     #[doc(alias("drop_cf"))]
     pub fn drop_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
         let name = name.as_ref();
@@ -76,6 +81,37 @@ impl Db {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         self.store().drop_keyspace(name)
+    }
+
+    /// Destroys an [erasable](KeyspaceOptions::erasable) keyspace's secret, and then deletes its files.
+    /// Returns whether there was such a keyspace. **Its data is then gone from every copy and backup too**,
+    /// whichever key opens those.
+    ///
+    /// The name stays taken, and asking for it fails with `Erased`, until the keyspace is
+    /// [dropped](Db::drop_keyspace). Iterators that have begun run to their end.
+    ///
+    /// ```
+    /// # use sealstone::{Db, ErrorKind, KeyDirectory, KeyspaceOptions, MemoryStorage, RootKey};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let key = RootKey::generate()?;
+    /// let secrets = KeyDirectory::create(folder.path().join("secrets"), &key)?;
+    /// let db = Db::builder().keyspace_secrets(secrets).open_storage(MemoryStorage::new(), &key)?;
+    /// db.keyspace_with("tenant-7", KeyspaceOptions::new().erasable(true))?.put("card", "4242")?;
+    ///
+    /// db.erase_keyspace("tenant-7")?;
+    /// assert_eq!(db.keyspace("tenant-7").unwrap_err().kind(), ErrorKind::Erased);
+    /// # Ok::<(), sealstone::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` if the keyspace is not erasable, or the store has no
+    /// [source of secrets](crate::Builder::keyspace_secrets), and `WrongKey` for another source. After any
+    /// other error or a crash, call it again.
+    #[doc(alias("shred", "crypto-shredding", "forget", "purge"))]
+    pub fn erase_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
+        let name = name.as_ref();
+        check_keyspace_name(name)?;
+        self.store().erase_keyspace(name)
     }
 
     fn find_or_set_keyspace(

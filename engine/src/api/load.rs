@@ -1,11 +1,14 @@
 //! The handle of a bulk load.
 
 use std::fmt;
+use std::time::Duration;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::expiry::Expiry;
 use super::keyspace::{Keyspace, Scope};
 use crate::store::LoadTables;
+use crate::types::timestamp::Timestamp;
 
 /// Writes sorted entries straight into tables, bypassing the WAL and the memtable.
 ///
@@ -57,8 +60,31 @@ impl BulkLoad {
     /// `InvalidInput` for a key that is out of order or a size over its limit; the load can go on
     /// without that entry. After any other error it cannot, and the store is as it was.
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        let key = key.as_ref();
-        let value = value.as_ref();
+        self.add(key.as_ref(), value.as_ref(), self.keyspace.default_deadline()?)
+    }
+
+    /// Like [`BulkLoad::put`], for an entry that expires `ttl` after this call.
+    pub fn put_with_ttl(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> Result<()> {
+        self.put_with_expiry(key, value, ttl)
+    }
+
+    /// Like [`BulkLoad::put`], for any [`Expiry`], such as a `SystemTime`.
+    pub fn put_with_expiry(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        expiry: impl Into<Expiry>,
+    ) -> Result<()> {
+        let deadline = expiry.into().deadline(|| self.keyspace.now())?;
+        self.add(key.as_ref(), value.as_ref(), deadline)
+    }
+
+    fn add(&mut self, key: &[u8], value: &[u8], deadline: Timestamp) -> Result<()> {
         self.keyspace.store.limits.check_entry(key, value)?;
         if self.count > 0 && *key <= *self.last_key {
             let message = format!(
@@ -70,7 +96,7 @@ impl BulkLoad {
         }
 
         let tables = self.tables.as_mut().map_err(|error| error.clone())?;
-        if let Err(error) = tables.add(&self.keyspace.store, key, value) {
+        if let Err(error) = tables.add(&self.keyspace.store, key, value, deadline) {
             self.tables = Err(error.clone());
             return Err(error);
         }

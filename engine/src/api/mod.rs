@@ -6,11 +6,13 @@
 pub(crate) mod asynchronous;
 mod batch;
 mod builder;
+mod changes;
 mod compaction;
 mod copies;
 mod db;
 #[cfg(unix)]
 mod directory;
+mod expiry;
 mod forward;
 mod iter;
 mod keys;
@@ -32,8 +34,10 @@ mod volume;
 
 pub use batch::Batch;
 pub use builder::Builder;
+pub use changes::Changes;
 pub use db::Db;
-pub use iter::Iter;
+pub use expiry::{Entry, Expiry};
+pub use iter::{Entries, Iter};
 pub use keyspace::Keyspace;
 pub use load::BulkLoad;
 pub use proofs::{ProofPages, SignedDigest};

@@ -143,7 +143,7 @@ impl SignedDigest {
 
     fn page(&self, span: &Span, page_bytes: usize) -> Result<sealstone_prover::Proof> {
         self.0.store.health().check_open()?;
-        self.0.signed.trees.prove(self.as_bytes(), span, page_bytes)
+        self.0.signed.trees.prove(self.as_bytes(), self.0.signed.time, span, page_bytes)
     }
 }
 

@@ -35,7 +35,7 @@ const MAX_READ_RETRIES: usize = 3;
 /// ```
 #[doc(alias("Secondary", "Follower"))]
 #[derive(Clone)]
-pub struct Replica(Arc<ReplicaState>);
+pub struct Replica(pub(super) Arc<ReplicaState>);
 
 /// How far a [`Replica`] may be behind its writer.
 #[derive(Clone, Debug)]

@@ -7,10 +7,9 @@ use sealstone_platform::Result;
 
 use super::forward::forward_reads;
 use super::keyspace::{Keyspace, Scope};
-use crate::version::SnapshotGuard;
 
 /// All keyspaces as they were at one moment. While it lives it keeps the store open, and compaction
-/// keeps the versions that it sees.
+/// keeps the versions that it sees. It has one time, so nothing expires in it.
 ///
 /// ```
 /// # use sealstone::{Db, MemoryStorage, RootKey};
@@ -29,7 +28,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(super) fn new(default: &Keyspace) -> Self {
-        let snapshot = Arc::new(SnapshotGuard::new(&default.store.tree));
+        let snapshot = Arc::new(default.store.snapshot());
         Self { default: default.with_scope(Scope::Snapshot(snapshot)) }
     }
 

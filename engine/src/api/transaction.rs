@@ -11,13 +11,12 @@ use super::keyspace::{Keyspace, Scope};
 use crate::commit::Request;
 use crate::options::Durability;
 use crate::txn::{Retries, TransactionState};
-use crate::version::SnapshotGuard;
 
 /// Reads and writes that take effect as if nothing else ran between them.
 ///
 /// It reads the store as it was at its start, plus its own writes, and takes no locks. Its commit
 /// fails with `Conflict` if any other commit has since written a key that it read, or into the part
-/// of a range that it scanned. Dropping it discards its writes.
+/// of a range that it scanned, or if an entry that it read has expired. Dropping it discards its writes.
 ///
 /// Once its record of what it has read takes more than [`Limits::batch_bytes`](crate::Limits::batch_bytes),
 /// it joins neighbouring keys into ranges. A write between them then conflicts too.
@@ -83,7 +82,7 @@ impl Db {
     /// Starts a serializable transaction.
     #[doc(alias("begin", "write_tx"))]
     pub fn transaction(&self) -> Transaction {
-        let snapshot = SnapshotGuard::new(&self.store().tree);
+        let snapshot = self.store().snapshot();
         let state = Arc::new(TransactionState::new(snapshot, self.limits()));
         let default = self.default.with_scope(Scope::Transaction(state.clone()));
         Transaction { state, default, durability: None }

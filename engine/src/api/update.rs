@@ -6,10 +6,11 @@ use sealstone_platform::{Error, Result};
 use super::keyspace::{Keyspace, Scope, snapshot_takes_no_writes};
 use crate::commit::{Target, add_to_counter};
 use crate::types::limits::check_key;
+use crate::types::timestamp::Timestamp;
 
 impl Keyspace {
     /// Replaces the value of `key` with what `change` makes of it, and returns the new value. On both
-    /// sides, `None` means that the key is absent.
+    /// sides, `None` means that the key is absent. An entry keeps its deadline.
     ///
     /// Updates take effect one after another, so they never conflict, and many of them share one sync
     /// and one call to the anchor. `change` runs once, unless the call is refused before that. In a
@@ -92,7 +93,7 @@ impl Keyspace {
 
     /// Adds `delta`, which may be negative, to the counter at `key`, and returns the sum.
     ///
-    /// A counter is an `i64` in 8 big-endian bytes, and an absent key counts as 0. Like
+    /// A counter is an `i64` in 8 big-endian bytes, and keeps its deadline. An absent key counts as 0. Like
     /// [updates](Keyspace::update), increments never conflict, and are answered once they are durable.
     ///
     /// ```
@@ -116,11 +117,20 @@ impl Keyspace {
         match self.scope {
             Scope::Latest => committer.increment(Target { keyspace: self.id, key }, delta),
             Scope::Transaction(_) => {
-                let sum = add_to_counter(self.get(key)?.as_deref(), delta)?;
-                self.put(key, sum.to_be_bytes())?;
+                let (old, deadline) = self.get_for_change(key)?;
+                let sum = add_to_counter(old.as_deref(), delta)?;
+                self.put_until(key, &sum.to_be_bytes(), deadline)?;
                 Ok(sum)
             }
             Scope::Snapshot(_) => Err(snapshot_takes_no_writes()),
+        }
+    }
+
+    /// The value of `key`, and the deadline that a changed value gets.
+    fn get_for_change(&self, key: &[u8]) -> Result<(Option<Bytes>, Timestamp)> {
+        match self.get_stored(key)? {
+            Some(found) => Ok((Some(found.value), found.deadline)),
+            None => Ok((None, self.default_deadline()?)),
         }
     }
 
@@ -129,10 +139,10 @@ impl Keyspace {
         key: &[u8],
         change: impl FnOnce(Option<&[u8]>) -> Result<Option<Bytes>, E>,
     ) -> Result<Option<Bytes>, E> {
-        let old = self.get(key)?;
+        let (old, deadline) = self.get_for_change(key)?;
         let new = change(old.as_deref())?;
         match &new {
-            Some(value) => self.put(key, value)?,
+            Some(value) => self.put_until(key, value, deadline)?,
             None if old.is_some() => self.delete(key)?,
             None => {}
         }

@@ -3,6 +3,9 @@
 //! A copy has the original's live files, byte for byte, and a manifest of its own. Each file is
 //! verified after it has been written. The manifest is written last, and only then are files
 //! deleted that the copy no longer needs. So an interrupted copy leaves the one before it whole.
+//!
+//! The logs that only the change feed needs are left out, so a copy's feed begins at its last commit. The
+//! files of a locked keyspace cannot be verified. They are authenticated when they are read.
 
 use std::io;
 use std::sync::Arc;
@@ -14,7 +17,7 @@ use sealstone_trust::freshness::Heartbeat;
 use super::source::{BackupSource, CopyPurpose, FILE_NUMBER_GAP};
 use super::target::check_target;
 use crate::keys::{BackupKey, FileHeader};
-use crate::manifest::{FileRecord, LoadedManifest, ManifestWriter};
+use crate::manifest::{FileRecord, LoadedManifest, ManifestChange, ManifestWriter};
 use crate::options::Options;
 use crate::recovery::{self, Replay};
 use crate::storage::{FileGuard, FileId, FileKind, FileName, Files, Listing};
@@ -24,6 +27,7 @@ use crate::version::LiveHandles;
 impl BackupSource<'_> {
     /// Returns the copy's heartbeat, once all of the copy is durable.
     pub fn copy_to(mut self, target: Box<dyn Storage>, purpose: CopyPurpose) -> Result<Heartbeat> {
+        self.state.apply_edit(&[ManifestChange::FeedStart(self.last_sequence)]);
         self.state.embed_external_keys();
 
         let files = Files::new(target);
@@ -109,7 +113,21 @@ impl Copier<'_> {
                         verify_original: &|| originals.tables[&id].1.verify(),
                     })?;
                 }
+                FileRecord::Sealed(sealed) => {
+                    let name = file.name();
+                    let check_size = |files: &Files| {
+                        files.label(name).check_size(files.open(name)?.size()?, sealed.file_bytes)
+                    };
+                    copied_bytes += self.copy_unless_kept(FileCopy {
+                        name,
+                        bytes: sealed.file_bytes,
+                        guard: &FileGuard::new(&self.target.files, name),
+                        verify_copy: &|| check_size(&self.target.files),
+                        verify_original: &|| check_size(&self.source.context.files),
+                    })?;
+                }
                 FileRecord::Wal(key) => wals.push(key.name()),
+                FileRecord::Changes(_) => unreachable!("the copy's feed has no logs"),
             }
         }
         self.copy_wals(&wals)?;

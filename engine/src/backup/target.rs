@@ -80,6 +80,7 @@ fn is_left_by_interrupted_copy(
         // A store that is being backed up is open, and may have dropped the file since.
         FileKind::Table | FileKind::Values if purpose == CopyPurpose::Backup => name.id < newest,
         FileKind::Table | FileKind::Values | FileKind::Wal => source.state.is_live(name),
+        FileKind::Changes => false,
     };
     is_plausible && !recovery::is_foreign(target, name, source.key.store)
 }

@@ -4,7 +4,7 @@ use sealstone_platform::Result;
 
 use super::environment::{Environment, Work};
 use super::publisher::Publisher;
-use crate::options::Options;
+use crate::options::{Durability, Options};
 use crate::sync::{Lock, rank};
 use crate::version::LsmTree;
 use crate::wal::WalWriter;
@@ -18,6 +18,7 @@ pub(super) struct Context<'a> {
     pub env: &'a dyn Environment,
     pub tree: &'a LsmTree,
     pub options: &'a Options,
+    pub default_durability: Durability,
     pub publisher: &'a Publisher,
     pub next_wal: &'a NextWal,
 }

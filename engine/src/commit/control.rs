@@ -7,9 +7,12 @@ use super::errors::{epoch_not_anchored, indeterminate};
 use super::pipeline::Committer;
 use super::publisher::Unpublished;
 use super::writer::Writer;
-use crate::keys::StoreKey;
+use crate::keys::{FormatVersion, StoreKey};
 use crate::options::Durability;
+use crate::time::Moment;
+use crate::types::deadlines::DeadlineSampler;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::{FrozenMemtables, ManifestCommit, Version};
 
 /// How often a background thread tries the writer's lock before it gives up.
@@ -34,6 +37,14 @@ impl Committer<'_> {
         self.with_writer(|writer| {
             let planned = plan(&*context.tree.version()?, writer.last_sequence.next())?;
             let Some(commit) = planned else { return Ok(()) };
+            if commit.brings_deadlines() && !context.tree.time.is_in_use() {
+                writer.start_using_time(context)?;
+            }
+            if let ManifestCommit::SetKeyspace(meta) = &commit
+                && meta.options.erasable
+            {
+                writer.require_format(context, FormatVersion::V2)?;
+            }
             if context.env.needs_flush_before(&commit)? {
                 writer.flush(context)?;
             } else {
@@ -52,30 +63,40 @@ impl Committer<'_> {
 
     /// Makes every commit so far durable and anchored, and returns the last one's sequence.
     pub fn sync(self) -> Result<Sequence> {
-        let last = self.with_writes_paused(Drain::ToWal, Ok)?;
+        let last = self.with_writes_paused(Drain::ToWal, |last| Ok(last.sequence))?;
         self.sync_and_anchor(last)?;
         Ok(last)
     }
 
-    /// Drains the commits so far, and calls `work` with the last one's sequence. No commit is made until
-    /// it returns.
+    /// Drains the commits so far, and calls `work` with the last one's sequence and time. No commit is
+    /// made until it returns.
     pub fn with_writes_paused<T>(
         self,
         drain: Drain,
-        work: impl FnOnce(Sequence) -> Result<T>,
+        work: impl FnOnce(Moment) -> Result<T>,
     ) -> Result<T> {
         self.with_writer(|writer| {
+            writer.stage_tick_if_needed(self.context);
             match drain {
                 Drain::ToWal => writer.write(self.context)?,
                 Drain::ToTables => writer.flush(self.context)?,
             }
-            work(writer.last_sequence)
+            work(Moment { sequence: writer.last_sequence, time: writer.recorded_time })
         })
+    }
+
+    /// Hands the commits up to `last` to the storage, if some are only in the WAL's buffer.
+    pub fn write_up_to(self, last: Sequence) -> Result<()> {
+        if self.context.publisher.wal.written.get() >= last {
+            return Ok(());
+        }
+        self.with_writer(|writer| writer.write(self.context))
     }
 
     /// Makes the commits up to `last` durable, anchored and visible. They must have been written.
     pub fn sync_and_anchor(self, last: Sequence) -> Result<()> {
-        let commits = Unpublished { last, must_sync: last, must_anchor: last };
+        let commits =
+            Unpublished { last, must_sync: last, must_anchor: last, settled_time: Timestamp::ZERO };
         self.context.publisher.wait_and_publish(self.context.env, commits)?;
         self.anchor_epoch()
     }
@@ -95,10 +116,13 @@ impl Committer<'_> {
         self.context.env.wait_until(Work::Flush, &is_flushed)
     }
 
-    /// Freezes the memtables if `is_wanted` holds for the size of their WAL, unless that would have
-    /// to wait for a background job. So a background thread may call it. Returns false if it had to
-    /// give up.
-    pub fn try_switch_memtables(self, is_wanted: impl FnOnce(u64) -> bool) -> Result<bool> {
+    /// Freezes the memtables if `is_wanted` holds for the size of their WAL and for their deadlines, unless
+    /// that would have to wait for a background job. So a background thread may call it. Returns false if
+    /// it had to give up.
+    pub fn try_switch_memtables(
+        self,
+        is_wanted: impl FnOnce(u64, &DeadlineSampler) -> bool,
+    ) -> Result<bool> {
         // The lock's holder may be waiting for a job that only the calling thread can run.
         let mut attempts = 0..LOCK_ATTEMPTS;
         let locked = attempts.find_map(|_| {
@@ -110,7 +134,7 @@ impl Committer<'_> {
         if writer.needs_repair() || self.context.tree.version()?.frozen.is_some() {
             return Ok(false);
         }
-        if is_wanted(writer.wal.file_bytes()) {
+        if is_wanted(writer.wal.file_bytes(), &writer.memtables.deadlines) {
             writer.switch_memtables(self.context)?;
         }
         Ok(true)
@@ -190,13 +214,14 @@ impl Committer<'_> {
 
         let writer = writer?;
         // The last flush drops the prepared WAL too.
-        Ok(writer.frozen(prepared_wal.as_ref().unwrap_or(&writer.wal)))
+        Ok(writer.frozen(self.context, prepared_wal.as_ref().unwrap_or(&writer.wal)))
     }
 
     fn sync_and_take_writer(self) -> Result<Writer> {
         let mut slot = self.pipeline.writer.lock();
         let mut writer = slot.take().ok_or_else(|| self.context.tree.health().closed_error())?;
         writer.repair_if_needed(self.context)?;
+        writer.stage_tick_if_needed(self.context);
         writer.write_and_sync(self.context)?;
         self.context.publisher.wal.close();
         Ok(writer)

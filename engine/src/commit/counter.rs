@@ -5,7 +5,8 @@ use sealstone_platform::{Error, ErrorKind, Result};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 
-/// What the latest increment wrote. It saves the next one a read, if no other commit lies between.
+/// What the latest increment wrote, unless that has a deadline. It saves the next one a read, if no other
+/// commit lies between.
 #[derive(Default)]
 pub(super) struct LastIncrement {
     written: Option<(KeyspaceId, Sequence)>,

@@ -2,7 +2,7 @@
 
 use sealstone_platform::Result;
 
-use crate::keys::StoreKey;
+use crate::keys::{FormatVersion, StoreKey};
 use crate::manifest::Epoch;
 use crate::memtable::MemtableWriter;
 use crate::types::sequence::Sequence;
@@ -14,6 +14,9 @@ use crate::wal::WalWriter;
 pub(crate) trait Environment {
     /// The current epoch, which is durable.
     fn epoch(&self) -> Epoch;
+
+    /// See [`VersionSet::raise_format`](crate::version::VersionSet::raise_format).
+    fn raise_format(&self, format: FormatVersion) -> Result<()>;
 
     /// Creates a WAL and durably records it in the manifest.
     fn create_wal(&self) -> Result<WalWriter>;

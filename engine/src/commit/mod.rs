@@ -16,6 +16,9 @@
 //! A change of keyspaces and a bulk load are commits too, but they are recorded in the manifest and
 //! not in the WAL. They hold the writer's lock until they are visible ([`control`]).
 //!
+//! In a store with deadlines, each commit records the store's time. A commit that would write nothing
+//! becomes a tick if a time needs recording ([`ticks`]).
+//!
 //! # Hot keys
 //!
 //! A transaction reads only what is visible, so transactions on one key commit one for each sync. An
@@ -71,6 +74,7 @@ mod reservations;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod ticks;
 mod turns;
 mod update;
 mod updating_thread;

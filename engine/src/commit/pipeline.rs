@@ -24,7 +24,7 @@ use crate::sync::{Guard, Lock, rank};
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::version::LsmTree;
-use crate::wal::WalWriter;
+use crate::wal::{OperationSealers, WalWriter};
 
 /// A larger commit gains nothing from a group, and would have to be copied to join one.
 const MAX_QUEUED_BYTES: usize = 64 << 10;
@@ -68,14 +68,19 @@ impl CommitPipeline {
     pub fn new(tree: Arc<LsmTree>, options: Options, start: PipelineStart) -> Self {
         let PipelineStart { store, epoch, wal, memtables, claim } = start;
         let last = tree.visible();
+        let time = tree.time.settled();
         let fallback = if claim.is_some() { Durability::Anchored } else { Durability::default() };
+        let mut sealers = OperationSealers::default();
+        for keyspace in tree.version().iter().flat_map(|version| version.keyspaces()) {
+            sealers.set_secret(keyspace.meta.id, keyspace.meta.secret_key());
+        }
         let publisher = Publisher {
             tree,
             store,
             wal: WalSync::new(wal.wal().log.clone(), last),
             anchor: claim.map(|claim| AnchorSync::new(claim, epoch, last)),
         };
-        let writer = Writer::new(wal, memtables, last, options.write_buffer_bytes);
+        let writer = Writer::new(wal, memtables, sealers, last, time, options.write_buffer_bytes);
         Self {
             default_durability: options.durability.unwrap_or(fallback),
             options,
@@ -98,6 +103,7 @@ impl CommitPipeline {
             env,
             tree: &self.publisher.tree,
             options: &self.options,
+            default_durability: self.default_durability,
             publisher: &self.publisher,
             next_wal: &self.next_wal,
         };
@@ -121,6 +127,10 @@ impl Committer<'_> {
             self.require_anchor()?;
         }
         self.commit_mutations(request.mutations(), &request.conditions, request.bytes, durability)
+    }
+
+    pub fn default_durability(self) -> Durability {
+        self.pipeline.default_durability
     }
 
     pub(super) fn require_anchor(self) -> Result<()> {

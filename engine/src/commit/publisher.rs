@@ -13,6 +13,7 @@ use super::anchor_sync::AnchorSync;
 use super::environment::Environment;
 use super::wal_sync::WalSync;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::LsmTree;
 
 pub(super) struct Publisher {
@@ -30,6 +31,8 @@ pub(super) struct Unpublished {
     pub must_sync: Sequence,
     /// The commits up to this one must be anchored, if there is an anchor. They have been written.
     pub must_anchor: Sequence,
+    /// The time that is settled once they are visible.
+    pub settled_time: Timestamp,
 }
 
 impl Publisher {
@@ -40,6 +43,7 @@ impl Publisher {
         self.anchor_to(env, commits.must_anchor)?;
         self.sync_to(commits.must_sync)?;
         self.make_visible(commits.last);
+        self.tree.time.settle(commits.settled_time);
         Ok(())
     }
 

@@ -15,7 +15,9 @@ use sealstone_platform::Result;
 use super::context::Context;
 use super::publisher::Unpublished;
 use super::writer::{Repair, Writer};
+use crate::time::Moment;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 
 impl Writer {
     /// Whether nothing may be written before [`Writer::repair_if_needed`] has succeeded.
@@ -69,6 +71,7 @@ impl Writer {
             last: written.max(self.last_accepted),
             must_sync: written,
             must_anchor: anchor.map_or(Sequence::ZERO, |anchor| anchor.awaited.get()),
+            settled_time: Timestamp::ZERO,
         };
         publisher.wait_and_publish(env, accepted)?;
 
@@ -79,7 +82,7 @@ impl Writer {
     }
 
     /// The flush makes the commits of the failed WAL durable, in place of a sync.
-    fn publish_once_flushed(&mut self, context: Context, snapshot: Sequence) -> Result<()> {
+    fn publish_once_flushed(&mut self, context: Context, snapshot: Moment) -> Result<()> {
         context.wait_for_flush()?;
         context.publisher.wal.synced.raise(self.last_sequence);
         context.publisher.wal.switch_to(self.wal.wal().log.clone());

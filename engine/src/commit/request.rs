@@ -12,6 +12,8 @@ use crate::types::limits::{BATCH_OVERHEAD_BYTES, Limits};
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
+use crate::wal::SEALING_OVERHEAD_BYTES;
 
 /// A call that would take the request over its limit fails, and changes nothing.
 pub(crate) struct Request {
@@ -41,8 +43,11 @@ impl Request {
         request
     }
 
-    pub fn push(&mut self, mutation: &Mutation) -> Result<()> {
-        self.reserve(mutation.operation.data_bytes())?;
+    /// `is_erasable` is said of the mutation's keyspace.
+    pub fn push(&mut self, mutation: &Mutation, is_erasable: bool) -> Result<()> {
+        // The limit also bounds the WAL's record, which a reader holds whole.
+        let sealing_bytes = if is_erasable { SEALING_OVERHEAD_BYTES } else { 0 };
+        self.reserve(mutation.operation.data_bytes() + sealing_bytes)?;
         mutation.encode(&mut self.encoded);
         self.mutation_count += 1;
         Ok(())
@@ -73,11 +78,18 @@ impl Request {
         }
     }
 
+    /// Requires that the store's time has not reached `deadline`.
+    pub fn require_before(&mut self, deadline: Timestamp) {
+        if !deadline.is_never() {
+            self.conditions.push(Condition::Before(deadline));
+        }
+    }
+
     /// What [`Request::require_unchanged`] was given.
     pub fn spans_read(&self) -> impl Iterator<Item = (KeyspaceId, Span)> {
         let reads = self.conditions.iter().filter_map(|condition| match condition {
             Condition::Unchanged { keyspace, spans, .. } => Some((*keyspace, spans)),
-            Condition::HasValue { .. } => None,
+            Condition::HasValue { .. } | Condition::Before(_) => None,
         });
         reads.flat_map(|(keyspace, spans)| spans.iter().map(move |span| (keyspace, span.clone())))
     }

@@ -1,13 +1,10 @@
 //! How a transaction's attempt, a commit that is held back and a bulk load each wait for their turn.
 
-use std::iter;
-
 use sealstone_platform::Result;
 
 use super::footprint::{Footprint, span_written};
 use super::pipeline::{Committer, WriterGuard};
 use super::reservations::Ticket;
-use super::writer::Writer;
 use crate::options::Durability;
 use crate::types::operation::Mutation;
 
@@ -21,10 +18,7 @@ impl<'a> Committer<'a> {
     /// this thread and those with earlier tickets can write into `reads`.
     pub fn reserve(self, ticket: &Ticket, reads: Footprint, writes: Footprint) -> Result<()> {
         ticket.wait_for_turn(reads, writes)?;
-        let durability = Durability::Buffered;
-        let stage = |writer: &mut Writer| self.stage_nothing(writer, durability);
-        self.commit(iter::empty(), durability, || None, stage)?;
-        Ok(())
+        self.publish_staged(Durability::Buffered)
     }
 
     /// Waits until nothing in `writes` is reserved. Hold the ticket until the commit has been made.

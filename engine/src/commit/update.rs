@@ -13,9 +13,11 @@ use super::pipeline::Committer;
 use super::queue::Job;
 use super::writer::Writer;
 use crate::options::Durability;
-use crate::types::entry_kind::EntryKind;
+use crate::types::entry_kind::{EntryKind, Stored};
 use crate::types::keyspace::KeyspaceId;
+use crate::types::limits::Limits;
 use crate::types::operation::{Mutation, Operation};
+use crate::types::timestamp::Timestamp;
 
 /// The key that an update or an increment reads and writes. Its size has been checked.
 #[derive(Clone, Copy)]
@@ -40,10 +42,12 @@ impl Committer<'_> {
         let stage = |writer: &mut Writer| {
             self.prepare_to_read(writer)?;
             let old = self.read_latest(writer, target)?;
+            let deadline = self.deadline_after_change(target, old.as_ref())?;
             let change = change.take().expect("a commit is staged once");
-            let new = self.pipeline.updating_thread.run(|| change(old.as_deref()));
+            let old_value = old.as_ref().map(|old| &old.value[..]);
+            let new = self.pipeline.updating_thread.run(|| change(old_value));
             let kind = match answer.insert(new) {
-                Ok(Ok(Some(value))) => EntryKind::Put(&value[..]),
+                Ok(Ok(Some(value))) => EntryKind::Put(&value[..], deadline),
                 Ok(Ok(None)) if old.is_some() => EntryKind::Delete,
                 _ => return self.stage_nothing(writer, durability),
             };
@@ -55,6 +59,31 @@ impl Committer<'_> {
         let answer = answer.transpose().unwrap_or_else(|panic| resume_unwind(panic));
         committed?;
         answer.expect("the closure has run")
+    }
+
+    /// Gives the latest value another deadline, with the default durability. Returns whether there is one.
+    pub fn set_deadline(
+        self,
+        target: Target,
+        deadline: Timestamp,
+        limits: &Limits,
+    ) -> Result<bool> {
+        let durability = self.pipeline.default_durability;
+        let mut has_value = false;
+        let stage = |writer: &mut Writer| {
+            self.prepare_to_read(writer)?;
+            let old = self.read_latest(writer, target)?;
+            has_value = old.is_some();
+            let Some(old) = old.filter(|old| old.deadline != deadline) else {
+                return self.stage_nothing(writer, durability);
+            };
+            // The value may have been written under higher limits.
+            limits.check_entry(target.key, &old.value)?;
+            let put = target.writing(EntryKind::Put(&old.value, deadline));
+            writer.stage(self.context, put, &[], durability).map(Staged::Written)
+        };
+        self.commit(target.as_writes(), durability, || None, stage)?;
+        Ok(has_value)
     }
 
     /// Adds `delta` to a counter with the default durability, and returns the sum.
@@ -87,9 +116,13 @@ impl Committer<'_> {
         let durability = self.pipeline.default_durability;
         let Target { keyspace, key } = target;
         self.prepare_to_read(writer)?;
-        let sum = match writer.last_increment.value_of(keyspace, key, writer.last_sequence) {
-            Some(old) => add_to_counter(Some(old), delta),
-            None => add_to_counter(self.read_latest(writer, target)?.as_deref(), delta),
+        let cached = writer.last_increment.value_of(keyspace, key, writer.last_sequence);
+        let (sum, deadline) = if let Some(old) = cached {
+            (add_to_counter(Some(old), delta), Timestamp::NEVER)
+        } else {
+            let old = self.read_latest(writer, target)?;
+            let deadline = self.deadline_after_change(target, old.as_ref())?;
+            (add_to_counter(old.as_ref().map(|old| &old.value[..]), delta), deadline)
         };
         let sum = match sum {
             Ok(sum) => sum,
@@ -99,9 +132,11 @@ impl Committer<'_> {
             }
         };
         let value = sum.to_be_bytes();
-        let put = target.writing(EntryKind::Put(&value));
+        let put = target.writing(EntryKind::Put(&value, deadline));
         let sequence = writer.stage(self.context, put, &[], durability)?;
-        writer.last_increment.set(keyspace, key, sequence, value);
+        if deadline.is_never() {
+            writer.last_increment.set(keyspace, key, sequence, value);
+        }
         Ok(Staged::Incremented(sum))
     }
 
@@ -121,9 +156,23 @@ impl Committer<'_> {
         self.context.tree.health().check_writable()
     }
 
-    /// The value after every staged commit, visible yet or not.
-    fn read_latest(self, writer: &Writer, target: Target) -> Result<Option<Bytes>> {
-        self.context.tree.get_at(target.keyspace, target.key, writer.last_sequence)
+    /// The value after every staged commit, visible yet or not, unless it has expired.
+    fn read_latest(self, writer: &Writer, target: Target) -> Result<Option<Stored>> {
+        let tree = self.context.tree;
+        let last = writer.last_sequence;
+        let Some(found) = tree.get_at(target.keyspace, target.key, last)? else { return Ok(None) };
+        let is_alive =
+            found.deadline.is_never() || tree.hold_deadline(found.deadline, last.next())?;
+        Ok(is_alive.then_some(found))
+    }
+
+    /// An entry keeps its deadline, and a new one gets its keyspace's default.
+    fn deadline_after_change(self, target: Target, old: Option<&Stored>) -> Result<Timestamp> {
+        let tree = self.context.tree;
+        match old {
+            Some(old) => Ok(old.deadline),
+            None => tree.default_deadline(target.keyspace, || tree.time.now()),
+        }
     }
 }
 

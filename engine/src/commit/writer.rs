@@ -1,6 +1,6 @@
 //! The state behind the writer's lock: the WAL, the memtables and the last sequence.
 
-use sealstone_platform::{Error, Result};
+use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::conditions::{Condition, check_conditions};
 use super::context::Context;
@@ -9,13 +9,15 @@ use super::environment::Work;
 use super::errors::not_repaired;
 use super::publisher::Unpublished;
 use super::throttle::{STOP_AT_RUNS, Throttle};
-use crate::keys::StoreKey;
+use crate::keys::{FormatVersion, StoreKey};
 use crate::memtable::MemtableWriter;
 use crate::options::Durability;
+use crate::time::Moment;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::{FrozenMemtables, ManifestCommit, ManifestCommitHooks, keyspace_dropped};
-use crate::wal::WalWriter;
+use crate::wal::{OperationSealers, WalWriter};
 
 /// The WAL is synced in the background each time the write buffer's free space halves, down to this.
 /// So little is left for the switch itself to sync.
@@ -23,8 +25,14 @@ const MIN_PREPARATION_GAP_BYTES: usize = 256 << 10;
 
 pub(super) struct Writer {
     pub wal: WalWriter,
-    memtables: MemtableWriter,
+    pub memtables: MemtableWriter,
+    /// It has the secret of each erasable keyspace that takes writes.
+    sealers: OperationSealers,
     pub last_sequence: Sequence,
+    /// The last time that a commit has recorded.
+    pub recorded_time: Timestamp,
+    /// The same, among the commits that will have the store's default durability.
+    settled_time: Timestamp,
     /// The last commit of a group that ended without an error. It may still be in the WAL's buffer.
     pub last_accepted: Sequence,
     /// The last `Disk` or `Anchored` commit.
@@ -50,7 +58,7 @@ pub(super) enum Repair {
     Flush {
         /// Held at the visible sequence. The commits are invisible until they are flushed, so the
         /// flush must keep the versions that they overwrite.
-        snapshot: Sequence,
+        snapshot: Moment,
     },
     /// The host may keep a manifest that has the failed commit, whose sequence now goes to another.
     /// In a new epoch, no later heartbeat accepts that manifest.
@@ -61,13 +69,18 @@ impl Writer {
     pub fn new(
         wal: WalWriter,
         memtables: MemtableWriter,
+        sealers: OperationSealers,
         last_sequence: Sequence,
+        recorded_time: Timestamp,
         write_buffer_bytes: usize,
     ) -> Self {
         Self {
             wal,
             memtables,
             last_sequence,
+            sealers,
+            recorded_time,
+            settled_time: recorded_time,
             last_accepted: last_sequence,
             must_sync: last_sequence,
             must_anchor: Sequence::ZERO,
@@ -86,6 +99,7 @@ impl Writer {
             last: self.last_sequence,
             must_sync: self.must_sync,
             must_anchor: self.must_anchor,
+            settled_time: self.settled_time,
         }
     }
 
@@ -106,24 +120,49 @@ impl Writer {
             self.write(context)?;
         }
 
-        let keyspaces = self.memtables.memtables();
-        if mutations.clone().any(|mutation| !keyspaces.contains_key(&mutation.keyspace)) {
-            return Err(keyspace_dropped());
+        let mut count = 0;
+        let mut has_deadline = false;
+        for mutation in mutations.clone() {
+            if !self.memtables.memtables().contains_key(&mutation.keyspace) {
+                return Err(keyspace_dropped());
+            }
+            count += 1;
+            has_deadline |= mutation.operation.has_deadline();
         }
         if !conditions.is_empty() {
-            check_conditions(tree, conditions, self.last_sequence)?;
+            self.check_conditions(context, conditions, durability)?;
+        }
+        if has_deadline && !tree.time.is_in_use() {
+            self.start_using_time(context)?;
         }
 
+        self.sealers.prepare(mutations.clone().map(|mutation| mutation.keyspace))?;
+
+        if count == 0 {
+            self.stage_tick_if_needed(context);
+        } else {
+            let time = tree.time.time_to_record();
+            let new_time = (time > self.recorded_time).then_some(time);
+            self.recorded_time = time;
+            self.wal.begin_commit(self.last_sequence.next(), count, new_time);
+        }
         let bytes_before = self.memtables.used_bytes();
         for mutation in mutations {
             self.last_sequence = self.last_sequence.next();
             tree.counters.committed_bytes.add_exclusive(mutation.operation.data_bytes() as u64);
-            self.wal.append(self.last_sequence, &mutation);
+            self.wal.append(&mutation, &mut self.sealers);
             self.memtables.apply(self.last_sequence, mutation);
         }
         tree.counters.memtable_bytes.set(self.memtables.trusted_bytes() as u64);
         self.throttle.charge(self.memtables.used_bytes() - bytes_before, tree.level0_backlog());
 
+        self.require_durability(context, durability);
+        Ok(self.last_sequence)
+    }
+
+    /// Keeps every commit so far invisible until it has `durability`.
+    #[inline]
+    pub fn require_durability(&mut self, context: Context, durability: Durability) {
         self.must_write |= durability >= Durability::Os;
         if durability >= Durability::Disk {
             self.must_sync = self.last_sequence;
@@ -131,12 +170,17 @@ impl Writer {
         if durability >= Durability::Anchored {
             self.must_anchor = self.last_sequence;
         }
-        Ok(self.last_sequence)
+        if durability >= context.default_durability {
+            self.settled_time = self.recorded_time;
+        }
     }
 
     /// Writes the staged commits as one record, unless all of them may wait in the WAL's buffer.
     #[inline]
     pub fn end_group(&mut self, context: Context) -> Result<()> {
+        if context.tree.time.is_in_use() {
+            context.tree.time.cancel_holds_after(self.last_sequence);
+        }
         if self.repair.is_some() {
             // The repair has failed, so earlier commits are still in no file.
             return Err(not_repaired(context.tree.location()));
@@ -203,8 +247,11 @@ impl Writer {
             },
             publish: &|| publisher.publish_manifest_commit(sequence),
         };
+        let keyspace = commit.keyspace();
         let committed = env.commit_in_manifest(sequence, commit, &mut self.memtables, hooks);
         committed.inspect_err(|cause| self.record_failed_edit(cause))?;
+        let meta = context.tree.keyspace(keyspace).ok().map(|keyspace| keyspace.meta.clone());
+        self.sealers.set_secret(keyspace, meta.as_ref().and_then(|meta| meta.secret_key()));
 
         self.last_sequence = sequence;
         self.must_sync = sequence;
@@ -226,6 +273,16 @@ impl Writer {
         Ok(())
     }
 
+    /// Raises the store to `format`, and replaces a WAL that is older.
+    pub fn require_format(&mut self, context: Context, format: FormatVersion) -> Result<()> {
+        if self.wal.format() < format {
+            context.env.raise_format(format)?;
+            self.flush(context)?;
+            self.begin_epoch(context, None)?;
+        }
+        Ok(())
+    }
+
     /// Freezes the memtables, unless they are empty, and goes on in new ones with a new WAL.
     #[cold]
     pub fn switch_memtables(&mut self, context: Context) -> Result<()> {
@@ -244,7 +301,7 @@ impl Writer {
     /// Hands the memtables over to be flushed, and goes on in empty ones and in `wal`.
     pub fn freeze(&mut self, context: Context, wal: WalWriter) -> Result<()> {
         let Context { tree, options, env, .. } = context;
-        let frozen = self.frozen(&self.wal);
+        let frozen = self.frozen(context, &self.wal);
         self.wal = wal;
         self.memtables = MemtableWriter::for_store(options, frozen.memtables.keys().copied());
         self.prepare_at_bytes = options.write_buffer_bytes / 2;
@@ -258,13 +315,31 @@ impl Writer {
     }
 
     /// The memtables as a flush takes them. That flush drops `last_wal` and every WAL before it.
-    pub fn frozen(&self, last_wal: &WalWriter) -> FrozenMemtables {
+    pub fn frozen(&self, context: Context, last_wal: &WalWriter) -> FrozenMemtables {
         FrozenMemtables {
             memtables: self.memtables.memtables().clone(),
             memory_bytes: self.memtables.trusted_bytes(),
             last_sequence: self.last_sequence,
+            time: context.tree.time.time_to_record(),
             wal: last_wal.wal().key.name().id,
         }
+    }
+
+    /// A conflict may rest on an entry's expiry, which must then be as durable as the commit would have been.
+    fn check_conditions(
+        &mut self,
+        context: Context,
+        conditions: &[Condition],
+        durability: Durability,
+    ) -> Result<()> {
+        let time = &context.tree.time;
+        let checked = check_conditions(context.tree, conditions, self.last_sequence);
+        let is_conflict = checked.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict);
+        if is_conflict && time.relied_on() > self.settled_time {
+            self.stage_tick_if_needed(context);
+            self.require_durability(context, durability);
+        }
+        checked
     }
 
     /// After a shortage the store has not failed, but the edit may be in the manifest.

@@ -16,6 +16,7 @@ use crate::types::cursor::Traversal;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
 use crate::version::{
     FrozenMemtables, KeyspaceVersion, PlacedTable, ValueFiles, Version, VersionEdit, VersionSet,
 };
@@ -26,6 +27,7 @@ pub(crate) fn flush(versions: &VersionSet, frozen: &FrozenMemtables) -> Result<(
     let tree = &versions.tree;
     let version = tree.version()?;
     let snapshots = tree.snapshots.held();
+    let purge_time = tree.purge_time();
     let mut added = Vec::new();
     for (&id, memtable) in &frozen.memtables {
         // It may have been dropped since the memtable was frozen.
@@ -34,8 +36,8 @@ pub(crate) fn flush(versions: &VersionSet, frozen: &FrozenMemtables) -> Result<(
             continue;
         }
         let older = Span::union(keyspace.levels.tables().map(|t| t.meta.span.clone()).collect());
-        let tables =
-            write_run(versions.table_factory(), keyspace, memtable, &snapshots, Some(&older))?;
+        let factory = versions.table_factory();
+        let tables = write_run(factory, keyspace, memtable, &snapshots, purge_time, Some(&older))?;
         let position = Position::new(id, 0, frozen.last_sequence);
         added.extend(tables.into_iter().map(|table| (position, table)));
     }
@@ -49,7 +51,8 @@ pub(crate) fn flush(versions: &VersionSet, frozen: &FrozenMemtables) -> Result<(
     tree.counters.flushed_bytes.add(bytes);
 
     let flushed = Some((frozen.last_sequence, frozen.wal));
-    versions.install(VersionEdit { removed: Vec::new(), added, flushed })?;
+    let time = frozen.time.max(purge_time);
+    versions.install(VersionEdit { removed: Vec::new(), added, flushed, time })?;
     tracing::debug!(store = versions.files().location(), tables, bytes, "flushed");
     Ok(())
 }
@@ -65,24 +68,27 @@ pub(crate) fn write_replayed_tables(
 ) -> Result<Vec<PlacedTable>> {
     let mut placed = Vec::new();
     for (&id, memtable) in memtables {
-        let tables = write_run(table_factory, version.keyspace(id)?, memtable, &[], None)?;
+        let keyspace = version.keyspace(id)?;
+        let tables = write_run(table_factory, keyspace, memtable, &[], Timestamp::ZERO, None)?;
         placed.extend(tables.into_iter().map(|table| (Position::new(id, 0, rank), table)));
     }
     Ok(placed)
 }
 
-/// For the last two arguments, see [`CompactionStream`].
+/// For the last three arguments, see [`CompactionStream`].
 fn write_run(
     table_factory: TableFactory,
     keyspace: &KeyspaceVersion,
     memtable: &Arc<Memtable>,
     snapshots: &[Sequence],
+    purge_time: Timestamp,
     older_spans: Option<&[Span]>,
 ) -> Result<Vec<Arc<Table>>> {
     let stream = CompactionStream {
         table_factory,
         keyspace: &keyspace.meta.options,
         snapshots: snapshots.to_vec(),
+        purge_time,
         is_bottommost: false,
         older_spans,
         split_policy: &SplitPolicy::NONE,

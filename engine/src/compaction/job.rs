@@ -37,7 +37,9 @@ impl Compaction {
         let input_tables = removed.len();
         let output_tables = outputs.len();
         let added = outputs.into_iter().map(|table| (self.output, table)).collect();
-        versions.install(VersionEdit { removed, added, flushed: None })?;
+        // No earlier than the merge's, since it never falls.
+        let time = versions.tree.purge_time();
+        versions.install(VersionEdit { removed, added, flushed: None, time })?;
 
         let method = match self.method {
             Method::Expire => "expired",
@@ -84,6 +86,7 @@ impl Compaction {
             table_factory: versions.table_factory(),
             keyspace: &self.keyspace.options,
             snapshots: tree.snapshots.held(),
+            purge_time: tree.purge_time(),
             is_bottommost: merge.is_bottommost,
             older_spans: None,
             split_policy: &merge.split_policy,

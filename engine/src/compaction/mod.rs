@@ -65,7 +65,7 @@ pub use offload::CompactionWorker;
 pub(crate) use offload::Offloader;
 pub(crate) use output::OutputTables;
 pub(crate) use picker::{
-    BusyLevels, ManualCompaction, has_excess_value_garbage, is_due, pick, pick_level0, rekey,
+    BusyLevels, ManualCompaction, has_excess_value_garbage, is_due, pick, pick_level0, purge, rekey,
 };
 pub(crate) use plan::{Compaction, Step};
 pub(crate) use split_policy::SplitPolicy;

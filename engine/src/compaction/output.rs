@@ -13,6 +13,7 @@ use crate::table::{Table, TableBuilder, TableFactory, ValuePointer, ValueSeparat
 use crate::types::entry_kind::EntryKind;
 use crate::types::sequence::Sequence;
 use crate::types::span::{KeyBound, Span};
+use crate::types::timestamp::Timestamp;
 use crate::types::tombstone_layer::{LayerCutter, TombstoneLayer, join_pages};
 use crate::version::ValueFiles;
 
@@ -141,11 +142,12 @@ impl<'a> OutputTables<'a> {
         &mut self,
         key: &[u8],
         sequence: Sequence,
+        deadline: Timestamp,
         pointer: ValuePointer,
         value: Option<&[u8]>,
     ) -> Result<()> {
         let table = open_table(&mut self.current, self.table_factory, self.keyspace)?;
-        table.add_pointer(key, sequence, pointer, value)
+        table.add_pointer(key, sequence, deadline, pointer, value)
     }
 
     /// Writes the remaining range tombstones, and returns all tables in key order. Each gets the value

@@ -3,6 +3,8 @@
 
 use bytes::Bytes;
 
+use crate::options::Options;
+
 #[derive(Clone)]
 pub(crate) struct SplitPolicy {
     /// The target size of an output table.
@@ -15,6 +17,11 @@ pub(crate) struct SplitPolicy {
 impl SplitPolicy {
     /// Writes a single table, unless its root would outgrow the budget of trusted memory.
     pub const NONE: Self = Self::by_size(u64::MAX);
+
+    /// Keeps a rewritten table of `file_bytes` whole, unless it takes in values that were separated.
+    pub fn for_rewrite(file_bytes: u64, options: &Options) -> Self {
+        Self::by_size(options.table_bytes().max(2 * file_bytes))
+    }
 
     pub const fn by_size(table_bytes: u64) -> Self {
         Self { table_bytes, boundaries: Vec::new() }

@@ -9,6 +9,7 @@
 //! - In a bottommost merge, nothing older lies under stripe 0. Its tombstones have nothing left to
 //!   hide and are dropped, and its puts get the sequence number 0, which takes less space.
 //! - A flush drops a tombstone of stripe 0 if no table has a key range that it reaches into.
+//! - A put that has expired for every reader is treated as a tombstone.
 //!
 //! A separated value stays in its value file, and only its pointer is written anew. Nothing counts
 //! the pointers that are dropped: each table records what it points to, and the rest is garbage.
@@ -30,6 +31,7 @@ use crate::types::entry_kind::EntryKind;
 use crate::types::range_tombstone::{Fragment, FragmentEnd};
 use crate::types::sequence::Sequence;
 use crate::types::span::{KeyBound, Span};
+use crate::types::timestamp::Timestamp;
 use crate::types::tombstone_layer::{TombstoneLayer, fragments};
 use crate::version::Levels;
 
@@ -46,6 +48,8 @@ pub(super) struct CompactionStream<'a> {
     /// Ascending. The list must be taken after the inputs were chosen: any snapshot that it lacks
     /// is then newer than all inputs, and needs only their newest versions.
     pub snapshots: Vec<Sequence>,
+    /// See [`LsmTree::purge_time`](crate::version::LsmTree::purge_time).
+    pub purge_time: Timestamp,
     /// Whether nothing older than the inputs exists for any of their keys.
     pub is_bottommost: bool,
     /// If it is known, the spans outside which nothing older than the inputs exists. They must come
@@ -133,16 +137,18 @@ impl CompactionStream<'_> {
 
             if !is_shadowed && !window.covers(entry.key, entry.sequence, stripe) {
                 match entry.kind {
-                    EntryKind::Delete if stripe == 0 && !self.may_hide_key(entry.key) => {}
-                    EntryKind::Delete => {
-                        outputs.add(entry.key, entry.sequence, EntryKind::Delete)?
-                    }
-                    EntryKind::Put(()) => {
+                    EntryKind::Put((), deadline) if deadline > self.purge_time => {
                         // True if every reader sees this entry or a newer one, and nothing lies under it.
                         let is_base_version = self.is_bottommost && stripe == 0;
                         let sequence =
                             if is_base_version { Sequence::ZERO } else { entry.sequence };
-                        work_bytes += self.write_put(cursor, &progress.key, sequence, outputs)?;
+                        work_bytes +=
+                            self.write_put(cursor, &progress.key, sequence, deadline, outputs)?;
+                    }
+                    EntryKind::Put(..) | EntryKind::Delete => {
+                        if stripe > 0 || self.may_hide_key(entry.key) {
+                            outputs.add(entry.key, entry.sequence, EntryKind::Delete)?;
+                        }
                     }
                 }
             }
@@ -160,18 +166,19 @@ impl CompactionStream<'_> {
         cursor: &mut MergingCursor,
         key: &[u8],
         sequence: Sequence,
+        deadline: Timestamp,
         outputs: &mut OutputTables,
     ) -> Result<usize> {
         let pointer = cursor.pointer().filter(|pointer| !self.relocated.contains(&pointer.file));
         let Some(pointer) = pointer else {
             let (_, value) = cursor.open()?;
-            outputs.add(key, sequence, EntryKind::Put(value))?;
+            outputs.add(key, sequence, EntryKind::Put(value, deadline))?;
             return Ok(value.len());
         };
 
         // Each table has salts of its own, so a Merkle leaf must be hashed anew from the value.
         let value = if self.keyspace.proofs { Some(cursor.open()?.1) } else { None };
-        outputs.add_pointer(key, sequence, pointer, value)?;
+        outputs.add_pointer(key, sequence, deadline, pointer, value)?;
         Ok(value.map_or(0, <[u8]>::len))
     }
 

@@ -113,7 +113,7 @@ impl Sample {
         kind: EntryKind,
     ) -> Result<Self> {
         Ok(match kind {
-            EntryKind::Put(()) => {
+            EntryKind::Put(..) => {
                 let superseded = keyspace.last_write(&key)?.filter(|last| *last > written);
                 Self { key: superseded.is_none().then_some(key), written, superseded }
             }

@@ -15,9 +15,10 @@ use crate::types::codec::{Decoder, Malformed, Parsed, Sink};
 /// Far beyond any real date, and within what every system's clock type holds.
 pub(super) const MAX_ISSUED_SECONDS: u64 = 1 << 36;
 
-/// The tags of the two forms of [`Dek`] in a record.
+/// The tags of the forms of [`Dek`] in a record.
 const EMBEDDED: u8 = 0;
 const EXTERNAL: u8 = 1;
+const SEALED: u8 = 2;
 
 /// All that is needed to decrypt one table or WAL.
 #[derive(Clone)]
@@ -36,6 +37,8 @@ pub(super) enum Dek {
     Embedded(SecretKey),
     /// A data key source keeps the key, and the manifest holds only `check`.
     External { check: Mac, fetched: Option<SecretKey> },
+    /// The manifest holds the key under a keyspace's secret, which is not at hand.
+    Sealed,
 }
 
 impl FileKey {
@@ -63,6 +66,7 @@ impl FileKey {
         match &self.dek {
             Dek::Embedded(dek) => Some(dek),
             Dek::External { fetched, .. } => fetched.as_ref(),
+            Dek::Sealed => None,
         }
     }
 
@@ -96,8 +100,14 @@ impl FileKey {
         let check = match &self.dek {
             Dek::Embedded(dek) => ExternalKey::of(self.header.dek_id, dek).check,
             Dek::External { check, .. } => *check,
+            Dek::Sealed => return self.clone(),
         };
         Self { dek: Dek::External { check, fetched: None }, ..self.clone() }
+    }
+
+    /// A copy that tells the file's name and age, and has nothing of its key.
+    pub fn concealed(&self) -> Self {
+        Self { dek: Dek::Sealed, salt: Salt::default(), ..*self }
     }
 
     /// A copy with the salt of `written`. A compaction worker draws its own salt for each output.
@@ -158,7 +168,7 @@ impl FileKey {
         let dek_id = DataKeyId(*input.array()?);
         let header = FileHeader { format, store, name, suite, dek_id };
 
-        let dek = Dek::decode(input)?;
+        let dek = Dek::decode(input, store_format)?;
         let salt = *input.array()?;
         let issued_seconds = input.varint()?.min(MAX_ISSUED_SECONDS);
         Ok(Self { header, dek, salt, issued_seconds })
@@ -176,15 +186,17 @@ impl Dek {
                 out.put_byte(EXTERNAL);
                 out.put(check.as_bytes());
             }
+            Self::Sealed => out.put_byte(SEALED),
         }
     }
 
-    fn decode(input: &mut Decoder) -> Parsed<Self> {
-        let tag = input.byte()?;
-        let bytes = input.array()?;
-        match tag {
-            EMBEDDED => Ok(Self::Embedded(SecretKey::from_bytes(bytes))),
-            EXTERNAL => Ok(Self::External { check: Mac::from_bytes(*bytes), fetched: None }),
+    fn decode(input: &mut Decoder, store_format: FormatVersion) -> Parsed<Self> {
+        match input.byte()? {
+            EMBEDDED => Ok(Self::Embedded(SecretKey::from_bytes(input.array()?))),
+            EXTERNAL => {
+                Ok(Self::External { check: Mac::from_bytes(*input.array()?), fetched: None })
+            }
+            SEALED if store_format >= FormatVersion::V2 => Ok(Self::Sealed),
             _ => Err(Malformed("a data key is kept in no known way")),
         }
     }

@@ -11,7 +11,8 @@ pub(crate) struct FormatVersion(u8);
 
 impl FormatVersion {
     pub const V1: Self = Self(1);
-    /// Adds value files, blocks of range tombstones, and commits in the manifest that need no flush.
+    /// Adds value files, blocks of range tombstones, commits in the manifest that need no flush, deadlines,
+    /// the change feed and erasable keyspaces.
     pub const V2: Self = Self(2);
 
     /// The default for a new store. An existing store keeps the format that it has.

@@ -11,6 +11,7 @@ use super::external_key::ExternalKey;
 use super::file_key::{Dek, FileKey, MAX_ISSUED_SECONDS};
 use super::format_version::FormatVersion;
 use super::header::{FileHeader, HEADER_BYTES};
+use crate::options::KeyspaceOptions;
 use crate::storage::{FileId, FileKind, FileName};
 use crate::sync::Lock;
 
@@ -90,18 +91,36 @@ impl Keyring {
 
     /// Issues the key of a new file, and a sealer whose offset is just past the header.
     pub fn issue(&self, kind: FileKind) -> Result<(FileKey, Sealer)> {
+        self.issue_from(self.data_key_client.as_ref(), kind)
+    }
+
+    /// Like [`Keyring::issue`], for a file of `keyspace`. An erasable one's keys must be nowhere but under
+    /// its secret, so they never come from the data key source.
+    pub fn issue_in(
+        &self,
+        keyspace: &KeyspaceOptions,
+        kind: FileKind,
+    ) -> Result<(FileKey, Sealer)> {
+        self.issue_from(self.data_key_client.as_ref().filter(|_| !keyspace.erasable), kind)
+    }
+
+    fn issue_from(
+        &self,
+        client: Option<&DataKeyClient>,
+        kind: FileKind,
+    ) -> Result<(FileKey, Sealer)> {
         if let Some(reserved) = &self.reserved {
             return issue_reserved(reserved);
         }
 
-        let (dek_id, secret) = match &self.data_key_client {
+        let (dek_id, secret) = match client {
             Some(client) => client.take()?,
             None => (DataKeyId(random()?), SecretKey::generate()?),
         };
         let header = FileHeader { dek_id, ..self.next_header(kind) };
         let sealer = new_sealer(&secret, &header)?;
 
-        let dek = if self.data_key_client.is_some() {
+        let dek = if client.is_some() {
             let check = ExternalKey::of(dek_id, &secret).check;
             Dek::External { check, fetched: Some(secret) }
         } else {

@@ -5,6 +5,7 @@
 //! | Store key | The manifest | In the manifest's key slots, wrapped once by each key provider |
 //! | Backup key | A backup's manifest | Nowhere while it is current: it is derived from the store key |
 //! | Data key (DEK) | One table or WAL | In the manifest, or in a data key source |
+//! | Keyspace secret | An erasable keyspace's part of the manifest and the WALs | Only in a source of secrets |
 //!
 //! A DEK that a data key source keeps is called *external*. The manifest then holds only its id and
 //! a check value. The source destroys ("retires") the key once its file has been dropped.
@@ -24,7 +25,9 @@ mod instance_key;
 #[cfg(unix)]
 mod key_directory;
 mod keyring;
+mod keyspace_secret;
 mod manifest_key;
+mod secret_client;
 #[cfg(unix)]
 mod slot_files;
 
@@ -40,7 +43,9 @@ pub use instance_key::InstanceKey;
 #[cfg(unix)]
 pub use key_directory::KeyDirectory;
 pub(crate) use keyring::Keyring;
+pub(crate) use keyspace_secret::{KeyspaceSecret, SecretState, no_secret_source};
 pub(crate) use manifest_key::ManifestKeySource;
 pub(crate) use sealstone_platform::StoreId;
 pub(crate) use sealstone_trust::keys::{CachingKeyProvider, KeySlots, StoreKey};
 pub use sealstone_trust::keys::{Passphrase, RootKey};
+pub(crate) use secret_client::SecretClient;

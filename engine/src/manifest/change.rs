@@ -6,14 +6,18 @@ use sealstone_crypto::SecretKey;
 use sealstone_platform::DataKeyId;
 use sealstone_trust::freshness::{Anchoring, Epoch};
 
+use super::feed::Event;
 use super::keyspace::KeyspaceMeta;
 use super::position::Position;
+use super::sealed_file::SealedFile;
 use crate::keys::{BackupKey, ExternalKey, FileKey, FormatVersion, StoreId};
 use crate::storage::{FileId, FileKind, FileName};
 use crate::table::{TableMeta, ValueFileMeta};
 use crate::types::codec::{Decoder, Malformed, Parsed, Sink};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
+use crate::wal::ChangeLog;
 
 // The tags that begin each change in a record.
 const BEGIN_EPOCH: u8 = 1;
@@ -34,6 +38,12 @@ const SIGNING_SALT: u8 = 14;
 const COMMITTED: u8 = 15;
 const ADD_VALUE_FILE: u8 = 16;
 const REMOVE_VALUE_FILE: u8 = 17;
+const TIME: u8 = 18;
+const ADD_SEALED_FILE: u8 = 19;
+const RETAIN_CHANGES: u8 = 20;
+const FEED_START: u8 = 21;
+const ADD_CHANGE_LOG: u8 = 22;
+const ADD_EVENT: u8 = 23;
 
 /// One part of an edit. An edit, which RocksDB calls a version edit, is one record and applies as a
 /// whole.
@@ -73,6 +83,17 @@ pub(crate) enum ManifestChange {
     FormerBackupKey(BackupKey),
     /// Replaces the salt from which the key that signs digests is derived.
     SigningSalt([u8; 16]),
+    /// The store's time has reached this.
+    Time(Timestamp),
+    /// How `AddTable` and `AddValueFile` are written for an erasable keyspace.
+    AddSealedFile(Arc<SealedFile>),
+    /// Sets how many bytes the change feed retains.
+    RetainChanges(u64),
+    /// The feed no longer has the commits up to this one. That drops their logs and events.
+    FeedStart(Sequence),
+    /// Retains a WAL that this edit removes, or replaces the log that has the same commits.
+    AddChangeLog(ChangeLog),
+    AddEvent(Sequence, Event),
 }
 
 impl ManifestChange {
@@ -82,7 +103,12 @@ impl ManifestChange {
             Self::AddWal(key) => Some(key),
             Self::AddTable(_, meta) => Some(&meta.key),
             Self::AddValueFile(_, meta) => Some(&meta.key),
+            Self::AddSealedFile(file) => Some(&file.key),
+            Self::AddChangeLog(log) => Some(&log.key),
             Self::BeginEpoch(_)
+            | Self::RetainChanges(_)
+            | Self::FeedStart(_)
+            | Self::AddEvent(..)
             | Self::Committed { .. }
             | Self::RemoveValueFile(_)
             | Self::Flushed(_)
@@ -95,6 +121,7 @@ impl ManifestChange {
             | Self::Retiring(_)
             | Self::Retired(_)
             | Self::FormerBackupKey(_)
+            | Self::Time(_)
             | Self::SigningSalt(_) => None,
         }
     }
@@ -110,8 +137,13 @@ impl ManifestChange {
             Self::RemoveWal(_)
             | Self::RemoveTable(_)
             | Self::RemoveValueFile(_)
+            | Self::FeedStart(_)
+            | Self::AddChangeLog(_)
             | Self::RemoveKeyspace(_) => true,
             Self::BeginEpoch(_)
+            | Self::AddSealedFile(_)
+            | Self::RetainChanges(_)
+            | Self::AddEvent(..)
             | Self::Committed { .. }
             | Self::AddValueFile(..)
             | Self::Flushed(_)
@@ -123,6 +155,7 @@ impl ManifestChange {
             | Self::Retiring(_)
             | Self::Retired(_)
             | Self::FormerBackupKey(_)
+            | Self::Time(_)
             | Self::SigningSalt(_) => false,
         }
     }
@@ -200,6 +233,33 @@ impl ManifestChange {
                 out.put_byte(SIGNING_SALT);
                 out.put(salt);
             }
+            Self::Time(time) => {
+                assert!(format >= FormatVersion::V2, "format 1 has no deadlines");
+                out.put_byte(TIME);
+                time.encode(out);
+            }
+            Self::AddSealedFile(file) => {
+                out.put_byte(ADD_SEALED_FILE);
+                file.encode(out, format);
+            }
+            Self::RetainChanges(bytes) => {
+                assert!(format >= FormatVersion::V2, "format 1 has no change feed");
+                out.put_byte(RETAIN_CHANGES);
+                out.put_varint(*bytes);
+            }
+            Self::FeedStart(sequence) => {
+                out.put_byte(FEED_START);
+                out.put_varint(sequence.0);
+            }
+            Self::AddChangeLog(log) => {
+                out.put_byte(ADD_CHANGE_LOG);
+                log.encode(out, format);
+            }
+            Self::AddEvent(sequence, event) => {
+                out.put_byte(ADD_EVENT);
+                out.put_varint(sequence.0);
+                event.encode(out);
+            }
             Self::FormerBackupKey(key) => {
                 out.put_byte(FORMER_KEY);
                 out.put(key.0.expose());
@@ -235,6 +295,18 @@ impl ManifestChange {
                 Self::AddValueFile(keyspace, Arc::new(meta))
             }
             REMOVE_VALUE_FILE if has_format_2 => Self::RemoveValueFile(FileId::decode(input)?),
+            TIME if has_format_2 => Self::Time(Timestamp::decode(input)?),
+            ADD_SEALED_FILE if has_format_2 => {
+                Self::AddSealedFile(Arc::new(SealedFile::decode(input, store, format)?))
+            }
+            RETAIN_CHANGES if has_format_2 => Self::RetainChanges(input.varint()?),
+            FEED_START if has_format_2 => Self::FeedStart(Sequence::decode(input)?),
+            ADD_CHANGE_LOG if has_format_2 => {
+                Self::AddChangeLog(ChangeLog::decode(input, store, format)?)
+            }
+            ADD_EVENT if has_format_2 => {
+                Self::AddEvent(Sequence::decode(input)?, Event::decode(input)?)
+            }
             SET_KEYSPACE => Self::SetKeyspace(Arc::new(KeyspaceMeta::decode(input, format)?)),
             REMOVE_KEYSPACE => Self::RemoveKeyspace(KeyspaceId::decode(input)?),
             ENROL => Self::Enrol(Anchoring {

@@ -11,10 +11,13 @@ use std::sync::Arc;
 use sealstone_platform::DataKeyId;
 
 use super::position::Position;
+use super::sealed_file::SealedFile;
 use super::state::ManifestState;
 use crate::keys::FileKey;
 use crate::storage::{FileId, FileKind, FileName};
 use crate::table::{TableMeta, ValueFileMeta};
+use crate::types::sequence::Sequence;
+use crate::wal::ChangeLog;
 
 /// What the manifest records of one live file.
 #[derive(Clone, Copy)]
@@ -22,11 +25,15 @@ pub(crate) enum FileRecord<'a> {
     Wal(&'a FileKey),
     Table(Position, &'a Arc<TableMeta>),
     Values(&'a Arc<ValueFileMeta>),
+    /// A table or a value file of a locked keyspace, which cannot be read.
+    Sealed(&'a SealedFile),
+    /// A log that only the change feed needs.
+    Changes(&'a ChangeLog),
 }
 
 /// A [`FileRecord`] whose key can be changed.
 pub(crate) enum FileRecordMut<'a> {
-    Wal(&'a mut FileKey),
+    Log(&'a mut FileKey),
     Table(&'a mut Arc<TableMeta>),
     Values(&'a mut Arc<ValueFileMeta>),
 }
@@ -34,6 +41,8 @@ pub(crate) enum FileRecordMut<'a> {
 impl<'a> FileRecord<'a> {
     pub fn key(self) -> &'a FileKey {
         match self {
+            Self::Sealed(file) => &file.key,
+            Self::Changes(log) => &log.key,
             Self::Wal(key) => key,
             Self::Table(_, meta) => &meta.key,
             Self::Values(meta) => &meta.key,
@@ -48,7 +57,7 @@ impl<'a> FileRecord<'a> {
 impl<'a> FileRecordMut<'a> {
     pub fn key(&self) -> &FileKey {
         match self {
-            Self::Wal(key) => key,
+            Self::Log(key) => key,
             Self::Table(meta) => &meta.key,
             Self::Values(meta) => &meta.key,
         }
@@ -57,7 +66,7 @@ impl<'a> FileRecordMut<'a> {
     /// This copies a table's record if it is shared, so look at [`Self::key`] first.
     pub fn into_key(self) -> &'a mut FileKey {
         match self {
-            Self::Wal(key) => key,
+            Self::Log(key) => key,
             Self::Table(meta) => &mut Arc::make_mut(meta).key,
             Self::Values(meta) => &mut Arc::make_mut(meta).key,
         }
@@ -65,10 +74,12 @@ impl<'a> FileRecordMut<'a> {
 }
 
 impl ManifestState {
-    /// Every live file: the WALs, the value files and then the tables, each oldest first.
+    /// Every live file: the WALs, the value files, the tables and then the others, each oldest first.
     pub fn live_files(&self) -> impl Iterator<Item = FileRecord<'_>> {
         // There is no `..`, so whoever adds a field must say here whether it holds files.
         let Self {
+            sealed_files,
+            feed,
             wals,
             value_files,
             unflushed_commits: _,
@@ -84,16 +95,21 @@ impl ManifestState {
             keys_to_retire: _,
             former_backup_keys: _,
             signing_salt: _,
+            time: _,
         } = self;
         let wals = wals.values().map(FileRecord::Wal);
         let value_files = value_files.values().map(|(_, meta)| FileRecord::Values(meta));
         let tables = tables.values().map(|(position, meta)| FileRecord::Table(*position, meta));
-        wals.chain(value_files).chain(tables)
+        let sealed = sealed_files.values().map(|file| FileRecord::Sealed(file));
+        let change_logs = feed.logs().map(FileRecord::Changes);
+        wals.chain(value_files).chain(tables).chain(sealed).chain(change_logs)
     }
 
-    /// The files of [`Self::live_files`], in the same order.
+    /// The files of [`Self::live_files`] whose keys are not sealed, in the same order.
     pub fn live_files_mut(&mut self) -> impl Iterator<Item = FileRecordMut<'_>> {
         let Self {
+            sealed_files: _,
+            feed,
             wals,
             value_files,
             unflushed_commits: _,
@@ -109,37 +125,45 @@ impl ManifestState {
             keys_to_retire: _,
             former_backup_keys: _,
             signing_salt: _,
+            time: _,
         } = self;
-        let wals = wals.values_mut().map(FileRecordMut::Wal);
+        let wals = wals.values_mut().map(FileRecordMut::Log);
         let value_files = value_files.values_mut().map(|(_, meta)| FileRecordMut::Values(meta));
         let tables = tables.values_mut().map(|(_, meta)| FileRecordMut::Table(meta));
-        wals.chain(value_files).chain(tables)
+        let change_logs = feed.logs_mut().map(|log| FileRecordMut::Log(&mut log.key));
+        wals.chain(value_files).chain(tables).chain(change_logs)
     }
 
     /// Looks up one of [`Self::live_files`] without walking them.
     pub fn live_file(&self, name: FileName) -> Option<FileRecord<'_>> {
-        match name.kind {
+        let id = name.id;
+        let change_log = || self.feed.log(id).map(FileRecord::Changes);
+        let sealed = || self.sealed_files.get(&id).map(|file| FileRecord::Sealed(file));
+        let found = match name.kind {
             FileKind::Manifest => None,
-            FileKind::Wal => self.wals.get(&name.id).map(FileRecord::Wal),
+            FileKind::Wal => self.wals.get(&id).map(FileRecord::Wal).or_else(change_log),
+            FileKind::Changes => change_log(),
             FileKind::Table => {
-                let (position, meta) = self.tables.get(&name.id)?;
-                Some(FileRecord::Table(*position, meta))
+                let table = self.tables.get(&id);
+                table.map(|(position, meta)| FileRecord::Table(*position, meta)).or_else(sealed)
             }
             FileKind::Values => {
-                self.value_files.get(&name.id).map(|(_, meta)| FileRecord::Values(meta))
+                self.value_files.get(&id).map(|(_, meta)| FileRecord::Values(meta)).or_else(sealed)
             }
-        }
+        };
+        found.filter(|file| file.name() == name)
     }
 
     /// The live file that was created first. Ids give that order, whatever the host's clock said.
     pub fn oldest_file(&self) -> Option<&FileKey> {
-        let oldest_of_kind = |kind| match kind {
-            FileKind::Manifest => None,
-            FileKind::Wal => self.wals.values().next(),
-            FileKind::Table => self.tables.values().next().map(|(_, meta)| &meta.key),
-            FileKind::Values => self.value_files.values().next().map(|(_, meta)| &meta.key),
-        };
-        FileKind::ALL.into_iter().filter_map(oldest_of_kind).min_by_key(|key| key.name().id)
+        let oldest_of_each_list = [
+            self.wals.values().next(),
+            self.tables.values().next().map(|(_, meta)| &meta.key),
+            self.value_files.values().next().map(|(_, meta)| &meta.key),
+            self.sealed_files.values().next().map(|file| &file.key),
+            self.feed.logs().next().map(|log| &log.key),
+        ];
+        oldest_of_each_list.into_iter().flatten().min_by_key(|key| key.name().id)
     }
 
     /// Whether the file is one of [`Self::live_files`].
@@ -156,8 +180,10 @@ impl ManifestState {
                 FileKind::Wal => self.wals.clear(),
                 FileKind::Table => self.tables.clear(),
                 FileKind::Values => self.value_files.clear(),
+                FileKind::Changes => drop(self.feed.start_after(Sequence::LATEST)),
             }
         }
+        self.sealed_files.clear();
     }
 
     /// The highest id of any file that this state has named, even one that has been dropped since.
@@ -165,7 +191,7 @@ impl ManifestState {
         let newest_of_kind = |kind| match kind {
             FileKind::Manifest => FileId::default(),
             FileKind::Wal => self.newest_wal,
-            FileKind::Table | FileKind::Values => self.newest_data_file,
+            FileKind::Table | FileKind::Values | FileKind::Changes => self.newest_data_file,
         };
         FileKind::ALL.into_iter().map(newest_of_kind).max().unwrap_or_default()
     }

@@ -27,7 +27,7 @@
 //! 3. Call `Store::raise_format` before the first use of what needs it. That writes the state into
 //!    one new manifest with the new version in its header, and rewrites no other file.
 //! 4. The current WAL and the prepared one keep the old version. If the WAL's encoding has changed,
-//!    replace them before any commit that needs the new one, for instance by beginning an epoch.
+//!    replace them before any commit that needs the new one, as `Writer::require_format` does.
 //!
 //! An earlier release answers `UnsupportedVersion` as soon as the new manifest's header is there. After a
 //! crash in step 3 it does so although the store was not raised, until a newer release has opened it.
@@ -41,6 +41,8 @@
 //! commits the edit cannot be reached.
 
 mod change;
+mod erasable;
+mod feed;
 mod fingerprint;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
@@ -49,6 +51,7 @@ mod live_files;
 mod position;
 mod preamble;
 mod reader;
+mod sealed_file;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -56,6 +59,7 @@ mod unflushed_commits;
 mod writer;
 
 pub(crate) use change::ManifestChange;
+pub(crate) use feed::{Event, EventKind};
 pub(crate) use fingerprint::ManifestFingerprint;
 pub use keyspace::DEFAULT_KEYSPACE;
 pub(crate) use keyspace::{

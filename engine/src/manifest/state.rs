@@ -9,8 +9,10 @@ use sealstone_prover::Signer;
 use sealstone_trust::freshness::{Anchoring, Lineage};
 
 use super::change::ManifestChange;
+use super::feed::Feed;
 use super::keyspace::{KeyspaceMeta, Keyspaces, required_format};
 use super::position::Position;
+use super::sealed_file::SealedFile;
 use super::unflushed_commits::UnflushedCommits;
 use crate::keys::{BackupKey, ExternalKey, FileKey, FormatVersion, StoreId, StoreKey};
 use crate::options::KeyspaceOptions;
@@ -19,6 +21,8 @@ use crate::table::{TableMeta, ValueFileMeta};
 use crate::types::codec::{Decoder, Parsed, ensure};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
+use crate::wal::ChangeLog;
 
 /// A backup that is older than this many key rotations can no longer be updated in place.
 const MAX_FORMER_BACKUP_KEYS: usize = 64;
@@ -39,13 +43,16 @@ pub(crate) struct ManifestState {
     pub inherited_wals: BTreeSet<FileId>,
     /// The last WAL that this manifest has ever named.
     pub newest_wal: FileId,
-    /// The last table or value file that this manifest has ever named. New ones are numbered after
+    /// The last file other than a WAL that this manifest has ever named. New ones are numbered after
     /// it, so that none gets the name of one that a replica or a backup still has.
     pub newest_data_file: FileId,
     /// The default keyspace is always among them.
     pub keyspaces: Keyspaces,
     pub tables: BTreeMap<FileId, (Position, Arc<TableMeta>)>,
     pub value_files: BTreeMap<FileId, (KeyspaceId, Arc<ValueFileMeta>)>,
+    /// The tables and value files of erasable keyspaces, until their secrets have been fetched.
+    pub sealed_files: BTreeMap<FileId, Arc<SealedFile>>,
+    pub feed: Feed,
     /// The store's enrolment with its anchor, if it has one.
     pub anchoring: Option<Anchoring>,
     /// The probe key: an external key that seals nothing and is never retired. A data key source
@@ -59,6 +66,8 @@ pub(crate) struct ManifestState {
     /// An input to the key that signs digests. It is replaced when the store is set back to an
     /// earlier state, so that no digest of the history that was given up still verifies.
     pub signing_salt: [u8; 16],
+    /// The store's time, unless a WAL has a later one. It is zero until the store has had a deadline.
+    pub time: Timestamp,
 }
 
 impl Default for ManifestState {
@@ -75,11 +84,14 @@ impl Default for ManifestState {
             keyspaces: [(default.id, default)].into(),
             tables: BTreeMap::new(),
             value_files: BTreeMap::new(),
+            sealed_files: BTreeMap::new(),
+            feed: Feed::default(),
             anchoring: None,
             probe_key: None,
             keys_to_retire: BTreeSet::new(),
             former_backup_keys: VecDeque::new(),
             signing_salt: [0; 16],
+            time: Timestamp::ZERO,
         }
     }
 }
@@ -131,6 +143,22 @@ impl ManifestState {
             ManifestChange::RemoveTable(id) => self.remove_table(id),
             ManifestChange::AddValueFile(keyspace, meta) => self.add_value_file(keyspace, meta),
             ManifestChange::RemoveValueFile(id) => self.remove_value_file(id),
+            ManifestChange::AddSealedFile(file) => self.add_sealed_file(file),
+            ManifestChange::RetainChanges(bytes) => {
+                self.feed.retained_bytes = bytes;
+                Ok(())
+            }
+            ManifestChange::FeedStart(sequence) => {
+                for log in self.feed.start_after(sequence) {
+                    self.queue_for_retirement(&log.key);
+                }
+                Ok(())
+            }
+            ManifestChange::AddChangeLog(log) => self.add_change_log(log),
+            ManifestChange::AddEvent(sequence, event) => {
+                self.feed.add_event(sequence, event);
+                Ok(())
+            }
             ManifestChange::SetKeyspace(meta) => self.set_keyspace(meta),
             ManifestChange::RemoveKeyspace(id) => self.remove_keyspace(id),
             ManifestChange::Enrol(anchoring) => {
@@ -154,6 +182,10 @@ impl ManifestState {
                 if self.former_backup_keys.len() > MAX_FORMER_BACKUP_KEYS {
                     self.former_backup_keys.pop_front();
                 }
+                Ok(())
+            }
+            ManifestChange::Time(time) => {
+                self.time = self.time.max(time);
                 Ok(())
             }
             ManifestChange::SigningSalt(salt) => {
@@ -201,7 +233,7 @@ impl ManifestState {
         if let Some((_, meta)) = &removed {
             self.queue_for_retirement(&meta.key);
         }
-        ensure_consistent(removed.is_some())
+        ensure_consistent(removed.is_some() || self.sealed_files.remove(&id).is_some())
     }
 
     fn add_value_file(&mut self, keyspace: KeyspaceId, meta: Arc<ValueFileMeta>) -> Parsed<()> {
@@ -215,7 +247,26 @@ impl ManifestState {
         if let Some((_, meta)) = &removed {
             self.queue_for_retirement(&meta.key);
         }
-        ensure_consistent(removed.is_some())
+        ensure_consistent(removed.is_some() || self.sealed_files.remove(&id).is_some())
+    }
+
+    fn add_sealed_file(&mut self, file: Arc<SealedFile>) -> Parsed<()> {
+        let id = file.key.name().id;
+        self.newest_data_file = self.newest_data_file.max(id);
+        let keyspace = self.keyspaces.get(&file.keyspace);
+        let is_erasable = keyspace.is_some_and(|meta| meta.options.erasable);
+        let previous = self.sealed_files.insert(id, file);
+        ensure_consistent(previous.is_none() && is_erasable)
+    }
+
+    fn add_change_log(&mut self, log: ChangeLog) -> Parsed<()> {
+        self.newest_data_file = self.newest_data_file.max(log.key.name().id);
+        // A WAL is retained by being removed and added again. Its key must stay.
+        self.keys_to_retire.remove(&log.key.header.dek_id);
+        if let Some(replaced) = self.feed.add_log(log)? {
+            self.queue_for_retirement(&replaced.key);
+        }
+        Ok(())
     }
 
     fn set_keyspace(&mut self, meta: Arc<KeyspaceMeta>) -> Parsed<()> {
@@ -239,6 +290,7 @@ impl ManifestState {
             self.remove_value_file(file_id)?;
         }
 
+        self.sealed_files.retain(|_, file| file.keyspace != id);
         let removed = self.keyspaces.remove(&id);
         ensure_consistent(removed.is_some())
     }
@@ -264,10 +316,25 @@ impl ManifestState {
         self.unflushed_commits.last().unwrap_or(self.flushed)
     }
 
-    /// The oldest format that can hold the keyspaces' options.
+    /// The oldest format that can hold the keyspaces' options and the change feed.
     pub fn required_format(&self) -> FormatVersion {
+        if self.feed.is_on() {
+            return FormatVersion::V2;
+        }
         let formats = self.keyspaces.values().map(|keyspace| required_format(&keyspace.options));
         formats.max().unwrap_or(FormatVersion::V1)
+    }
+
+    /// The changes that retain `logs`, and drop what the feed then no longer needs. The feed must be on.
+    pub fn changes_to_retain(&self, logs: Vec<ChangeLog>) -> Vec<ManifestChange> {
+        let start = self.feed.start_after_adding(&logs);
+        let added = logs.into_iter().map(ManifestChange::AddChangeLog);
+        added.chain(start.map(ManifestChange::FeedStart)).collect()
+    }
+
+    /// The change that records `time`, unless the state has reached that.
+    pub fn change_for_time(&self, time: Timestamp) -> Option<ManifestChange> {
+        (time > self.time).then_some(ManifestChange::Time(time))
     }
 
     /// The last commit before the current epoch.
@@ -297,6 +364,9 @@ impl ManifestState {
             keys_to_retire,
             former_backup_keys,
             signing_salt,
+            time,
+            sealed_files,
+            feed,
         } = self;
         let mut add_wals = wals.values().cloned().map(ManifestChange::AddWal);
 
@@ -316,10 +386,20 @@ impl ManifestState {
         for (position, meta) in tables.values() {
             first.push(ManifestChange::AddTable(*position, meta.clone()));
         }
+        first.extend(sealed_files.values().cloned().map(ManifestChange::AddSealedFile));
+        if feed.is_on() {
+            first.push(ManifestChange::RetainChanges(feed.retained_bytes));
+            first.push(ManifestChange::FeedStart(feed.start));
+            first.extend(feed.logs().cloned().map(ManifestChange::AddChangeLog));
+            for (sequence, event) in feed.events_from(Sequence::ZERO) {
+                first.push(ManifestChange::AddEvent(sequence, event.clone()));
+            }
+        }
         first.extend(probe_key.map(ManifestChange::KeySource));
         first.extend(keys_to_retire.iter().copied().map(ManifestChange::Retiring));
         first.extend(former_backup_keys.iter().cloned().map(ManifestChange::FormerBackupKey));
         first.push(ManifestChange::SigningSalt(*signing_salt));
+        first.extend((*time > Timestamp::ZERO).then_some(ManifestChange::Time(*time)));
 
         let second: Vec<_> = add_wals.collect();
         if second.is_empty() { vec![first] } else { vec![first, second] }

@@ -1,5 +1,7 @@
 //! Writes a manifest: first its snapshot, and then its edits.
 
+use std::borrow::Cow;
+
 use sealstone_crypto::Sealer;
 use sealstone_platform::{DataKeyId, Result};
 
@@ -59,7 +61,7 @@ impl ManifestWriter {
 
         let mut log = LogWriter::create(files, header.name, &preamble, sealer)?;
         for edit in state.snapshot() {
-            write_record(&mut log, &edit, header.format)?;
+            write_record(&mut log, &as_written(&edit, &state, header.format)?, header.format)?;
         }
         log.syncer().sync()?;
 
@@ -98,11 +100,12 @@ impl ManifestWriter {
     pub fn commit(&mut self, edit: &[ManifestChange]) -> Result<()> {
         let mut edited = self.trial_state.take().unwrap_or_else(|| self.state.clone());
         edited.apply_edit(edit);
+        let written = as_written(edit, &edited, self.fingerprint.header.format)?;
 
         for change in self.unwritten.drain(..) {
             change.encode(&mut self.log, self.fingerprint.header.format);
         }
-        let appended = self.append_and_sync(edit);
+        let appended = self.append_and_sync(&written);
         self.last_edit_end = self.log.end().offset;
         appended?;
 
@@ -136,7 +139,7 @@ impl ManifestWriter {
         Ok(())
     }
 
-    fn append_and_sync(&mut self, edit: &[ManifestChange]) -> Result<()> {
+    fn append_and_sync(&mut self, edit: &[Cow<ManifestChange>]) -> Result<()> {
         write_record(&mut self.log, edit, self.fingerprint.header.format)?;
         self.log.syncer().sync()
     }
@@ -151,7 +154,20 @@ impl UnconfirmedManifest {
     }
 }
 
-fn write_record(log: &mut LogWriter, edit: &[ManifestChange], format: FormatVersion) -> Result<()> {
+/// `state` is the one after the edit.
+fn as_written<'a>(
+    edit: &'a [ManifestChange],
+    state: &ManifestState,
+    format: FormatVersion,
+) -> Result<Vec<Cow<'a, ManifestChange>>> {
+    edit.iter().map(|change| state.seal_if_erasable(change, format)).collect()
+}
+
+fn write_record(
+    log: &mut LogWriter,
+    edit: &[Cow<ManifestChange>],
+    format: FormatVersion,
+) -> Result<()> {
     for change in edit {
         change.encode(log, format);
     }

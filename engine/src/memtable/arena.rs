@@ -78,7 +78,7 @@ impl ArenaWriter {
 
     /// Stores `parts` next to each other.
     #[inline]
-    pub fn push(&mut self, parts: [&[u8]; 3]) -> ArenaOffset {
+    pub fn push<const N: usize>(&mut self, parts: [&[u8]; N]) -> ArenaOffset {
         let index = self.chunk_with_room(parts.iter().map(|part| part.len()).sum());
         let chunk = &self.arena.chunks[index];
         let start = chunk.filled.load(Ordering::Relaxed);

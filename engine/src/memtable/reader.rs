@@ -30,6 +30,8 @@ pub(crate) struct Memtable {
     /// Lets reads of an idle keyspace skip the shared filter. As for the filter, relaxed access is
     /// enough.
     pub(super) has_entries: AtomicBool,
+    /// Whether any entry has a deadline. Relaxed access is enough here too.
+    pub(super) has_deadlines: AtomicBool,
     pub(super) range_tombstones: RangeTombstones,
     pub(super) merkle: MerkleState,
 }
@@ -47,6 +49,7 @@ impl Memtable {
             tree: BTree::new(),
             filter,
             has_entries: AtomicBool::new(false),
+            has_deadlines: AtomicBool::new(false),
             range_tombstones: RangeTombstones::default(),
             merkle: MerkleState::default(),
         }
@@ -72,6 +75,10 @@ impl Memtable {
     #[inline]
     pub fn covering_tombstone(&self, key: &[u8], sequence: Sequence) -> Option<RangeTombstone> {
         self.range_tombstones.covering(key, sequence, |fragment| fragment.to_tombstone())
+    }
+
+    pub fn has_deadlines(&self) -> bool {
+        self.has_deadlines.load(Relaxed)
     }
 
     pub fn has_range_tombstones(&self) -> bool {

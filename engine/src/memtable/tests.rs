@@ -14,6 +14,7 @@ use crate::types::keyspace::KeyspaceId;
 use crate::types::operation::{Mutation, Operation};
 use crate::types::sequence::{Sequence, Watermark};
 use crate::types::span::{KeyBound, Span};
+use crate::types::timestamp::Timestamp;
 
 const ID: KeyspaceId = KeyspaceId::DEFAULT;
 
@@ -22,7 +23,7 @@ fn apply(writer: &mut MemtableWriter, sequence: u64, operation: Operation) {
 }
 
 fn put<'a>(key: &'a [u8], value: &'a [u8]) -> Operation<'a> {
-    Operation::Point { key, kind: EntryKind::Put(value) }
+    Operation::Point { key, kind: EntryKind::Put(value, Timestamp::NEVER) }
 }
 
 /// The key and the sequence of each entry that a cursor yields.
@@ -77,7 +78,7 @@ fn a_point_read_tells_an_empty_value_from_a_delete_and_from_no_entry() {
 
     let get = |key: &[u8], sequence| {
         let found = writer.memtables()[&ID].get(LookupKey::new(key, Sequence(sequence))).unwrap();
-        found.map(EntryKind::into_value)
+        found.map(|kind| Some(kind.into_stored()?.value))
     };
     assert_eq!(get(b"a", 0), None);
     assert_eq!(get(b"a", 1), Some(Some(Bytes::new())));
@@ -103,7 +104,10 @@ fn readers_see_every_published_entry_while_nodes_split() {
                 assert_eq!(entries(&memtable, Traversal::Forward(visible)).len() as u64, visible.0);
                 for sequence in (1..=visible.0).rev().take(5000) {
                     let found = memtable.get(LookupKey::new(&key(sequence), visible)).unwrap();
-                    assert_eq!(found.unwrap().into_value().unwrap(), &sequence.to_le_bytes()[..]);
+                    assert_eq!(
+                        found.unwrap().into_stored().unwrap().value,
+                        &sequence.to_le_bytes()[..]
+                    );
                 }
             }
         });

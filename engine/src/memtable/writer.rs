@@ -10,12 +10,16 @@ use super::host_values::{HANDLE_BYTES, HostValueWriter};
 use super::reader::Memtable;
 use super::record::{EncodedRecord, ValueLocation};
 use crate::options::Options;
+use crate::types::deadlines::DeadlineSampler;
 use crate::types::entry_kind::EntryKind;
 use crate::types::hash::filter_hash;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::operation::{Mutation, Operation};
 use crate::types::range_tombstone::RangeTombstone;
 use crate::types::sequence::Sequence;
+
+/// About what a tick takes in the WAL.
+const TICK_BYTES: usize = 48;
 
 /// The only way to add to the memtables that fill together.
 pub(crate) struct MemtableWriter {
@@ -27,6 +31,7 @@ pub(crate) struct MemtableWriter {
     /// A byte of trusted memory counts as this many bytes of the write buffer. So the buffer is
     /// also full once it has used its share of the trusted memory budget.
     trusted_weight: usize,
+    pub deadlines: DeadlineSampler,
 }
 
 impl MemtableWriter {
@@ -61,6 +66,7 @@ impl MemtableWriter {
             host_values,
             trusted_bytes: 0,
             trusted_weight,
+            deadlines: DeadlineSampler::default(),
         };
         for keyspace in keyspaces {
             writer.add_keyspace(keyspace);
@@ -97,11 +103,17 @@ impl MemtableWriter {
         self.trusted_bytes
     }
 
+    /// Counts a commit that changes no key, so that a WAL of those is flushed too.
+    pub fn count_tick(&mut self) {
+        self.trusted_bytes += TICK_BYTES;
+    }
+
     /// The keyspace must have been added, sequences must rise, and sizes must be within their
     /// limits.
     #[inline]
     pub fn apply(&mut self, sequence: Sequence, Mutation { keyspace, operation }: Mutation) {
         let memtable = &*self.memtables[&keyspace];
+        let data_bytes = operation.data_bytes();
         let (key, kind) = match operation {
             Operation::Point { key, kind } => (key, kind),
             Operation::DeleteRange(span) => {
@@ -112,7 +124,7 @@ impl MemtableWriter {
         };
 
         let handle = match kind {
-            EntryKind::Put(value) => move_to_host(&mut self.host_values, key, value),
+            EntryKind::Put(value, _) => move_to_host(&mut self.host_values, key, value),
             EntryKind::Delete => None,
         };
         let located = kind.map(|value| match &handle {
@@ -127,7 +139,11 @@ impl MemtableWriter {
             memtable.has_entries.store(true, Relaxed);
         }
 
-        let offset = self.arena.push(record.parts());
+        if !kind.deadline().is_never() && !memtable.has_deadlines() {
+            memtable.has_deadlines.store(true, Relaxed);
+        }
+        self.deadlines.add(data_bytes, kind.deadline());
+        let offset = record.push_to(&mut self.arena);
         memtable.merkle.record_write(offset);
         let tree_bytes =
             memtable.tree.insert(&memtable.search_key(key, sequence), offset, sequence);

@@ -1,11 +1,16 @@
 //! The options of one keyspace, which the manifest stores.
 
+use std::time::Duration;
+
 use sealstone_platform::Result;
 
 use super::layout::{Compression, Layout, Sealing};
 use super::validation::{BLOCK_BYTES, UNKNOWN_OPTION, check_range, invalid_option};
 use super::value_separation::ValueSeparation;
 use crate::types::codec::{Decoder, Parsed, Sink, ensure};
+
+/// A hundred years.
+const MAX_DEFAULT_TTL: Duration = Duration::from_secs(36_525 * 24 * 3600);
 
 /// The options of one keyspace, which other engines call a column family.
 ///
@@ -39,6 +44,10 @@ pub struct KeyspaceOptions {
     pub proofs: bool,
     /// Which values are kept apart from their keys, so that compaction does not rewrite them.
     pub value_separation: ValueSeparation,
+    /// The time to live of each entry that is written without an [`Expiry`](crate::Expiry) of its own.
+    pub default_ttl: Option<Duration>,
+    /// Whether it has a secret of its own, by which it can be [erased](crate::Db::erase_keyspace).
+    pub erasable: bool,
 }
 
 /// How a keyspace's tables are merged or dropped.
@@ -104,6 +113,22 @@ impl KeyspaceOptions {
         Self { value_separation, ..self }
     }
 
+    /// Sets the time to live of the entries that are written from now on without an
+    /// [`Expiry`](crate::Expiry) of their own. It is from 1 ms to 100 years, or `None` for no limit.
+    /// Setting one [raises a store's format](crate::Db::upgrade_format) to 2.
+    pub fn default_ttl(self, ttl: impl Into<Option<Duration>>) -> Self {
+        Self { default_ttl: ttl.into(), ..self }
+    }
+
+    /// Sets whether the keyspace can be [erased](crate::Db::erase_keyspace). This is fixed when it is
+    /// created, and the default keyspace cannot be erasable. It needs
+    /// [`Builder::keyspace_secrets`](crate::Builder::keyspace_secrets), and
+    /// [raises a store's format](crate::Db::upgrade_format) to 2.
+    #[doc(alias("crypto-shredding"))]
+    pub fn erasable(self, erasable: bool) -> Self {
+        Self { erasable, ..self }
+    }
+
     /// The size of the smallest value that is separated, in a store whose format allows it.
     pub(crate) fn separation_threshold(&self) -> Option<usize> {
         self.value_separation.threshold_bytes(self.is_fifo())
@@ -139,12 +164,25 @@ impl KeyspaceOptions {
         if let Some(bytes) = self.block_size {
             check_range("block_size", bytes, BLOCK_BYTES)?;
         }
+        let allowed_ttls = Duration::from_millis(1)..=MAX_DEFAULT_TTL;
+        if self.default_ttl.is_some_and(|ttl| !allowed_ttls.contains(&ttl)) {
+            return Err(invalid_option(
+                "default_ttl is out of range; set it between 1 ms and 100 years",
+            ));
+        }
         self.value_separation.check_range()
     }
 
     /// Refuses a change to FIFO. Levels do not keep their data in order of age, so FIFO would drop
-    /// all of it at once.
+    /// all of it at once. Nor can files that exist be put under a secret, or be freed from one.
     pub(crate) fn check_change_from(&self, old: &Self) -> Result<()> {
+        if self.erasable != old.erasable {
+            return Err(invalid_option(&format!(
+                "erasable is {} for this keyspace, and cannot change; keep it so, or copy the data \
+                 into a new keyspace",
+                old.erasable
+            )));
+        }
         if self.is_fifo() && !old.is_fifo() {
             return Err(invalid_option(
                 "compaction cannot change to Fifo, which would delete the keyspace's data; copy \
@@ -178,7 +216,24 @@ impl KeyspaceOptions {
             _ => return Err(UNKNOWN_OPTION),
         };
         let options = Self { sealing, compression, compaction, block_size, proofs, ..Self::new() };
-        ensure(options.check_ranges().is_ok(), "an option is out of range")?;
-        Ok(options)
+        options.checked()
+    }
+
+    pub(crate) fn encode_format_2_fields(&self, out: &mut impl Sink) {
+        self.value_separation.encode(out);
+        out.put_varint(self.default_ttl.unwrap_or_default().as_nanos() as u64);
+        out.put_byte(self.erasable.into());
+    }
+
+    pub(crate) fn decode_format_2_fields(mut self, input: &mut Decoder) -> Parsed<Self> {
+        self.value_separation = ValueSeparation::decode(input)?;
+        self.default_ttl = Some(Duration::from_nanos(input.varint()?)).filter(|ttl| !ttl.is_zero());
+        self.erasable = input.size(1)? == 1;
+        self.checked()
+    }
+
+    fn checked(self) -> Parsed<Self> {
+        ensure(self.check_ranges().is_ok(), "an option is out of range")?;
+        Ok(self)
     }
 }

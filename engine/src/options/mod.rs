@@ -1,6 +1,7 @@
 //! The options of a store, which last for one open, and those of a keyspace, which are stored.
 
 mod budget;
+mod clock;
 mod durability;
 mod keyspace;
 mod layout;
@@ -9,6 +10,7 @@ mod validation;
 mod value_separation;
 
 pub(crate) use budget::MemoryBudget;
+pub(crate) use clock::{ClockOptions, TrustedClock};
 pub use durability::Durability;
 pub use keyspace::{CompactionStyle, KeyspaceOptions};
 pub(crate) use layout::Layout;

@@ -8,6 +8,7 @@ use sealstone_crypto::Suite;
 use sealstone_platform::{Compactor, HeapMemory, HostMemory, KeyCourier, Result};
 
 use super::budget::{self, MemoryBudget};
+use super::clock::ClockOptions;
 use super::durability::Durability;
 use super::keyspace::KeyspaceOptions;
 use super::validation::{BLOCK_BYTES, check_range, invalid_option};
@@ -39,6 +40,9 @@ pub(crate) struct Options {
     pub suite: Option<Suite>,
     pub replica_lag: Duration,
     pub offload: Option<OffloadOptions>,
+    pub clock: ClockOptions,
+    /// How much the change feed retains. `None` keeps the store's setting, and 0 turns the feed off.
+    pub retained_change_bytes: Option<u64>,
     pub read_only: bool,
     /// Whether to create the store if there is none.
     pub create_if_missing: bool,
@@ -79,6 +83,8 @@ impl Default for Options {
             suite: None,
             replica_lag: Duration::ZERO,
             offload: None,
+            clock: ClockOptions::default(),
+            retained_change_bytes: None,
             read_only: false,
             create_if_missing: true,
             new_store_format: None,
@@ -107,8 +113,16 @@ impl Options {
         self.validate_threads()?;
         self.validate_budget()?;
         self.validate_upkeep()?;
+        if self.clock.resets_time && self.read_only {
+            return Err(invalid_option("reset_time needs a writable open; make one"));
+        }
         if let Some(keyspace) = &self.default_keyspace {
             keyspace.validate()?;
+            if keyspace.erasable {
+                return Err(invalid_option(
+                    "erasable cannot be set for the default keyspace; create another",
+                ));
+            }
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use super::sources::{memtable_source, run_source};
 use crate::memtable::{MemtableTrees, UnhashedWrites};
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
 use crate::version::{KeyspaceVersion, RunTrees};
 
 /// A keyspace's trees, before the latest writes to its memtables have been hashed. Writers need to
@@ -70,13 +71,19 @@ impl KeyspaceTrees {
     }
 
     /// Proves what `span` holds, or its first part if that would take more than about `page_bytes`.
-    /// `digest` must be the one that signs [`KeyspaceTrees::roots`].
-    pub fn prove(&self, digest: &[u8], span: &Span, page_bytes: usize) -> Result<Proof> {
+    /// `digest` must be the one that signs [`KeyspaceTrees::roots`] and `time`.
+    pub fn prove(
+        &self,
+        digest: &[u8],
+        time: Timestamp,
+        span: &Span,
+        page_bytes: usize,
+    ) -> Result<Proof> {
         let memtables = self.memtables.iter().map(memtable_source);
         let runs = self.runs.iter().map(|trees| run_source(trees));
         let mut sources: Vec<_> = memtables.chain(runs).collect();
 
         let span = format::Span { start: &span.start, end: span.end.key() };
-        sealstone_prover::prove(digest, &mut sources, span, page_bytes)
+        sealstone_prover::prove(digest, time.0, &mut sources, span, page_bytes)
     }
 }

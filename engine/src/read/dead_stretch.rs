@@ -4,8 +4,10 @@
 //! scan that comes to a recorded one jumps over it.
 
 use super::view::ReadView;
+use crate::time::Moment;
 use crate::types::cursor::{Direction, Entry, Traversal};
 use crate::types::span::KeyBound;
+use crate::types::timestamp::Timestamp;
 use crate::version::{LsmTree, Reach};
 
 /// A shorter stretch is quicker to step over than to look up.
@@ -32,6 +34,8 @@ pub(super) struct DeadStretch {
     has_used_overlays_record: bool,
     /// The steps of all stretches so far.
     pub total_steps: u64,
+    /// The latest deadline that those stretches rest on having passed.
+    pub latest_expiry: Timestamp,
 }
 
 impl DeadStretch {
@@ -47,6 +51,7 @@ impl DeadStretch {
             reach: None,
             has_used_overlays_record: false,
             total_steps: 0,
+            latest_expiry: Timestamp::ZERO,
         };
         stretch.look_up(view, &scan_start);
         stretch.scan_start = Some(scan_start);
@@ -62,7 +67,7 @@ impl DeadStretch {
     /// The reach of the record that shows `entry` to be dead, if there is one.
     #[inline]
     pub fn covering(&mut self, entry: Entry) -> Option<&Reach> {
-        let Reach { bound, sequence } = self.reach()?;
+        let Reach { bound, sequence, .. } = self.reach()?;
         let is_old = entry.sequence <= *sequence;
         if !self.traversal.reaches_before(entry.key, bound) {
             self.reach = None;
@@ -114,17 +119,24 @@ impl DeadStretch {
             }
             _ => (&view.keyspace.dead_spans, view.sequence),
         };
-        spans.record(self.direction, from, Reach { bound: end(), sequence }, limit_bytes);
+        let reach = Reach { bound: end(), sequence, time: self.latest_expiry };
+        spans.record(self.direction, from, reach, limit_bytes);
     }
 
     #[inline]
     fn look_up(&mut self, view: &ReadView, from: &KeyBound) {
+        let time = view.time.as_ref().map_or(Timestamp::ZERO, |time| *time);
         if let Some(overlay) = &view.overlay {
-            self.reach = overlay.dead_spans.find(self.direction, from, overlay.last);
+            let moment = Moment { sequence: overlay.last, time };
+            self.reach = overlay.dead_spans.find(self.direction, from, moment);
             self.has_used_overlays_record |= self.reach.is_some();
         }
         if self.reach.is_none() {
-            self.reach = view.keyspace.dead_spans.find(self.direction, from, view.sequence);
+            let moment = Moment { sequence: view.sequence, time };
+            self.reach = view.keyspace.dead_spans.find(self.direction, from, moment);
+        }
+        if let Some(reach) = &self.reach {
+            self.latest_expiry = self.latest_expiry.max(reach.time);
         }
     }
 }

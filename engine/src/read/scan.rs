@@ -9,6 +9,7 @@ use super::view::{ReadView, SourceTombstone, TombstonePages};
 use crate::types::cursor::{Cursor, Direction, Traversal};
 use crate::types::entry_kind::EntryKind;
 use crate::types::span::{KeyBound, Span};
+use crate::types::timestamp::Timestamp;
 use crate::version::{LsmTree, Reach, Waste};
 
 /// Results are cut from buffers of this size, so keeping one pins little memory.
@@ -25,6 +26,10 @@ pub(crate) struct Scan {
     front: Option<ScanEnd>,
     back: Option<ScanEnd>,
     has_ended: bool,
+    /// The deadline of the entry that was yielded last.
+    pub deadline: Timestamp,
+    /// Whether that entry is one of a transaction's own writes.
+    pub is_own_write: bool,
     output: BytesMut,
 }
 
@@ -49,6 +54,8 @@ impl Scan {
             front: None,
             back: None,
             has_ended: false,
+            deadline: Timestamp::NEVER,
+            is_own_write: false,
             output: BytesMut::new(),
         }
     }
@@ -83,6 +90,8 @@ impl Scan {
                 break;
             }
 
+            self.deadline = entry.kind.deadline();
+            self.is_own_write = self.read_view.is_overlay(end.merger.source());
             if end.skip_if_dead(&self.read_view, self.has_range_tombstones, traversal)? {
                 continue;
             }
@@ -94,6 +103,16 @@ impl Scan {
         end.dead.end(&self.read_view, tree, || end.stop_bound.clone());
         self.has_ended = true;
         Ok(None)
+    }
+
+    /// The latest deadline that the scan's results from this end rest on having passed, or zero.
+    #[inline]
+    pub fn latest_expiry(&self, direction: Direction) -> Timestamp {
+        let end = match direction {
+            Direction::Forward => &self.front,
+            Direction::Backward => &self.back,
+        };
+        end.as_ref().map_or(Timestamp::ZERO, |end| end.dead.latest_expiry)
     }
 
     /// Tells `tree` how many dead entries the scan has stepped over. Call it once, at the end.
@@ -158,7 +177,7 @@ impl ScanEnd {
         let entry = self.merger.entry().expect("the merger is on an entry");
         entry.key.clone_into(&mut self.last_key);
 
-        if let Some(Reach { bound, sequence }) = self.dead.covering(entry) {
+        if let Some(Reach { bound, sequence, .. }) = self.dead.covering(entry) {
             let steps = self.merger.skip_older(bound, *sequence)?;
             self.dead.extend(view, &self.last_key, steps.max(1), false);
             return Ok(true);
@@ -176,9 +195,13 @@ impl ScanEnd {
             deciding_source = source;
         } else {
             match entry.kind {
-                EntryKind::Put(()) => return Ok(false),
-                EntryKind::Delete => self.merger.skip_key(&self.last_key)?,
+                EntryKind::Put((), deadline) if view.has_passed(deadline)? => {
+                    self.dead.latest_expiry = self.dead.latest_expiry.max(deadline);
+                }
+                EntryKind::Put(..) => return Ok(false),
+                EntryKind::Delete => {}
             }
+            self.merger.skip_key(&self.last_key)?;
         }
         self.dead.extend(view, &self.last_key, steps, view.is_overlay(deciding_source));
         Ok(true)

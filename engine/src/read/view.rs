@@ -11,14 +11,17 @@ use crate::types::cursor::{Direction, Traversal};
 use crate::types::range_tombstone::RangeTombstone;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
 use crate::types::tombstone_layer::covering;
 use crate::version::{DeadSpans, KeyspaceVersion, Run};
 
-/// A keyspace as of one sequence. Its sources are numbered from the newest: the overlay, the
+/// A keyspace as of one sequence and one time. Its sources are numbered from the newest: the overlay, the
 /// memtables, and then the runs.
 pub(crate) struct ReadView {
     pub keyspace: Arc<KeyspaceVersion>,
     pub sequence: Sequence,
+    /// If the clock could not be read, a read fails only once it meets a deadline.
+    pub time: Result<Timestamp>,
     pub overlay: Option<Overlay>,
 }
 
@@ -42,6 +45,11 @@ pub(super) struct SourceTombstone {
 }
 
 impl ReadView {
+    #[inline]
+    pub fn has_passed(&self, deadline: Timestamp) -> Result<bool> {
+        Ok(!deadline.is_never() && deadline <= self.time.clone()?)
+    }
+
     /// A cursor for each source, in order.
     pub(super) fn sources(&self, span: &Span, direction: Direction) -> Vec<SourceCursor> {
         let memtables = self.memtables().map(|(memtable, visible)| {

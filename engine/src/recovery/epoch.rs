@@ -11,13 +11,17 @@ use super::open::Recovered;
 use super::orphans::{delete_orphans, orphans};
 use super::report::OpenReport;
 use super::trust_options::TrustOptions;
-use crate::manifest::{ManifestChange, ManifestWriter};
+use crate::keys::Keyring;
+use crate::manifest::{ManifestChange, ManifestState, ManifestWriter};
 use crate::memtable::MemtableWriter;
 use crate::options::Options;
-use crate::storage::FileKind;
+use crate::storage::{FileGuard, FileKind, Files};
 use crate::table::{TableContext, TableFactory};
+use crate::time::StoreTime;
+use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::{LsmTree, VersionSet, add_table_changes, add_wal_change};
-use crate::wal::WalWriter;
+use crate::wal::{ChangeLog, WalWriter};
 
 /// A store that is ready for its first commit.
 pub(crate) struct Started {
@@ -34,6 +38,7 @@ impl Recovered {
     pub fn begin_epoch(
         self,
         context: Arc<TableContext>,
+        time: Arc<StoreTime>,
         options: Options,
         trust: &TrustOptions,
     ) -> Result<Started> {
@@ -43,6 +48,7 @@ impl Recovered {
         let is_backup =
             self.fingerprint.is_some_and(|fingerprint| fingerprint.header.is_of_backup());
 
+        state.time = opening_time(&time, self.time, &state, &options)?;
         for holder in &trust.recovery_keys {
             key = key.with_recovery(holder)?.unwrap_or(key);
         }
@@ -51,6 +57,9 @@ impl Recovered {
         let table_factory =
             TableFactory { context: &context, keyring: &keyring, options: &options };
         let replayed = self.replay_buffer.into_tables(table_factory, &version)?;
+
+        let log_guards =
+            retain_replayed(files, &keyring, &mut state, &self.replayed_logs, last_sequence)?;
 
         // The WAL's id comes after the manifest's, so a record in it proves the manifest finished.
         let header = keyring.next_header(FileKind::Manifest);
@@ -70,6 +79,9 @@ impl Recovered {
                 edit.push(ManifestChange::SigningSalt(sealstone_crypto::random()?));
             }
             state.apply_edit(&edit);
+            for guard in &log_guards {
+                guard.set_recorded();
+            }
 
             let manifest = ManifestWriter::create(files, header, key, state)?;
             Ok(Durable { output: manifest, sequence: last_sequence })
@@ -96,9 +108,58 @@ impl Recovered {
         let memtables = MemtableWriter::for_store(&options, keyspaces.keys().copied());
         version.set_keyspaces(keyspaces, &memtables);
         version.move_tables(&[], &replayed);
-        let tree = Arc::new(LsmTree::new(version, last_sequence, context));
+        let tree = Arc::new(LsmTree::new(version, last_sequence, time, context));
         let versions =
             Arc::new(VersionSet::new(tree, options, keyring, manifest, wal.wal().clone()));
         Ok(Started { versions, wal, memtables, claim, report })
     }
+}
+
+/// Starts `time` from the `recorded` one, and returns what the new manifest records.
+fn opening_time(
+    time: &StoreTime,
+    recorded: Timestamp,
+    state: &ManifestState,
+    options: &Options,
+) -> Result<Timestamp> {
+    let has_default_ttl = state.keyspaces.values().any(|meta| meta.options.default_ttl.is_some());
+    let start = match recorded {
+        Timestamp::ZERO if has_default_ttl => time.now()?,
+        Timestamp::ZERO => Timestamp::ZERO,
+        _ if options.clock.resets_time => time.now()?,
+        recorded => recorded,
+    };
+    time.adopt_at_open(start)?;
+    let now = time.time_to_record();
+    time.adopt(now);
+    Ok(now)
+}
+
+/// Gives the change feed, if it is on, the commits of the `replayed` WALs. Returns the guards of new files.
+///
+/// They are copied, because the end of such a WAL may be only in the page cache, and no handle is left
+/// through which to sync it.
+fn retain_replayed(
+    files: &Arc<Files>,
+    keyring: &Keyring,
+    state: &mut ManifestState,
+    replayed: &[ChangeLog],
+    last_sequence: Sequence,
+) -> Result<Vec<FileGuard>> {
+    if !state.feed.is_on() {
+        return Ok(Vec::new());
+    }
+    // A feed that is just being turned on begins here.
+    state.feed.start = state.feed.start.min(last_sequence);
+
+    let mut copies = Vec::new();
+    let mut guards = Vec::new();
+    for log in replayed.iter().filter(|log| log.last > state.feed.start) {
+        let (copy, guard) = log.copy(files, keyring)?;
+        guards.push((copy.key.name(), guard));
+        copies.push(copy);
+    }
+    state.apply_edit(&state.changes_to_retain(copies));
+    let kept = guards.into_iter().filter(|(name, _)| state.is_live(*name));
+    Ok(kept.map(|(_, guard)| guard).collect())
 }

@@ -12,14 +12,16 @@
 //!    may be created here.
 //! 2. Check that the store belongs to its anchor (`admission`). If another writer may be alive, a
 //!    writer first runs these two stages on trial, then fences that writer and starts again.
-//! 3. Apply the options, fetch the data keys, and check that each table is there with its size.
+//! 3. Fetch the keyspaces' `secrets` and the data keys, apply the options, and check that each table is
+//!    there with its size.
 //! 4. Replay the WALs into memtables (`replay`). A writer spills those that outgrow the write buffer
 //!    to new tables (`replay_buffer`).
 //! 5. Check that the store has reached its expected heartbeats and its anchor's.
 //!
 //! [`Recovered::begin_epoch`] then makes the store writable (`epoch`):
 //!
-//! 6. Flush what was replayed, create a WAL, and write a new manifest that begins an epoch.
+//! 6. Flush what was replayed, and copy its WALs if the change feed is on. Create a WAL, and write a new
+//!    manifest that begins an epoch.
 //! 7. Anchor that epoch.
 //! 8. Delete the files that the new manifest does not name (`orphans`). With `replica_lag`, they wait
 //!    that long first.
@@ -59,6 +61,7 @@ mod replay;
 mod replay_buffer;
 mod report;
 mod retry;
+mod secrets;
 mod select;
 mod trust_options;
 
@@ -73,6 +76,7 @@ pub(crate) use self::replay::Replay;
 pub(crate) use self::replay_buffer::{ReplayBuffer, ReplayMemoryLimit};
 pub use self::report::OpenReport;
 pub(crate) use self::retry::{may_be_concurrent_change, retry_while_files_change};
+pub(crate) use self::secrets::unlock_keyspaces;
 pub(crate) use self::select::{
     check_creation, check_nothing_foreign, newest_confirmed_manifest, newest_manifest, not_a_store,
 };

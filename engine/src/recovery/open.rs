@@ -15,13 +15,15 @@ use super::replay_buffer::ReplayBuffer;
 use super::report::OpenReport;
 use super::retry::retry_while_files_change;
 use super::trust_options::TrustOptions;
-use super::{admission, data_keys, orphans, select};
+use super::{admission, data_keys, orphans, secrets, select};
 use crate::keys::{Keyring, StoreId, StoreKey};
 use crate::manifest::{LoadedManifest, ManifestFingerprint, ManifestState};
 use crate::options::Options;
 use crate::storage::{ConcurrentWriterExplainer, FileId, Listing};
 use crate::table::{TableContext, TableFactory};
+use crate::types::timestamp::Timestamp;
 use crate::version::{LiveHandles, Version};
+use crate::wal::ChangeLog;
 
 /// A store that has been recovered, and has passed every check.
 pub(crate) struct Recovered {
@@ -33,6 +35,10 @@ pub(crate) struct Recovered {
     /// The manifest's tables.
     pub version: Version,
     pub replay_buffer: ReplayBuffer,
+    /// The store's time, as the manifest and the WALs have it.
+    pub time: Timestamp,
+    /// The WALs that were replayed.
+    pub replayed_logs: Vec<ChangeLog>,
     pub report: OpenReport,
     /// The files that were there before the recovery.
     pub(super) listing: Listing,
@@ -58,9 +64,15 @@ pub(crate) fn recover(
     let Checked { recovered, pending_epoch } =
         open.recover(&StoreFiles { context, options, provider, trust })?;
 
-    let Unchecked { metadata, keyring, version, replay_buffer, listing, report, .. } = recovered;
-    let Metadata { key, state, fingerprint } = metadata;
+    let Unchecked { metadata, keyring, version, replay_buffer, replay, listing, report } =
+        recovered;
+    let Metadata { key, mut state, fingerprint } = metadata;
+    if !options.read_only {
+        secrets::give_up_unreadable(&mut state, &replay.unreadable)?;
+    }
     Ok(Recovered {
+        time: state.time.max(replay.time),
+        replayed_logs: replay.change_logs(&state),
         key,
         keyring,
         state,
@@ -129,7 +141,9 @@ impl Recoverable for StoreFiles<'_> {
 
     /// A wrong option or data key source must not fence the writer either.
     fn check_before_claim(&self, loaded: Loaded) -> Result<()> {
-        let Some(LoadedManifest { key, mut state, .. }) = loaded.manifest else { return Ok(()) };
+        let Some(mut manifest) = loaded.manifest else { return Ok(()) };
+        secrets::unlock_keyspaces(&self.context.files, &mut manifest, self.trust, None)?;
+        let LoadedManifest { key, mut state, .. } = manifest;
         check_and_apply_options(&mut state, self.options)?;
 
         let client = data_keys::data_key_client(self.trust, key.store);
@@ -207,7 +221,9 @@ impl Recoverable for StoreFiles<'_> {
 impl StoreFiles<'_> {
     /// The manifest's contents, or those of a new store, with the options applied.
     fn metadata(&self, manifest: Option<LoadedManifest>) -> Result<Metadata> {
-        if let Some(LoadedManifest { key, mut state, fingerprint, .. }) = manifest {
+        if let Some(mut manifest) = manifest {
+            secrets::unlock_keyspaces(&self.context.files, &mut manifest, self.trust, None)?;
+            let LoadedManifest { key, mut state, fingerprint, .. } = manifest;
             check_and_apply_options(&mut state, self.options)?;
             return Ok(Metadata { key, state, fingerprint: Some(fingerprint) });
         }
@@ -240,8 +256,8 @@ impl StoreFiles<'_> {
     }
 }
 
-/// Checks that each table and value file is there, and adds the tables to `version`. A file's size is
-/// checked now, and its bytes when they are read. The replay finds a WAL that is missing.
+/// Checks that each table, value file and retained log is there, and adds the tables to `version`. A file's
+/// size is checked now, and its bytes when they are read. The replay finds a WAL that is missing.
 fn open_live_files(
     version: &mut Version,
     context: &Arc<TableContext>,
@@ -256,6 +272,11 @@ fn open_live_files(
     }
     for file in handles.value_files.values() {
         file.check_size(listed_size(file.meta.key.name())?)?;
+    }
+    for log in state.feed.logs() {
+        // What a failed write has left may follow its last record.
+        let found_bytes = listed_size(log.key.name())?.min(log.file_bytes);
+        context.files.label(log.key.name()).check_size(found_bytes, log.file_bytes)?;
     }
     version.move_tables(&[], &handles.checked_tables()?);
 

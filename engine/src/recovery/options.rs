@@ -6,6 +6,7 @@ use crate::keys::FormatVersion;
 use crate::manifest::{KeyspaceMeta, ManifestChange, ManifestState};
 use crate::options::{KeyspaceOptions, Options};
 use crate::types::keyspace::KeyspaceId;
+use crate::types::sequence::Sequence;
 
 /// Like [`apply_options`], for a store that exists. It refuses an option that cannot be changed.
 pub(crate) fn check_and_apply_options(state: &mut ManifestState, options: &Options) -> Result<()> {
@@ -15,13 +16,20 @@ pub(crate) fn check_and_apply_options(state: &mut ManifestState, options: &Optio
     apply_options(state, options)
 }
 
-/// Gives the default keyspace the requested options, and checks that this build has the features that
-/// every keyspace and table needs.
+/// Gives the default keyspace and the change feed the requested options, and checks that this build has
+/// the features that every keyspace and table needs.
 pub(super) fn apply_options(state: &mut ManifestState, options: &Options) -> Result<()> {
     if let Some(wanted) = requested_options(options) {
         state.apply_edit(&[ManifestChange::SetKeyspace(KeyspaceMeta::of_default(wanted))]);
     }
 
+    if let Some(bytes) = options.retained_change_bytes.filter(|_| !options.read_only) {
+        if bytes == 0 || !state.feed.is_on() {
+            // The open sets this to the last commit, once that is known.
+            state.apply_edit(&[ManifestChange::FeedStart(Sequence::LATEST)]);
+        }
+        state.apply_edit(&[ManifestChange::RetainChanges(bytes)]);
+    }
     for keyspace in state.keyspaces.values() {
         keyspace.options.validate()?;
     }

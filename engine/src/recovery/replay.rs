@@ -12,15 +12,18 @@
 //!   these, they may be forged. One rare crash of version 0.1.0 looks the same, so this is refused only
 //!   if the store is checked against a heartbeat or an anchor.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use crate::manifest::ManifestState;
 use crate::storage::{FileId, FileName, Files};
+use crate::types::keyspace::KeyspaceId;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
-use crate::wal;
+use crate::types::timestamp::Timestamp;
+use crate::wal::{self, ChangeLog, Content, Logged, OperationOpener};
 
 /// How a replay ended.
 pub(crate) struct Replayed {
@@ -31,8 +34,13 @@ pub(crate) struct Replayed {
 /// One pass over a manifest's WALs.
 #[derive(Default)]
 pub(crate) struct Replay {
-    /// The WALs that hold a commit.
-    written: BTreeSet<FileId>,
+    /// The latest time that a commit has recorded.
+    pub time: Timestamp,
+    /// The locked keyspaces whose operations were left out.
+    pub unreadable: BTreeSet<KeyspaceId>,
+    opener: OperationOpener,
+    /// The WALs that hold a commit, with their sequences.
+    written: BTreeMap<FileId, RangeInclusive<Sequence>>,
     /// The last WAL that holds a commit from before the current epoch.
     last_old: Option<FileId>,
     /// The first WAL that holds a commit of the current epoch.
@@ -40,8 +48,8 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    /// Passes every operation after the flushed ones to `apply`, in order. It leaves out those whose
-    /// keyspace has been dropped since.
+    /// Passes every mutation after the flushed ones to `apply`, in order. It leaves out those whose
+    /// keyspace is locked, or has been dropped since.
     pub fn run(
         &mut self,
         files: &Files,
@@ -58,11 +66,12 @@ impl Replay {
                 return Err(files.label(torn).tampered(finding));
             }
 
-            let admit_and_apply = |sequence, mutation: Mutation| {
-                if self.check_operation(files, state, key.name(), sequence, &mutation)? {
-                    apply(sequence, mutation)?;
+            let admit_and_apply = |logged: Logged| {
+                let sequence = logged.sequence;
+                match self.admit(files, state, key.name(), logged)? {
+                    Some(mutation) => apply(sequence, mutation),
+                    None => Ok(()),
                 }
-                Ok(())
             };
             let skip = |last| state.unflushed_commits.skip_after(last);
             let torn_bytes =
@@ -88,20 +97,71 @@ impl Replay {
         }
     }
 
-    /// Checks an operation that was read from `wal`, and returns whether its keyspace is still
-    /// there. Operations must be passed in order.
-    pub fn check_operation(
+    /// Checks an operation that was read from `wal`, and returns the mutation to apply, if there is one.
+    /// Operations must be passed in order.
+    pub fn admit<'a>(
+        &'a mut self,
+        files: &Files,
+        state: &ManifestState,
+        wal: FileName,
+        Logged { sequence, time, content, .. }: Logged<'a>,
+    ) -> Result<Option<Mutation<'a>>> {
+        let keyspace = match &content {
+            Content::Mutation(mutation) => mutation.keyspace,
+            Content::Sealed(sealed) => sealed.keyspace,
+            Content::Tick => KeyspaceId::DEFAULT,
+        };
+        let meta = state.keyspaces.get(&keyspace);
+        if meta.is_none() && !state.unflushed_commits.drops_after(keyspace, sequence) {
+            return Err(files.label(wal).tampered("it writes to an unknown keyspace"));
+        }
+        self.check_sequence(files, state, wal, sequence)?;
+        self.time = self.time.max(time.unwrap_or_default());
+
+        let Some(meta) = meta else { return Ok(None) };
+        match (content, &meta.secret) {
+            (Content::Tick, _) => Ok(None),
+            (Content::Mutation(mutation), None) => Ok(Some(mutation)),
+            (Content::Sealed(sealed), Some(secret)) => {
+                let Some(key) = secret.key() else {
+                    self.unreadable.insert(keyspace);
+                    return Ok(None);
+                };
+                let opened = self.opener.open(sequence, &sealed, key);
+                opened.map(Some).map_err(|fault| files.label(wal).malformed(fault))
+            }
+            (Content::Mutation(_), Some(_)) | (Content::Sealed(_), None) => {
+                Err(files.label(wal).tampered("an operation is not sealed as its keyspace is"))
+            }
+        }
+    }
+
+    /// The last operation that has been admitted.
+    pub fn last_sequence(&self) -> Sequence {
+        self.written.values().map(|sequences| *sequences.end()).max().unwrap_or_default()
+    }
+
+    /// The WALs of `state` as far as they have been read, for the change feed.
+    pub fn change_logs(&self, state: &ManifestState) -> Vec<ChangeLog> {
+        let logs = self.written.iter().filter_map(|(id, sequences)| {
+            let key = state.wals.get(id)?.clone();
+            Some(ChangeLog {
+                key,
+                first: *sequences.start(),
+                last: *sequences.end(),
+                file_bytes: 0,
+            })
+        });
+        logs.collect()
+    }
+
+    fn check_sequence(
         &mut self,
         files: &Files,
         state: &ManifestState,
         wal: FileName,
         sequence: Sequence,
-        mutation: &Mutation,
-    ) -> Result<bool> {
-        let has_keyspace = state.keyspaces.contains_key(&mutation.keyspace);
-        if !has_keyspace && !state.unflushed_commits.drops_after(mutation.keyspace, sequence) {
-            return Err(files.label(wal).tampered("it writes to an unknown keyspace"));
-        }
+    ) -> Result<()> {
         if state.unflushed_commits.contains(sequence) {
             return Err(files.label(wal).tampered("it repeats a commit that the manifest holds"));
         }
@@ -112,8 +172,9 @@ impl Replay {
         } else {
             self.first_new.get_or_insert(wal);
         }
-        self.written.insert(wal.id);
-        Ok(has_keyspace)
+        let sequences = self.written.entry(wal.id).or_insert(sequence..=sequence);
+        *sequences = *sequences.start()..=sequence;
+        Ok(())
     }
 
     /// Fails if a removed key could have written commits of the current epoch. Call this after the
@@ -121,7 +182,7 @@ impl Replay {
     pub fn check_origin(&self, files: &Files, state: &ManifestState) -> Result<()> {
         let Some(wal) = self.first_new else { return Ok(()) };
         let mut later = state.inherited_wals.iter().filter(|id| **id > wal.id);
-        if later.all(|id| self.written.contains(id)) {
+        if later.all(|id| self.written.contains_key(id)) {
             return Ok(());
         }
         let message = format!(

@@ -77,7 +77,7 @@ pub(crate) fn check_creation(
         let holds_data = match kind {
             FileKind::Manifest => None,
             FileKind::Wal => written_wal_after(files, listing, FileId::default())?,
-            FileKind::Table | FileKind::Values => listing.of_kind(kind).next(),
+            FileKind::Table | FileKind::Values | FileKind::Changes => listing.of_kind(kind).next(),
         };
         if let Some(name) = holds_data {
             let finding = "the manifest that describes it is missing or cut short";

@@ -6,7 +6,7 @@ use sealstone_crypto::Recipient;
 use sealstone_platform::{Anchor, DataKeySource, Error, ErrorKind, Result};
 use sealstone_trust::freshness::{Enrolment, Expectations, Heartbeat, Record, Reference};
 
-use crate::keys::FormatVersion;
+use crate::keys::{FormatVersion, SecretClient};
 use crate::options::{Durability, Options};
 
 /// What an open relies on, beside the storage and the key.
@@ -19,6 +19,7 @@ pub(crate) struct TrustOptions {
     /// Whether the store is a backup that is being restored, and so may be older than its anchor.
     pub is_restore: bool,
     pub data_keys: Option<Arc<dyn DataKeySource>>,
+    pub secrets: Option<SecretClient>,
     pub recovery_keys: Vec<Recipient>,
 }
 

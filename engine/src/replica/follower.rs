@@ -18,9 +18,12 @@ use crate::options::Options;
 use crate::recovery::{self, TrustOptions, data_keys};
 use crate::storage::{FileName, Listing};
 use crate::table::TableContext;
+use crate::time::StoreTime;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::{DeadSpans, LiveHandles, Version};
+use crate::wal::ChangeLog;
 
 pub(crate) struct Follower {
     context: Arc<TableContext>,
@@ -35,6 +38,7 @@ pub(crate) struct Follower {
     /// What scans have learnt under `manifest`. The merges of a later one may void it.
     dead_spans: BTreeMap<KeyspaceId, Arc<DeadSpans>>,
     tail: Option<WalTail>,
+    time: Arc<StoreTime>,
     /// The last state that readers were given. Every later state must have reached it.
     shown: Option<Heartbeat>,
 }
@@ -46,6 +50,9 @@ pub(crate) struct FollowedState {
     pub visible: Sequence,
     /// The last commit in the WALs. It is after `visible` if the last commits are not anchored yet.
     pub last_seen: Sequence,
+    pub time: Arc<StoreTime>,
+    /// The WALs, as far as they have been read.
+    pub replayed_logs: Vec<ChangeLog>,
 }
 
 impl Follower {
@@ -54,8 +61,9 @@ impl Follower {
         options: Options,
         trust: TrustOptions,
         provider: Box<dyn KeyProvider>,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        Ok(Self {
+            time: Arc::new(StoreTime::new(&options.clock)?),
             context,
             options,
             trust,
@@ -66,7 +74,7 @@ impl Follower {
             dead_spans: BTreeMap::new(),
             tail: None,
             shown: None,
-        }
+        })
     }
 
     /// Returns a state that holds every commit that was anchored before the call. Without an anchor,
@@ -127,6 +135,18 @@ impl Follower {
         {
             return Err(lost_commits(location));
         }
+        let recorded_time = state.time.max(tail.replay.time);
+        match &self.shown {
+            None => self.time.adopt_at_open(recorded_time)?,
+            Some(shown) if has_reset_time(&manifest, shown, recorded_time, &self.time) => {
+                self.time = Arc::new(StoreTime::new(&self.options.clock)?);
+            }
+            Some(_) => {}
+        }
+        self.time.adopt(recorded_time);
+        // A reading that cannot be renewed fails the reads that need it.
+        let _ = self.time.renew_early();
+
         // The anchor's heartbeat is preferred. The current epoch, if it is not anchored, may belong to
         // an open that loses to another.
         let anchored = anchored.filter(|heartbeat| heartbeat.sequence() == visible.0);
@@ -138,7 +158,9 @@ impl Follower {
         for id in state.keyspaces.keys() {
             version.set_dead_spans(*id, self.dead_spans.entry(*id).or_default());
         }
-        Ok(FollowedState { manifest, version, visible, last_seen })
+        let replayed_logs = tail.replay.change_logs(state);
+        let time = self.time.clone();
+        Ok(FollowedState { manifest, version, visible, last_seen, time, replayed_logs })
     }
 
     /// Reads the manifest again only if it has changed.
@@ -159,6 +181,8 @@ impl Follower {
         let Some(mut found) = recovery::newest_confirmed_manifest(files, listing, &*self)? else {
             return Err(self.no_store(record));
         };
+        let earlier = self.manifest.as_ref().map(|manifest| &manifest.state);
+        recovery::unlock_keyspaces(files, &mut found, &self.trust, earlier)?;
         recovery::check_and_apply_options(&mut found.state, &self.options)?;
         if let Some(previous) = &self.manifest {
             found.state.copy_fetched_keys_from(&previous.state);
@@ -196,6 +220,17 @@ impl ManifestKeySource for Follower {
             _ => (&*self.provider).manifest_keys(header, slots),
         }
     }
+}
+
+/// Whether a writer has opened the store since `shown`, and recorded an earlier time than its predecessor.
+fn has_reset_time(
+    manifest: &LoadedManifest,
+    shown: &Heartbeat,
+    recorded: Timestamp,
+    time: &StoreTime,
+) -> bool {
+    let epoch = manifest.state.lineage.current().map_or(0, |epoch| epoch.number);
+    epoch > shown.epoch() && recorded < time.settled()
 }
 
 fn lost_commits(location: &str) -> Error {

@@ -11,9 +11,8 @@ use crate::memtable::MemtableWriter;
 use crate::options::Options;
 use crate::recovery::{Replay, ReplayMemoryLimit};
 use crate::storage::{FileId, Files, Listing};
-use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
-use crate::wal;
+use crate::wal::{self, Logged};
 
 /// The commits that are only in the WALs, as far as they have been read.
 pub(super) struct WalTail {
@@ -47,9 +46,11 @@ impl WalTail {
         }
     }
 
-    /// False once the writer has flushed or begun an epoch.
+    /// False once the writer has flushed or begun an epoch, or a secret has come that was missing.
     pub fn continues(&self, manifest: &LoadedManifest) -> bool {
-        self.base == Base::of(manifest)
+        let keyspaces = &manifest.state.keyspaces;
+        let is_unlocked = |id| keyspaces.get(id).is_some_and(|meta| meta.secret_key().is_some());
+        self.base == Base::of(manifest) && !self.replay.unreadable.iter().any(is_unlocked)
     }
 
     /// Reads what has been appended to the WALs of `state` since the last call.
@@ -83,8 +84,9 @@ impl WalTail {
 
         for (id, key, file, size) in grown.into_iter().rev() {
             let end = self.resume_points.entry(*id).or_default();
-            let apply = |sequence, mutation: Mutation| {
-                if self.replay.check_operation(files, state, key.name(), sequence, &mutation)? {
+            let apply = |logged: Logged| {
+                let sequence = logged.sequence;
+                if let Some(mutation) = self.replay.admit(files, state, key.name(), logged)? {
                     self.memory_limit.apply(&mut self.memtables, files, sequence, mutation)?;
                 }
                 Ok(())

@@ -4,7 +4,7 @@ use sealstone_platform::Result;
 
 use super::jobs::Scheduler;
 use crate::commit::{Environment, Work};
-use crate::keys::StoreKey;
+use crate::keys::{FormatVersion, StoreKey};
 use crate::manifest::Epoch;
 use crate::memtable::MemtableWriter;
 use crate::sync::wait;
@@ -15,6 +15,10 @@ use crate::wal::WalWriter;
 impl Environment for Scheduler {
     fn epoch(&self) -> Epoch {
         self.versions.epoch()
+    }
+
+    fn raise_format(&self, format: FormatVersion) -> Result<()> {
+        self.versions.raise_format(format)
     }
 
     fn create_wal(&self) -> Result<WalWriter> {

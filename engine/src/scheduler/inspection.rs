@@ -5,6 +5,8 @@
 //! | Scans have wasted about as much time on dead entries as removing those would take | Always |
 //! | A [survey](GarbageSurvey) puts the garbage at a fifth of the store | Once writes have become few |
 //! | The WAL is almost as large as a write buffer | Once writes have become few |
+//! | A third of the write buffer has expired | Once writes have become few, or if it is small, have stopped |
+//! | An entry in the write buffer expired a day ago | Always |
 //!
 //! The first two flush if that is needed, and then give the keyspace a [reclaim](super::reclaims).
 
@@ -15,6 +17,7 @@ use sealstone_platform::Result;
 
 use crate::commit::Committer;
 use crate::compaction::{GarbageSurvey, ManualCompaction};
+use crate::types::deadlines::DeadlineSampler;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
@@ -29,6 +32,8 @@ const BYTES_PER_STEP: u64 = 16;
 const BYTES_PER_FILE: u64 = 256 << 10;
 /// The files that a flush and a compaction sync, besides a table for each keyspace.
 const FIXED_FILES: u64 = 4;
+/// Fewer bytes with a deadline are not worth an early flush, even in a store that is idle.
+const MIN_EXPIRING_BYTES: u64 = 16 << 10;
 /// The next survey waits at least this many times as long as the last one took.
 const SURVEY_PAUSE_FACTOR: u32 = 20;
 
@@ -99,9 +104,18 @@ impl Inspector {
             version.keyspace(*id).is_ok_and(|keyspace| keyspace.active.overlaps(span))
         });
         drop(version);
-        if must_flush || is_quiet {
-            let is_wanted = |wal_bytes| must_flush || wal_bytes >= buffer_bytes / 4 * 3;
-            if !committer.try_switch_memtables(is_wanted)? {
+        let now = tree.time.time_to_record();
+        let min_expiring_bytes = match recent_bytes {
+            0 => MIN_EXPIRING_BYTES.min(buffer_bytes / 4),
+            _ if is_quiet => buffer_bytes / 4,
+            _ => u64::MAX,
+        };
+        if must_flush || is_quiet || tree.time.is_in_use() {
+            let is_wanted = |wal_bytes, deadlines: &DeadlineSampler| {
+                let is_large = is_quiet && wal_bytes >= buffer_bytes / 4 * 3;
+                must_flush || is_large || deadlines.purge_time(min_expiring_bytes) <= now
+            };
+            if !committer.try_switch_memtables(is_wanted)? && (must_flush || is_quiet) {
                 return Ok(Vec::new());
             }
         }

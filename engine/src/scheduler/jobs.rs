@@ -125,6 +125,7 @@ impl Scheduler {
         self.pipeline.has_anchor()
             || self.versions.keyring.data_key_client.is_some()
             || options.max_data_key_age.is_some()
+            || options.clock.trusted.is_some()
             || !options.replica_lag.is_zero()
             || self.versions.files().is_shared()
     }
@@ -246,7 +247,7 @@ impl Scheduler {
         }
 
         let options = &self.versions.options;
-        let State { busy_levels: busy, candidates, reclaims, key_expiry, .. } = state;
+        let State { busy_levels: busy, candidates, key_expiry, .. } = state;
         if let Some(rekey) = key_expiry.pick(version, options, busy) {
             // A key that is too old comes before any compaction but one that writers could come to wait for.
             return match compaction::pick_level0(candidates.iter(version), options, busy) {
@@ -257,7 +258,9 @@ impl Scheduler {
 
         let by_size = compaction::pick(candidates.iter(version), options, busy);
         if (state.is_reclaims_turn || by_size.is_none())
-            && let Some(step) = reclaims.next_step(version, options, busy)
+            && let Some(step) = self
+                .pick_purge(state, version)
+                .or_else(|| state.reclaims.next_step(version, options, &state.busy_levels))
         {
             state.is_reclaims_turn = false;
             return Some(Job::Compact(step));
@@ -282,6 +285,9 @@ impl Scheduler {
         // A panic fails the store. A file that cannot be read is left for the reads that need it.
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let _guard = self.health().fail_on_panic();
+            if !self.needs_upkeep() {
+                self.log_and_continue(self.tend_time());
+            }
             inspector.inspect(&self.versions, self.committer(), is_at_rest)
         }));
         let requests = outcome.unwrap_or(Ok(Vec::new())).unwrap_or_else(|error| {

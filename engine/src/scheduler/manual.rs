@@ -37,6 +37,7 @@ impl Scheduler {
         if self.versions.keyring.format() >= FormatVersion::V2 {
             manual.separate_stored_values();
         }
+        manual.purge_time = self.versions.tree.purge_time();
         self.run_steps(None, |version, busy| {
             // It may have been dropped meanwhile.
             let Ok(keyspace) = version.keyspace(id) else { return Step::Done };

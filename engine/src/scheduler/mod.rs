@@ -6,7 +6,8 @@
 //!
 //! Compactions are chosen among the [`candidates`], by the sizes of their levels. Between its jobs, the
 //! first thread also makes an [`inspection`] for garbage that those sizes do not show. What it finds
-//! becomes [`reclaims`], whose steps take turns with the other compactions.
+//! becomes [`reclaims`], whose steps take turns with the other compactions. So do the rewrites of tables
+//! that have expired ([`expiry`]).
 //!
 //! A job that fails for a cause that may pass, such as a full disk, pauses its kind of work ([`outage`]).
 //! Any other failure fails the store.
@@ -18,6 +19,7 @@
 
 mod candidates;
 mod environment;
+mod expiry;
 mod inspection;
 mod jobs;
 mod key_expiry;

@@ -1,6 +1,7 @@
 //! The manual compactions that the background threads work through, one step at a time.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use crate::compaction::{BusyLevels, Compaction, ManualCompaction};
 use crate::options::Options;
@@ -30,9 +31,9 @@ impl Reclaims {
         steps: ManualCompaction,
         awaited_flush: Option<Sequence>,
     ) -> bool {
-        let is_new = !self.0.contains_key(&id);
-        self.0.entry(id).or_insert(Reclaim { steps, awaited_flush });
-        is_new
+        let Entry::Vacant(vacant) = self.0.entry(id) else { return false };
+        vacant.insert(Reclaim { steps, awaited_flush });
+        true
     }
 
     /// The next step of any that need not wait. The caller must run it.

@@ -21,7 +21,9 @@ pub(super) struct State {
     pub busy_levels: BusyLevels,
     pub candidates: Candidates,
     pub reclaims: Reclaims,
-    /// Reclaims and other compactions take turns, so that neither keeps the other waiting.
+    /// Whether some table may have expired enough to be rewritten.
+    pub has_tables_to_purge: bool,
+    /// Reclaims and purges take turns with the other compactions, so that neither side keeps the other waiting.
     pub is_reclaims_turn: bool,
     /// How many manual compactions wait for their levels. No automatic one starts meanwhile.
     pub waiting_manual_compactions: usize,

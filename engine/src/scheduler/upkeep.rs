@@ -1,5 +1,5 @@
 //! The thread that anchors recent commits, orders data keys, deletes obsolete files, retries work after
-//! an outage, and has old data keys replaced.
+//! an outage, tends the store's time, and has old data keys replaced.
 //!
 //! A store with no background threads has none. It anchors and deletes after each job instead.
 
@@ -82,6 +82,7 @@ impl Scheduler {
         self.log_and_continue(self.committer().anchor_recent());
         self.tend_keys_and_files();
         self.retry_after_outages();
+        self.log_and_continue(self.tend_time());
         self.log_and_continue(self.expire_keys());
     }
 
@@ -101,7 +102,8 @@ impl Scheduler {
         }
     }
 
-    /// Lets the background threads rewrite one interval's share of the tables whose keys are too old.
+    /// Lets the background threads rewrite one interval's share of the tables whose keys are too old. It
+    /// copies such logs itself.
     fn expire_keys(&self) -> Result<()> {
         let options = &self.versions.options;
         let Some(max_age) = options.max_data_key_age else { return Ok(()) };
@@ -117,6 +119,16 @@ impl Scheduler {
         let mut state = self.state.lock();
         state.key_expiry.begin_interval(has_old_file.then_some(cutoff), allowance_bytes);
         self.dispatch(state);
+
+        let old_logs = self.versions.change_logs_where(|key| key.is_older_than(cutoff))?;
+        let mut copied_bytes = 0;
+        for log in &old_logs {
+            if copied_bytes >= allowance_bytes {
+                break;
+            }
+            self.versions.rekey_change_log(log)?;
+            copied_bytes += log.file_bytes as i64;
+        }
 
         // The new epoch also replaces a WAL whose key is too old.
         if self.versions.epoch_age() >= max_age / EPOCHS_PER_KEY_AGE {

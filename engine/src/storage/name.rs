@@ -57,16 +57,19 @@ pub(crate) enum FileKind {
     Table = 3,
     /// A value file, from format 2 on.
     Values = 4,
+    /// A copy of a WAL that is retained for the change feed, from format 2 on.
+    Changes = 5,
 }
 
 impl FileKind {
-    pub const ALL: [Self; 4] = [Self::Manifest, Self::Wal, Self::Table, Self::Values];
+    pub const ALL: [Self; 5] =
+        [Self::Manifest, Self::Wal, Self::Table, Self::Values, Self::Changes];
 
     /// Whether the file is a series of appended records, and is read from front to back. Any other
     /// file is written whole, and is read in small pieces for as long as it is live.
     pub fn is_log(self) -> bool {
         match self {
-            Self::Manifest | Self::Wal => true,
+            Self::Manifest | Self::Wal | Self::Changes => true,
             Self::Table | Self::Values => false,
         }
     }
@@ -75,7 +78,7 @@ impl FileKind {
     pub fn has_data_key(self) -> bool {
         match self {
             Self::Manifest => false,
-            Self::Wal | Self::Table | Self::Values => true,
+            Self::Wal | Self::Table | Self::Values | Self::Changes => true,
         }
     }
 
@@ -91,6 +94,7 @@ impl FileKind {
             Self::Wal => "wal",
             Self::Table => "table",
             Self::Values => "values",
+            Self::Changes => "changes",
         }
     }
 }

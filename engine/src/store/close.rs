@@ -43,6 +43,7 @@ impl Store {
     pub fn close_with_heartbeat(&self) -> Result<Heartbeat> {
         self.scheduler()?;
         self.health().check_open()?;
+        self.tree.time.rely_on_now();
         self.close()?;
         // Another thread may have done the close, and so have got its error.
         self.health().check_not_failed()?;

@@ -13,6 +13,7 @@ impl Store {
     pub fn backup(&self, target: Box<dyn Storage>) -> Result<Heartbeat> {
         let scheduler = self.scheduler()?;
         let committer = scheduler.committer();
+        self.check_secrets_at_hand()?;
         committer.flush()?;
         let mut pinned = scheduler.versions.pin()?;
         if !pinned.state.unflushed_commits.is_empty() {
@@ -23,6 +24,7 @@ impl Store {
         // The WALs hold only commits from after the call, and are still growing.
         let mut state = std::mem::take(&mut pinned.state);
         state.wals.clear();
+        state.time = self.tree.time.time_to_record();
         let source = BackupSource {
             context: &self.tree.tables,
             key: &pinned.key,

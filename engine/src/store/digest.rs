@@ -6,13 +6,16 @@ use sealstone_proof::format::Statement;
 use super::shared::Store;
 use crate::commit::Drain;
 use crate::proofs::{KeyspaceTrees, UnhashedTrees};
+use crate::time::Moment;
 use crate::types::keyspace::KeyspaceId;
+use crate::types::timestamp::Timestamp;
 
 /// A keyspace's Merkle trees, and the signed digest of their roots.
 pub(crate) struct SignedTrees {
     pub trees: KeyspaceTrees,
     pub digest: Vec<u8>,
     pub sequence: u64,
+    pub time: Timestamp,
 }
 
 impl Store {
@@ -33,10 +36,16 @@ impl Store {
         let must_flush =
             versions.options.budget.bytes.is_some() && self.tree.keyspace(id)?.meta.options.proofs;
         let drain = if must_flush { Drain::ToTables } else { Drain::ToWal };
-        let (sequence, unhashed) = committer.with_writes_paused(drain, |last| {
-            let keyspace = self.tree.keyspace(id)?;
-            Ok((last, UnhashedTrees::take(&keyspace, last)?))
-        })?;
+        if self.tree.keyspace(id)?.has_deadlines() {
+            self.tree.time.rely_on(self.tree.time.now()?);
+        }
+        let (Moment { sequence, time }, unhashed) =
+            committer.with_writes_paused(drain, |last| {
+                let keyspace = self.tree.keyspace(id)?;
+                // A digest without a time is one that earlier verifiers accept.
+                let time = if keyspace.has_deadlines() { last.time } else { Timestamp::ZERO };
+                Ok((Moment { time, ..last }, UnhashedTrees::take(&keyspace, last.sequence)?))
+            })?;
         let trees = unhashed.hash()?;
         let runs = trees.roots();
         drop(hashing);
@@ -52,9 +61,11 @@ impl Store {
             // The epoch is read after the sequence, since an earlier epoch may have ended before it.
             epoch: versions.epoch().number,
             sequence: sequence.0,
+            time: time.0,
             challenge,
             runs,
         };
-        Ok(SignedTrees { trees, digest: signer.sign(statement.encode()), sequence: sequence.0 })
+        let digest = signer.sign(statement.encode());
+        Ok(SignedTrees { trees, digest, sequence: sequence.0, time })
     }
 }

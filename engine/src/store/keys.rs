@@ -109,7 +109,7 @@ impl Store {
                 // It has no data key.
                 FileKind::Manifest => {}
                 FileKind::Wal => {
-                    if due.iter().any(|key| key.name().kind == kind) {
+                    if scheduler.versions.has_wal_where(is_due)? {
                         scheduler.committer().begin_epoch(None)?;
                     }
                 }
@@ -117,6 +117,12 @@ impl Store {
                 // The arm above rewrites them, with the tables that point into them, even if no
                 // table is due.
                 FileKind::Values => {}
+                // They include the WALs that the new epoch has just ended.
+                FileKind::Changes => {
+                    for log in scheduler.versions.change_logs_where(is_due)? {
+                        scheduler.versions.rekey_change_log(&log)?;
+                    }
+                }
             }
         }
         Ok(!due.is_empty())

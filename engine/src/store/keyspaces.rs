@@ -1,8 +1,9 @@
-//! Creating, changing and dropping keyspaces. Each of these is a commit in the manifest.
+//! Creating, changing, dropping and erasing keyspaces. Each of these is a commit in the manifest.
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::shared::Store;
+use crate::keys::{KeyspaceSecret, SecretClient, no_secret_source};
 use crate::manifest::{KeyspaceMeta, required_format};
 use crate::options::KeyspaceOptions;
 use crate::types::keyspace::KeyspaceId;
@@ -17,21 +18,38 @@ impl Store {
         name: &str,
         options: Option<KeyspaceOptions>,
     ) -> Result<KeyspaceMeta> {
+        let committer = self.committer()?;
+        committer.check_outside_update()?;
+        let mut new_secret = None;
         if let Some(options) = &options {
             // Options that are refused must not raise the format.
             plan_keyspace(&*self.tree.version()?, Sequence::ZERO, name, Some(*options))?;
+            if options.default_ttl.is_some() {
+                self.tree.time.now()?;
+            }
+            if options.erasable && self.tree.version()?.find_keyspace(name).is_none() {
+                new_secret = Some(self.create_secret()?);
+            }
             self.raise_format(required_format(options))?;
         }
 
         let mut result = None;
-        self.committer()?.commit_in_manifest(|version, sequence| {
-            let meta = plan_keyspace(version, sequence, name, options)?;
+        let committed = committer.commit_in_manifest(|version, sequence| {
+            let mut meta = plan_keyspace(version, sequence, name, options)?;
+            if meta.options.erasable && meta.secret.is_none() {
+                meta.secret = Some(new_secret.take().ok_or_else(dropped_meanwhile)?);
+            }
             let is_unchanged = version
                 .keyspace(meta.id)
                 .is_ok_and(|keyspace| keyspace.meta.options == meta.options);
             result = Some(meta.clone());
             Ok((!is_unchanged).then_some(ManifestCommit::SetKeyspace(meta)))
-        })?;
+        });
+        if let Some(unused) = new_secret {
+            // Another thread was first. The secret seals nothing, so a failure does no harm.
+            let _ = self.secret_client()?.destroy(&unused);
+        }
+        committed?;
         Ok(result.expect("the plan was made"))
     }
 
@@ -40,14 +58,61 @@ impl Store {
         let mut was_there = false;
         self.committer()?.commit_in_manifest(|version, _| {
             let Some(keyspace) = version.find_keyspace(name) else { return Ok(None) };
+            if keyspace.meta.secret_key().is_some() {
+                let message = "the keyspace is erasable, and a drop would leave its secret behind; \
+                               erase it first";
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
             was_there = true;
             Ok(Some(ManifestCommit::RemoveKeyspace(keyspace.meta.id)))
         })?;
         Ok(was_there)
     }
+
+    /// Returns whether there was a keyspace of that name.
+    ///
+    /// The secret goes first. So a keyspace that the store shows as erased is erased in every copy.
+    pub fn erase_keyspace(&self, name: &str) -> Result<bool> {
+        let committer = self.committer()?;
+        committer.check_outside_update()?;
+        self.check_writable()?;
+        let found = self.tree.version()?.find_keyspace(name).map(|found| found.meta.clone());
+        let Some(meta) = found else { return Ok(false) };
+        let Some(secret) = &meta.secret else {
+            let message = "the keyspace was not created as erasable, so it has no secret to destroy; \
+                           drop it instead";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        };
+
+        self.secret_client()?.destroy(secret)?;
+        let committed = committer.commit_in_manifest(|version, _| {
+            let is_pending = !secret.is_erased() && version.keyspace(meta.id).is_ok();
+            Ok(is_pending.then_some(ManifestCommit::EraseKeyspace(meta.id)))
+        });
+        committed.map_err(|cause| {
+            let message = format!(
+                "the keyspace's secret is destroyed, but this handle may still read the keyspace; \
+                 erase it again. The cause: {cause}"
+            );
+            cause.leading_to(ErrorKind::Indeterminate, message)
+        })?;
+        Ok(true)
+    }
+
+    fn create_secret(&self) -> Result<KeyspaceSecret> {
+        self.check_writable()?;
+        let version = self.tree.version()?;
+        let mut secrets = version.keyspaces().filter_map(|keyspace| keyspace.meta.secret.as_ref());
+        let sibling = secrets.find(|secret| secret.key().is_some());
+        self.secret_client()?.create(self.id(), sibling)
+    }
+
+    fn secret_client(&self) -> Result<&SecretClient> {
+        self.secrets.as_ref().ok_or_else(no_secret_source)
+    }
 }
 
-/// The keyspace's record after the commit `sequence`.
+/// The keyspace's record after the commit `sequence`. A new one has no secret yet.
 fn plan_keyspace(
     version: &Version,
     sequence: Sequence,
@@ -56,10 +121,12 @@ fn plan_keyspace(
 ) -> Result<KeyspaceMeta> {
     if let Some(existing) = version.find_keyspace(name) {
         let old = &*existing.meta;
+        old.check_unlocked()?;
         let options = options.unwrap_or(old.options);
         options.check_change_from(&old.options)?;
         return Ok(KeyspaceMeta { options, ..old.clone() });
     }
+
     if version.keyspace_count() >= MAX_KEYSPACES {
         let message = format!("a store holds at most {MAX_KEYSPACES} keyspaces; use key prefixes");
         return Err(Error::new(ErrorKind::InvalidInput, message));
@@ -68,5 +135,10 @@ fn plan_keyspace(
         id: KeyspaceId(sequence.0),
         name: name.into(),
         options: options.unwrap_or_default(),
+        secret: None,
     })
+}
+
+fn dropped_meanwhile() -> Error {
+    Error::new(ErrorKind::Conflict, "another thread has just dropped the keyspace; try again")
 }

@@ -6,11 +6,13 @@ use sealstone_platform::Result;
 
 use super::shared::Store;
 use crate::commit::Footprint;
+use crate::keys::FormatVersion;
 use crate::options::KeyspaceOptions;
 use crate::table::{Table, TableBuilder, ValueSeparator};
 use crate::types::entry_kind::EntryKind;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::{ManifestCommit, ValueFiles};
 
 /// Dropping it deletes its files.
@@ -28,16 +30,28 @@ impl LoadTables {
     }
 
     /// Keys must ascend. After an error the load cannot go on.
-    pub fn add(&mut self, store: &Store, key: &[u8], value: &[u8]) -> Result<()> {
+    pub fn add(
+        &mut self,
+        store: &Store,
+        key: &[u8],
+        value: &[u8],
+        deadline: Timestamp,
+    ) -> Result<()> {
         let versions = &store.scheduler()?.versions;
         store.health().check_open()?;
+        let has_format_2 = |table: &TableBuilder| table.format() >= FormatVersion::V2;
+        if !deadline.is_never() && !self.current.as_ref().is_some_and(has_format_2) {
+            store.raise_format(FormatVersion::V2)?;
+            self.finish_table()?;
+        }
         let factory = versions.table_factory();
         let builder = match &mut self.current {
             Some(builder) => builder,
             none => none.insert(TableBuilder::create(factory, &self.options)?),
         };
         // The load's sequence is not known yet. The manifest's record of the table will supply it.
-        self.separator.add(factory, builder, key, Sequence::ZERO, EntryKind::Put(value))?;
+        let kind = EntryKind::Put(value, deadline);
+        self.separator.add(factory, builder, key, Sequence::ZERO, kind)?;
         if builder.file_bytes() >= versions.options.table_bytes() || builder.is_index_full() {
             self.finish_table()?;
         }

@@ -6,6 +6,7 @@
 mod close;
 mod copies;
 mod digest;
+mod feed;
 mod keys;
 mod keyspaces;
 mod load;
@@ -13,6 +14,7 @@ mod open;
 mod read_only;
 mod replica;
 mod shared;
+mod time;
 #[cfg(feature = "volume")]
 mod volume_keys;
 

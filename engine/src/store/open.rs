@@ -15,12 +15,14 @@ use crate::scheduler::{Scheduler, UpkeepThread};
 use crate::storage::{Backend, Files};
 use crate::sync::Lock;
 use crate::table::TableContext;
+use crate::time::StoreTime;
 use crate::version::LsmTree;
 
 /// The inputs of an open. The storage's lock is held for as long as this lives.
 struct Opening<'a> {
     backend: &'a Backend,
     context: Arc<TableContext>,
+    time: Arc<StoreTime>,
     provider: &'a dyn KeyProvider,
     options: Options,
     trust: &'a TrustOptions,
@@ -47,6 +49,8 @@ impl Store {
         let opening = Opening {
             backend: &backend,
             context: TableContext::new(files, &options)?,
+            // A trusted clock that gives no reading fails the open before it has changed anything.
+            time: Arc::new(StoreTime::new(&options.clock)?),
             // A passphrase is stretched only once, however often the manifest is read.
             provider: &CachingKeyProvider::new(provider),
             options,
@@ -60,6 +64,7 @@ impl Store {
         tracing::info!(store = tree.location(), ?report, "opened");
 
         let mut store = Self::new(tree, report, access);
+        store.secrets.clone_from(&trust.secrets);
         store.resources = Lock::new(Some(Resources { storage_lock, upkeep }));
         #[cfg(feature = "volume")]
         store.volume.clone_from(&backend.volume);
@@ -69,10 +74,21 @@ impl Store {
 
 impl Opening<'_> {
     fn open_read_only(&self) -> Result<Opened> {
-        let Recovered { key, fingerprint, state, mut version, replay_buffer, report, .. } =
-            self.recover()?;
+        let recovered = self.recover()?;
+        self.time.adopt_at_open(recovered.time)?;
+        let Recovered {
+            key,
+            fingerprint,
+            state,
+            mut version,
+            replay_buffer,
+            replayed_logs,
+            report,
+            ..
+        } = recovered;
         version.set_keyspaces(&state.keyspaces, &replay_buffer.memtables);
-        let tree = LsmTree::new(version, replay_buffer.last_sequence, self.context.clone());
+        let last = replay_buffer.last_sequence;
+        let tree = LsmTree::new(version, last, self.time.clone(), self.context.clone());
         tree.counters.memtable_bytes.set(replay_buffer.memtables.trusted_bytes() as u64);
 
         let fingerprint = fingerprint.expect("a read-only open creates no store");
@@ -80,6 +96,7 @@ impl Opening<'_> {
             LoadedManifest { key, state, torn_bytes: report.torn_manifest_bytes, fingerprint };
         let read_only = ReadOnly {
             manifest: Arc::new(manifest),
+            wals: replayed_logs,
             anchor: self.trust.anchor.clone(),
             is_replica: false,
         };
@@ -111,8 +128,12 @@ impl Opening<'_> {
         self.backend.finish_rotation(&recovered.key, self.provider)?;
         let recovery_keys = recovered.key.recovery_holders();
         self.backend.prepare_for_writes(self.trust.recovery_keys.iter().chain(&recovery_keys))?;
-        let started =
-            recovered.begin_epoch(self.context.clone(), self.options.clone(), self.trust)?;
+        let started = recovered.begin_epoch(
+            self.context.clone(),
+            self.time.clone(),
+            self.options.clone(),
+            self.trust,
+        )?;
 
         let versions = started.versions;
         let tree = versions.tree.clone();

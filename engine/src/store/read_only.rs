@@ -9,9 +9,12 @@ use crate::commit::no_anchor;
 use crate::manifest::LoadedManifest;
 use crate::recovery;
 use crate::version::LsmTree;
+use crate::wal::ChangeLog;
 
 pub(super) struct ReadOnly {
     pub manifest: Arc<LoadedManifest>,
+    /// The WALs, as far as they were replayed.
+    pub wals: Vec<ChangeLog>,
     pub anchor: Option<Arc<dyn Anchor>>,
     /// A replica's logs are a live writer's. They were verified as they were read, and may be gone since.
     pub is_replica: bool,
@@ -26,7 +29,7 @@ enum Freshness {
 }
 
 impl ReadOnly {
-    /// Authenticates the manifest and the WALs as they are stored now.
+    /// Authenticates the manifest, the WALs and the retained logs as they are stored now.
     pub fn verify_logs(&self, tree: &LsmTree) -> Result<()> {
         if self.is_replica {
             return Ok(());
@@ -39,6 +42,9 @@ impl ReadOnly {
         if replayed.last_sequence < tree.visible() {
             let label = files.label(fingerprint.name());
             return Err(label.tampered("its WALs have lost commits since it was opened"));
+        }
+        for log in state.feed.logs() {
+            log.verify(files)?;
         }
         Ok(())
     }

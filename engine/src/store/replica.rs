@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Weak};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use arc_swap::{ArcSwap, Guard};
@@ -9,14 +10,16 @@ use sealstone_platform::{Error, ErrorKind, KeyProvider, Result, Storage};
 
 use super::read_only::ReadOnly;
 use super::shared::{Access, Store};
+use crate::feed::Bookmarks;
 use crate::manifest::{KeyspaceMeta, LoadedManifest};
 use crate::options::Options;
 use crate::recovery::{OpenReport, TrustOptions};
 use crate::replica::{FollowedState, Follower};
 use crate::storage::{FileName, Files, MissingFileExplainer};
-use crate::sync::{Lock, rank};
+use crate::sync::{Lock, Signal, Waiter, rank};
 use crate::table::TableContext;
 use crate::types::keyspace::KeyspaceId;
+use crate::types::sequence::Sequence;
 use crate::version::LsmTree;
 
 pub(crate) struct ReplicaState {
@@ -25,6 +28,10 @@ pub(crate) struct ReplicaState {
     /// Replaced only under the follower's lock.
     latest: ArcSwap<Refreshed>,
     last_error: Lock<Option<Error>>,
+    /// Notified after each refresh.
+    refreshed: Signal,
+    /// How often whoever waits for commits must refresh it, if it has no thread for that.
+    pub manual_refresh_interval: Option<Duration>,
     /// Zero means no limit.
     max_lag: Duration,
     /// Dropping it ends the thread.
@@ -53,8 +60,8 @@ impl ReplicaState {
         trust: TrustOptions,
     ) -> Result<Arc<Self>> {
         let context = TableContext::new(Files::with_budget(storage, options.budget), &options)?;
-        let mut follower = Follower::new(context.clone(), options.clone(), trust, provider);
-        let first = Refreshed::read(&mut follower, &context)?;
+        let mut follower = Follower::new(context.clone(), options.clone(), trust, provider)?;
+        let first = Refreshed::read(&mut follower, &context, Arc::default())?;
 
         let (stop, stopped) = mpsc::channel();
         let replica = Arc::new(Self {
@@ -62,6 +69,9 @@ impl ReplicaState {
             context,
             latest: ArcSwap::from_pointee(first),
             last_error: Lock::default(),
+            refreshed: Signal::default(),
+            manual_refresh_interval: (options.background_threads == 0)
+                .then_some(options.upkeep_interval),
             max_lag: options.replica_lag,
             _stop: stop,
         });
@@ -102,9 +112,24 @@ impl ReplicaState {
         Err(cause.leading_to(cause.kind(), message))
     }
 
+    /// Whether it shows a commit after `sequence`, or has failed to refresh. If not, `waker` is woken
+    /// after the next refresh.
+    pub fn poll_after(&self, sequence: Sequence, waiter: &Arc<Waiter>, waker: &Waker) -> bool {
+        self.refreshed.register(waiter, waker);
+        // Each refresh takes the error's lock after it has stored its state, and before it notifies.
+        self.last_error().is_some() || self.latest().store.tree.visible() > sequence
+    }
+
     pub fn refresh(&self) -> Result<()> {
+        let outcome = self.replace_latest();
+        self.refreshed.notify();
+        outcome
+    }
+
+    fn replace_latest(&self) -> Result<()> {
         let mut follower = self.follower.lock();
-        match Refreshed::read(&mut follower, &self.context) {
+        let bookmarks = self.latest().store.bookmarks.clone();
+        match Refreshed::read(&mut follower, &self.context, bookmarks) {
             Ok(refreshed) => {
                 self.latest.store(Arc::new(refreshed));
                 *self.last_error.lock() = None;
@@ -120,15 +145,26 @@ impl ReplicaState {
 }
 
 impl Refreshed {
-    fn read(follower: &mut Follower, context: &Arc<TableContext>) -> Result<Self> {
+    fn read(
+        follower: &mut Follower,
+        context: &Arc<TableContext>,
+        bookmarks: Arc<Bookmarks>,
+    ) -> Result<Self> {
         let began = Instant::now();
-        let FollowedState { manifest, version, visible, last_seen } = follower.advance()?;
-
-        let tree = Arc::new(LsmTree::new(version, visible, context.clone()));
+        let FollowedState { manifest, version, visible, last_seen, time, replayed_logs } =
+            follower.advance()?;
+        let tree = Arc::new(LsmTree::new(version, visible, time, context.clone()));
         let epoch = manifest.state.lineage.current().map_or(0, |epoch| epoch.number);
         let report = OpenReport { epoch, sequence: visible.0, ..OpenReport::default() };
-        let read_only = ReadOnly { manifest: manifest.clone(), anchor: None, is_replica: true };
-        let store = Arc::new(Store::new(tree, report, Access::ReadOnly(read_only)));
+        let read_only = ReadOnly {
+            manifest: manifest.clone(),
+            wals: replayed_logs,
+            anchor: None,
+            is_replica: true,
+        };
+        let mut store = Store::new(tree, report, Access::ReadOnly(read_only));
+        store.bookmarks = bookmarks;
+        let store = Arc::new(store);
         let default_keyspace = manifest.state.keyspaces[&KeyspaceId::DEFAULT].clone();
         Ok(Self { store, default_keyspace, manifest, unanchored: last_seen.0 - visible.0, began })
     }

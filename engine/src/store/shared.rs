@@ -7,8 +7,9 @@ use sealstone_trust::freshness::Heartbeat;
 
 use super::read_only::ReadOnly;
 use crate::commit::{Committer, Request};
+use crate::feed::Bookmarks;
 use crate::health::Health;
-use crate::keys::{FileKey, FormatVersion, StoreKey};
+use crate::keys::{FileKey, FormatVersion, SecretClient, StoreKey};
 use crate::options::Durability;
 use crate::recovery::OpenReport;
 use crate::scheduler::{Scheduler, UpkeepThread};
@@ -24,6 +25,9 @@ pub(crate) struct Store {
     pub report: OpenReport,
     pub limits: Limits,
     pub(super) access: Access,
+    pub(super) secrets: Option<SecretClient>,
+    /// A replica's refreshes share them.
+    pub(super) bookmarks: Arc<Bookmarks>,
     /// The volume that the store is in, if any. It closes with the store.
     #[cfg(feature = "volume")]
     pub(super) volume: Option<sealstone_volume::Volume>,
@@ -53,6 +57,8 @@ impl Store {
             tree,
             report,
             access,
+            secrets: None,
+            bookmarks: Arc::default(),
             #[cfg(feature = "volume")]
             volume: None,
             changing_keys: Lock::default(),
@@ -118,6 +124,7 @@ impl Store {
     }
 
     pub fn heartbeat(&self) -> Result<Heartbeat> {
+        self.tree.time.rely_on_now();
         let synced = self.committer()?.sync()?;
         self.health().check_open()?;
         self.heartbeat_for(synced)
@@ -184,11 +191,12 @@ impl Store {
 
     pub fn verify(&self) -> Result<()> {
         self.health().check_open()?;
+        self.check_secrets_at_hand()?;
         // Each kind comes before those that its data may move to meanwhile, so none is missed.
         for kind in FileKind::ALL {
             match kind {
-                // It is verified with the WALs that it lists.
-                FileKind::Manifest => {}
+                // They are verified with the WALs.
+                FileKind::Manifest | FileKind::Changes => {}
                 FileKind::Wal => self.verify_logs()?,
                 FileKind::Table => self.verify_tables()?,
                 FileKind::Values => self.verify_value_files()?,
@@ -197,6 +205,16 @@ impl Store {
         #[cfg(feature = "volume")]
         if let Some(volume) = &self.volume {
             volume.verify()?;
+        }
+        Ok(())
+    }
+
+    /// For a call that must read every file. Nobody can read those whose secret has been destroyed.
+    pub fn check_secrets_at_hand(&self) -> Result<()> {
+        let version = self.tree.version()?;
+        let secrets = version.keyspaces().filter_map(|keyspace| keyspace.meta.secret.as_ref());
+        for secret in secrets.filter(|secret| !secret.is_gone()) {
+            secret.require_key()?;
         }
         Ok(())
     }

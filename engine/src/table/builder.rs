@@ -7,6 +7,7 @@ use bytes::Bytes;
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::aad;
+use super::block_deadlines::DEADLINE_BYTES;
 use super::block_pointer::BlockPointer;
 use super::block_size::{BlockSize, long_shared_bytes};
 use super::compression::Compressor;
@@ -25,12 +26,14 @@ use crate::keys::{FormatVersion, Keyring};
 use crate::options::{KeyspaceOptions, Layout, Options, Sealing};
 use crate::storage::{FileId, FileKind};
 use crate::types::codec::Sink;
+use crate::types::deadlines::DeadlineSampler;
 use crate::types::entry_kind::EntryKind;
 use crate::types::hash::filter_hash;
 use crate::types::key_order::{shared_prefix_bytes, successor};
 use crate::types::limits::MAX_BLOCK_BYTES;
 use crate::types::sequence::Sequence;
 use crate::types::span::{KeyBound, Span};
+use crate::types::timestamp::Timestamp;
 use crate::types::tombstone_layer::{TombstoneLayer, encode_layers, fragments};
 
 const BLOCKS_PER_PARTITION: usize = 128;
@@ -62,6 +65,7 @@ pub(crate) struct TableBuilder {
     /// Once a key block holds this much, further values are sealed separately.
     max_inline_block_bytes: usize,
     counts: Counts,
+    deadlines: DeadlineSampler,
     first_key: Option<Bytes>,
     largest_value_bytes: usize,
     value_references: Vec<ValueReference>,
@@ -86,7 +90,7 @@ pub(crate) struct TableBuilder {
 
 impl TableBuilder {
     pub fn create(factory: TableFactory, keyspace: &KeyspaceOptions) -> Result<Self> {
-        let file = FileWriter::create(factory.context, factory.keyring, FileKind::Table)?;
+        let file = FileWriter::create(factory.context, factory.keyring, keyspace, FileKind::Table)?;
         let format = file.format();
         let trees = if keyspace.proofs {
             Some(Box::new(TreeBuilder::new(file.leaf_salts()?)))
@@ -107,6 +111,7 @@ impl TableBuilder {
             max_root_bytes: budget.root_bytes(),
             max_inline_block_bytes: (2 * MAX_BLOCK_BYTES).min(budget.inline_block_bytes()),
             counts: Counts::default(),
+            deadlines: DeadlineSampler::default(),
             first_key: None,
             largest_value_bytes: 0,
             value_references: Vec::new(),
@@ -121,6 +126,10 @@ impl TableBuilder {
             partitions: IndexBlockBuilder::new(format),
             trees,
         })
+    }
+
+    pub fn format(&self) -> FormatVersion {
+        self.file.format()
     }
 
     /// The size of what has been sealed so far.
@@ -139,7 +148,7 @@ impl TableBuilder {
 
     /// Adds an entry. Keys must ascend, and one key's sequences descend.
     pub fn add(&mut self, key: &[u8], sequence: Sequence, kind: EntryKind<&[u8]>) -> Result<()> {
-        if self.begin_entry(key, sequence, kind.map(|_| ()))?
+        if self.begin_entry(key, sequence, kind.map(<[u8]>::len))?
             && let Some(trees) = &mut self.trees
         {
             trees.add(key, sequence, kind);
@@ -155,14 +164,16 @@ impl TableBuilder {
         &mut self,
         key: &[u8],
         sequence: Sequence,
+        deadline: Timestamp,
         pointer: ValuePointer,
         value: Option<&[u8]>,
     ) -> Result<()> {
         assert!(self.file.format() >= FormatVersion::V2, "format 1 has no value files");
-        if self.begin_entry(key, sequence, EntryKind::Put(()))?
+        if self.begin_entry(key, sequence, EntryKind::Put(pointer.bytes as usize, deadline))?
             && let Some(trees) = &mut self.trees
         {
-            trees.add(key, sequence, EntryKind::Put(value.expect("the caller has read it")));
+            let value = value.expect("the caller has read it");
+            trees.add(key, sequence, EntryKind::Put(value, deadline));
         }
 
         let ValuePointer { file, offset, bytes } = pointer;
@@ -171,7 +182,7 @@ impl TableBuilder {
         self.block_summary.separated_bytes += u64::from(bytes);
         self.block_size.add_pointer(bytes as usize);
         let located = Value::Pointer(BlockPointer { reference, offset, bytes });
-        self.keys.add(key, sequence, EntryKind::Put(located));
+        self.keys.add(key, sequence, EntryKind::Put(located, deadline));
         Ok(())
     }
 
@@ -221,20 +232,36 @@ impl TableBuilder {
             roots,
             largest_value_bytes: self.largest_value_bytes as u64,
             value_references: self.value_references.into(),
+            deadlines: self.deadlines.summary(),
         };
         Ok(Table::with_file(Arc::new(meta), &self.context, guard))
     }
 
-    /// Counts an entry, and returns whether it is the first version of its key.
+    /// Counts an entry, and returns whether it is the first version of its key. `kind` has the size of
+    /// its value.
     #[inline]
-    fn begin_entry(&mut self, key: &[u8], sequence: Sequence, kind: EntryKind) -> Result<bool> {
+    fn begin_entry(
+        &mut self,
+        key: &[u8],
+        sequence: Sequence,
+        kind: EntryKind<usize>,
+    ) -> Result<bool> {
         let is_new_key = self.first_key.is_none() || key != self.keys.last_key;
         if is_new_key {
             self.begin_key(key)?;
         } else {
             self.counts.old_versions += 1;
         }
-        self.counts.add_entry(sequence, kind);
+        self.counts.add_entry(sequence, kind.map(|_| ()));
+        let value_bytes = match kind {
+            EntryKind::Put(bytes, _) => bytes,
+            EntryKind::Delete => 0,
+        };
+        self.deadlines.add(key.len() + value_bytes + DEADLINE_BYTES, kind.deadline());
+        if !kind.deadline().is_never() {
+            assert!(self.file.format() >= FormatVersion::V2, "format 1 has no deadlines");
+            self.block_size.key_block_bytes += DEADLINE_BYTES;
+        }
         self.block_summary.newest = self.block_summary.newest.max(sequence);
         Ok(is_new_key)
     }
@@ -314,6 +341,7 @@ impl TableBuilder {
 
     /// Seals the key block. All its keys must be before `fence`.
     fn end_block(&mut self, fence: &[u8]) -> Result<()> {
+        self.keys.deadlines.end_block(&mut self.keys.encoded);
         if let Some(trees) = &mut self.trees {
             trees.end_block(&mut self.keys.encoded);
         }

@@ -7,6 +7,7 @@ use sealstone_prover::Salts;
 use super::context::TableContext;
 use super::index_block::Extent;
 use crate::keys::{FileKey, FormatVersion, Keyring};
+use crate::options::KeyspaceOptions;
 use crate::storage::{FileGuard, FileKind, FileLabel};
 
 /// The size of each write. Whole, aligned pieces let the operating system cache a file in large
@@ -31,8 +32,13 @@ pub(super) struct WrittenFile {
 }
 
 impl FileWriter {
-    pub fn create(context: &TableContext, keyring: &Keyring, kind: FileKind) -> Result<Self> {
-        let (key, sealer) = keyring.issue(kind)?;
+    pub fn create(
+        context: &TableContext,
+        keyring: &Keyring,
+        keyspace: &KeyspaceOptions,
+        kind: FileKind,
+    ) -> Result<Self> {
+        let (key, sealer) = keyring.issue_in(keyspace, kind)?;
         let files = &context.files;
         let name = key.name();
         let (guard, file) =

@@ -14,7 +14,7 @@ use super::index_block::{IndexBlockBuilder, Summary};
 use super::meta::{Counts, TableMeta};
 use super::reader::Table;
 use crate::keys::{FormatVersion, Keyring, StoreId};
-use crate::options::{Layout, Options};
+use crate::options::{KeyspaceOptions, Layout, Options};
 use crate::storage::{FileId, FileKind, Files, MemoryStorage};
 use crate::types::codec::Sink;
 use crate::types::sequence::Sequence;
@@ -79,7 +79,15 @@ impl HandmadeFile {
         let context = TableContext::new(Files::new(Box::new(storage.clone())), &options)?;
         let keyring =
             Keyring::new(StoreId([1; 16]), FormatVersion::V1, Suite::default(), FileId::default());
-        Ok(Self { writer: FileWriter::create(&context, &keyring, FileKind::Table)?, context })
+        Ok(Self {
+            writer: FileWriter::create(
+                &context,
+                &keyring,
+                &KeyspaceOptions::new(),
+                FileKind::Table,
+            )?,
+            context,
+        })
     }
 
     /// The table's record allows any key and any sequence.
@@ -101,6 +109,7 @@ impl HandmadeFile {
             roots: roots.map(Box::new),
             largest_value_bytes: 0,
             value_references: Box::default(),
+            deadlines: None,
         };
         Ok(Table::with_file(Arc::new(meta), &self.context, guard))
     }

@@ -3,13 +3,15 @@
 //!
 //! An entry is four varints: how many bytes its key shares with the previous key, how many follow,
 //! its [`value_field`], and its sequence. Then come the rest of its key, and its value if that is
-//! inline, or a pointer to it. In a table with Merkle trees, a string of hashes precedes the entries.
+//! inline, or a pointer to it. The [`block_deadlines`] precede the entries, if there are any. In a table
+//! with Merkle trees, a string of hashes precedes both.
 
 use std::cmp::Ordering;
 use std::ops::Range;
 
 use sealstone_crypto::Verified;
 
+use super::block_deadlines::{self, DeadlinesBuilder};
 use super::block_pointer::BlockPointer;
 use super::compression::decompress_into;
 use super::long_keys::{Stripped, begins_with_long_key, strip_prefix};
@@ -22,6 +24,7 @@ use crate::types::entry_kind::EntryKind;
 use crate::types::key_order::shared_prefix_bytes;
 use crate::types::limits::{MAX_BLOCK_BYTES, MAX_KEY_BYTES};
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 
 const OUT_OF_BOUNDS: &str = "its keys are outside the index's bounds";
 
@@ -43,6 +46,7 @@ pub(super) struct KeyBlockBuilder {
     pub encoded: Vec<u8>,
     /// The key most recently added, even to an earlier block.
     pub last_key: Vec<u8>,
+    pub deadlines: DeadlinesBuilder,
 }
 
 impl KeyBlockBuilder {
@@ -62,10 +66,11 @@ impl KeyBlockBuilder {
         self.encoded.put_varint(sequence.0);
         self.encoded.put(&key[shared..]);
         match kind {
-            EntryKind::Put(Value::Inline(value)) => self.encoded.put(value),
-            EntryKind::Put(Value::Pointer(pointer)) => pointer.encode(&mut self.encoded),
-            EntryKind::Put(Value::Separate(_)) | EntryKind::Delete => {}
+            EntryKind::Put(Value::Inline(value), _) => self.encoded.put(value),
+            EntryKind::Put(Value::Pointer(pointer), _) => pointer.encode(&mut self.encoded),
+            EntryKind::Put(Value::Separate(_), _) | EntryKind::Delete => {}
         }
+        self.deadlines.add(kind.deadline());
         key.clone_into(&mut self.last_key);
     }
 }
@@ -79,6 +84,8 @@ pub(super) struct KeyBlock {
     /// What follows the last key is scratch space.
     keys: Vec<u8>,
     entries: Vec<BlockEntry>,
+    /// Those of the first entries. They are apart so that a block without any pays nothing for them.
+    deadlines: Vec<Timestamp>,
     /// A reader at this sequence or later sees every entry, so `keep_visible` has nothing to drop.
     /// If a key has several versions, it is above all sequences.
     all_visible_from: Sequence,
@@ -100,12 +107,12 @@ struct BlockEntry {
     /// For a pointer, its value file's index among the table's.
     reference: u16,
     place: Place,
-    kind: EntryKind,
 }
 
-/// The variants of [`Value`].
+/// The variants of [`Value`], and the place of a delete's value.
 #[derive(Clone, Copy)]
 enum Place {
+    Nowhere,
     Inline,
     Separate,
     Pointer,
@@ -141,6 +148,7 @@ impl KeyBlock {
             self.plain = buffer;
         }
         decoded?;
+        ensure(self.deadlines.len() <= self.count(), "it has more deadlines than entries")?;
 
         let (Some(first), Some(last)) = (self.entries.first(), self.entries.last()) else {
             return Err(Malformed(OUT_OF_BOUNDS));
@@ -163,6 +171,10 @@ impl KeyBlock {
             input.string(plain.len())?.clone_into(&mut self.group_hashes);
         }
 
+        self.deadlines.clear();
+        if table.deadlines.is_some() {
+            block_deadlines::decode(&mut input, &mut self.deadlines)?;
+        }
         self.prefix.clear();
         if begins_with_long_key(input.rest())
             && let Some(Stripped { prefix, entries }) = strip_prefix(input.rest(), table)?
@@ -232,16 +244,16 @@ impl KeyBlock {
             let mut place = Place::Separate;
             let mut reference = 0;
             let value_bytes = match kind {
-                EntryKind::Put(ValueLength::Separate(bytes)) => {
+                EntryKind::Put(ValueLength::Separate(bytes), _) => {
                     value_offset += (bytes + trailer_bytes) as u64;
                     bytes + trailer_bytes
                 }
-                EntryKind::Put(ValueLength::Inline(bytes)) => {
+                EntryKind::Put(ValueLength::Inline(bytes), _) => {
                     place = Place::Inline;
                     value_start = (plain.len() - input.rest().len()) as u64;
                     input.take(bytes)?.len()
                 }
-                EntryKind::Put(ValueLength::Pointer) => {
+                EntryKind::Put(ValueLength::Pointer, _) => {
                     // The copy lets the compiler keep `input` in registers for the other kinds.
                     let mut rest = input.clone();
                     let pointer = BlockPointer::decode(&mut rest, table)?;
@@ -251,7 +263,10 @@ impl KeyBlock {
                     value_start = pointer.offset;
                     pointer.bytes as usize
                 }
-                EntryKind::Delete => 0,
+                EntryKind::Delete => {
+                    place = Place::Nowhere;
+                    0
+                }
             };
 
             entries.push(BlockEntry {
@@ -262,7 +277,6 @@ impl KeyBlock {
                 value_bytes: value_bytes as u32,
                 reference,
                 place,
-                kind: kind.map(|_| ()),
             });
         }
 
@@ -275,21 +289,32 @@ impl KeyBlock {
             return;
         }
 
-        let mut last_kept: Option<BlockEntry> = None;
-        self.entries.retain(|entry| {
-            let is_hidden = last_kept.is_some_and(|kept| kept.has_same_key(entry));
+        let Self { entries, deadlines, .. } = self;
+        if !deadlines.is_empty() {
+            deadlines.resize(entries.len(), Timestamp::NEVER);
+        }
+        let mut kept_count = 0;
+        for index in 0..entries.len() {
+            let entry = entries[index];
+            let is_hidden = kept_count > 0 && entries[kept_count - 1].has_same_key(&entry);
             if entry.sequence > sequence || is_hidden {
-                return false;
+                continue;
             }
-            last_kept = Some(*entry);
-            true
-        });
+            entries[kept_count] = entry;
+            if !deadlines.is_empty() {
+                deadlines[kept_count] = deadlines[index];
+            }
+            kept_count += 1;
+        }
+        entries.truncate(kept_count);
+        deadlines.truncate(kept_count);
     }
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
         let entry_bytes = self.entries.capacity() * size_of::<BlockEntry>();
-        self.prefix.capacity() + self.keys.len() + self.plain.len() + entry_bytes
+        let deadline_bytes = self.deadlines.capacity() * size_of::<Timestamp>();
+        self.prefix.capacity() + self.keys.len() + self.plain.len() + entry_bytes + deadline_bytes
     }
 
     #[inline]
@@ -331,7 +356,11 @@ impl KeyBlock {
 
     #[inline]
     pub fn kind(&self, index: usize) -> EntryKind {
-        self.entries[index].kind
+        let deadline = self.deadlines.get(index).copied().unwrap_or(Timestamp::NEVER);
+        match self.entries[index].place {
+            Place::Nowhere => EntryKind::Delete,
+            Place::Inline | Place::Separate | Place::Pointer => EntryKind::Put((), deadline),
+        }
     }
 
     /// A key with a long prefix is put together in `buffer`.
@@ -360,7 +389,7 @@ impl KeyBlock {
     pub fn assembled_entry<'a>(&'a self, index: usize, buffer: &'a [u8]) -> Entry<'a> {
         let entry = &self.entries[index];
         let key = if self.prefix.is_empty() { self.stored_key(entry) } else { buffer };
-        Entry { key, sequence: entry.sequence, kind: entry.kind }
+        Entry { key, sequence: entry.sequence, kind: self.kind(index) }
     }
 
     /// The value of an entry, which must have one, or where it is.
@@ -370,7 +399,7 @@ impl KeyBlock {
             self.entries[index];
         match place {
             Place::Inline => Value::Inline(&self.plain[offset as usize..][..bytes as usize]),
-            Place::Separate => Value::Separate(offset..offset + u64::from(bytes)),
+            Place::Separate | Place::Nowhere => Value::Separate(offset..offset + u64::from(bytes)),
             Place::Pointer => Value::Pointer(BlockPointer { reference, offset, bytes }),
         }
     }

@@ -80,13 +80,13 @@ impl<'a> RawEntry<'a> {
         let suffix = input.take(unshared)?;
         let payload_start = read_so_far(input);
         match value_field::decode(field, table.layout.sealing) {
-            EntryKind::Put(ValueLength::Inline(bytes)) => {
+            EntryKind::Put(ValueLength::Inline(bytes), _) => {
                 input.take(bytes)?;
             }
-            EntryKind::Put(ValueLength::Pointer) => {
+            EntryKind::Put(ValueLength::Pointer, _) => {
                 BlockPointer::decode(input, table)?;
             }
-            EntryKind::Put(ValueLength::Separate(_)) | EntryKind::Delete => {}
+            EntryKind::Put(ValueLength::Separate(_), _) | EntryKind::Delete => {}
         }
         let payload = &rest[payload_start..read_so_far(input)];
         Ok(Self { shared, suffix, fields, payload })

@@ -8,9 +8,11 @@ use crate::keys::{FileKey, FormatVersion, HEADER_BYTES, StoreId};
 use crate::options::Layout;
 use crate::storage::{FileId, FileKind};
 use crate::types::codec::{Decoder, Parsed, Sink, ensure};
+use crate::types::deadlines::Deadlines;
 use crate::types::entry_kind::EntryKind;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
 
 /// The error for an entry or tombstone that is newer than [`Counts::newest`]. Without that check,
 /// whoever has learnt one table's key could override commits that were made after the table was
@@ -40,6 +42,8 @@ pub(crate) struct TableMeta {
     pub largest_value_bytes: u64,
     /// The value files that its pointers name, by their index in this list. Format 1 has none.
     pub value_references: Box<[ValueReference]>,
+    /// When its entries expire, if any does. Format 1 has no deadlines.
+    pub deadlines: Option<Deadlines>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,7 +66,7 @@ impl Counts {
         self.entries += 1;
         self.newest = self.newest.max(sequence);
         match kind {
-            EntryKind::Put(()) => {}
+            EntryKind::Put(..) => {}
             EntryKind::Delete => self.deletes += 1,
         }
     }
@@ -114,6 +118,15 @@ impl TableMeta {
         deletes > 0 || old_versions > 0 || range_tombstones > 0
     }
 
+    pub fn has_expired_entries(&self, time: Timestamp) -> bool {
+        self.deadlines.is_some_and(|deadlines| deadlines.earliest <= time)
+    }
+
+    /// When its expired entries are worth a rewrite of the table.
+    pub fn purge_time(&self) -> Timestamp {
+        self.deadlines.map_or(Timestamp::NEVER, Deadlines::purge_time)
+    }
+
     pub fn encode(&self, out: &mut impl Sink, store_format: FormatVersion) {
         self.key.encode(out, store_format);
         self.layout.encode(out);
@@ -131,6 +144,7 @@ impl TableMeta {
             out.put_varint(self.largest_value_bytes);
             out.put_varint(self.value_references.len() as u64);
             self.value_references.iter().for_each(|reference| reference.encode(out));
+            Deadlines::encode(self.deadlines, out);
         }
     }
 
@@ -155,9 +169,11 @@ impl TableMeta {
 
         let mut largest_value_bytes = u64::MAX;
         let mut references = Vec::new();
+        let mut deadlines = None;
         if key.header.format >= FormatVersion::V2 {
             largest_value_bytes = input.varint()?;
             references = input.list(ValueReference::decode)?;
+            deadlines = Deadlines::decode(input)?;
         }
         ensure(references.len() <= MAX_VALUE_REFERENCES, "a table has too many value files")?;
         let value_references = references.into();
@@ -172,6 +188,7 @@ impl TableMeta {
             roots,
             largest_value_bytes,
             value_references,
+            deadlines,
         })
     }
 }

@@ -31,7 +31,7 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | The formats | `meta`, `index`, `index_block`, `filter`, `key_block`, `long_keys`, `value_field`, `block_pointer`, `tombstone_blocks`, `compression`, `aad` |
+//! | The formats | `meta`, `index`, `index_block`, `filter`, `key_block`, `block_deadlines`, `long_keys`, `value_field`, `block_pointer`, `tombstone_blocks`, `compression`, `aad` |
 //! | Writing | `builder`, `block_size`, `file_writer` |
 //! | Reading | `reader`, `point_read`, `cursor`, `window`, `tombstones`, `pointers`, `sample`, `verify`, `salvage` |
 //! | Value files | `values`, `value_separator`, `value_writer` |
@@ -40,6 +40,7 @@
 //! | Hostile tables for tests | `handmade`, `forgery`, `fuzzing` |
 
 mod aad;
+mod block_deadlines;
 mod block_leaves;
 mod block_pointer;
 mod block_size;

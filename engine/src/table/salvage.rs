@@ -102,7 +102,9 @@ impl Salvageable<'_> {
                 Value::Pointer(pointer) => self.table.get_separated(pointer, entry.key),
             });
             match damage.record_if_lost(loaded, || Span::of_key(entry.key))? {
-                Some(EntryKind::Put(value)) => keep(entry, EntryKind::Put(&value))?,
+                Some(EntryKind::Put(value, deadline)) => {
+                    keep(entry, EntryKind::Put(&value, deadline))?
+                }
                 Some(EntryKind::Delete) | None => keep(entry, EntryKind::Delete)?,
             }
         }

@@ -19,6 +19,7 @@ use crate::types::codec::Sink;
 use crate::types::cursor::LookupKey;
 use crate::types::entry_kind::EntryKind;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 
 const VALUE: &[u8] = b"value";
 
@@ -26,7 +27,11 @@ const VALUE: &[u8] = b"value";
 fn block<'a>(entries: &[(&'a str, u64)]) -> Block<'a> {
     let mut keys = KeyBlockBuilder::default();
     for (key, sequence) in entries {
-        keys.add(key.as_bytes(), Sequence(*sequence), EntryKind::Put(Value::Separate(VALUE.len())));
+        keys.add(
+            key.as_bytes(),
+            Sequence(*sequence),
+            EntryKind::Put(Value::Separate(VALUE.len()), Timestamp::NEVER),
+        );
     }
     let values = entries.iter().map(|(key, _)| (key.as_bytes(), VALUE)).collect();
     Block { values, key_block: keys.encoded, end_fence: b"x" }
@@ -38,7 +43,7 @@ fn table(block: Block) -> Arc<Table> {
 
 fn has(table: &Table, key: &str) -> Result<bool> {
     let found = table.get(LookupKey::new(key.as_bytes(), Sequence::LATEST))?;
-    Ok(found.and_then(EntryKind::into_value).is_some())
+    Ok(found.and_then(EntryKind::into_stored).is_some())
 }
 
 #[track_caller]
@@ -103,7 +108,11 @@ fn the_ordering_check_guards_per_block_sealing_too() {
         let storage = MemoryStorage::new();
         let mut keys = KeyBlockBuilder { sealing, ..Default::default() };
         for key in order {
-            keys.add(key.as_bytes(), Sequence(1), EntryKind::Put(Value::Inline(VALUE)));
+            keys.add(
+                key.as_bytes(),
+                Sequence(1),
+                EntryKind::Put(Value::Inline(VALUE), Timestamp::NEVER),
+            );
         }
         let block = Block { values: Vec::new(), key_block: keys.encoded, end_fence: b"x" };
         build_table(&storage, Layout { sealing, ..Layout::default() }, b"b", &[block]).unwrap()
@@ -140,14 +149,18 @@ fn table_with_genuine_hashes(stored: &[(&str, &[u8])], alter_roots: fn(&mut Root
     let file = &mut handmade.writer;
     let mut trees = TreeBuilder::new(file.leaf_salts().unwrap());
     for (key, value) in GENUINE {
-        trees.add(key.as_bytes(), Sequence(1), EntryKind::Put(value));
+        trees.add(key.as_bytes(), Sequence(1), EntryKind::Put(value, Timestamp::NEVER));
     }
 
     let start = file.offset();
     let mut keys = KeyBlockBuilder::default();
     for (key, value) in stored {
         file.seal(key.as_bytes(), |out| out.put(value)).unwrap();
-        keys.add(key.as_bytes(), Sequence(1), EntryKind::Put(Value::Separate(value.len())));
+        keys.add(
+            key.as_bytes(),
+            Sequence(1),
+            EntryKind::Put(Value::Separate(value.len()), Timestamp::NEVER),
+        );
     }
     trees.end_block(&mut keys.encoded);
     let block = file.end_child(start, aad::KEY_BLOCK, |out| out.put(&keys.encoded)).unwrap();

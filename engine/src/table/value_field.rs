@@ -13,6 +13,7 @@ use crate::options::Sealing;
 use crate::types::codec::{Decoder, OUT_OF_RANGE, Parsed};
 use crate::types::entry_kind::EntryKind;
 use crate::types::limits::MAX_VALUE_BYTES;
+use crate::types::timestamp::Timestamp;
 
 /// Compression adds a byte to a value that does not shrink.
 const MAX_STORED_BYTES: usize = MAX_VALUE_BYTES + 1;
@@ -35,9 +36,9 @@ pub(super) enum ValueLength {
 pub(super) fn encode(kind: EntryKind<ValueLength>, sealing: Sealing) -> u64 {
     let field = match kind {
         EntryKind::Delete => 0,
-        EntryKind::Put(ValueLength::Pointer) => POINTER,
-        EntryKind::Put(ValueLength::Inline(bytes)) => 2 * bytes + 2,
-        EntryKind::Put(ValueLength::Separate(bytes)) => match sealing {
+        EntryKind::Put(ValueLength::Pointer, _) => POINTER,
+        EntryKind::Put(ValueLength::Inline(bytes), _) => 2 * bytes + 2,
+        EntryKind::Put(ValueLength::Separate(bytes), _) => match sealing {
             Sealing::PerValue => bytes + 1,
             Sealing::PerBlock => 2 * bytes + 1,
         },
@@ -60,15 +61,17 @@ pub(super) fn read(input: &mut Decoder, sealing: Sealing) -> Parsed<usize> {
     if is_valid { Ok(field as usize) } else { Err(OUT_OF_RANGE) }
 }
 
+/// The result has no deadline, since a block keeps those apart.
 #[inline(always)]
 pub(super) fn decode(field: usize, sealing: Sealing) -> EntryKind<ValueLength> {
     let Some(length) = field.checked_sub(1) else { return EntryKind::Delete };
-    EntryKind::Put(match sealing {
+    let length = match sealing {
         _ if field == POINTER => ValueLength::Pointer,
         Sealing::PerValue => ValueLength::Separate(length),
         Sealing::PerBlock if length.is_multiple_of(2) => ValueLength::Separate(length / 2),
         Sealing::PerBlock => ValueLength::Inline(length / 2),
-    })
+    };
+    EntryKind::Put(length, Timestamp::NEVER)
 }
 
 #[cfg(test)]
@@ -87,13 +90,13 @@ mod tests {
         for (kind, sealing, field) in [
             (EntryKind::Delete, Sealing::PerValue, 0),
             (EntryKind::Delete, Sealing::PerBlock, 0),
-            (EntryKind::Put(ValueLength::Separate(0)), Sealing::PerValue, 1),
-            (EntryKind::Put(ValueLength::Separate(5)), Sealing::PerValue, 6),
-            (EntryKind::Put(ValueLength::Separate(5)), Sealing::PerBlock, 11),
-            (EntryKind::Put(ValueLength::Inline(0)), Sealing::PerBlock, 2),
-            (EntryKind::Put(ValueLength::Inline(5)), Sealing::PerBlock, 12),
-            (EntryKind::Put(ValueLength::Pointer), Sealing::PerValue, 1 << 30),
-            (EntryKind::Put(ValueLength::Pointer), Sealing::PerBlock, 1 << 30),
+            (EntryKind::Put(ValueLength::Separate(0), Timestamp::NEVER), Sealing::PerValue, 1),
+            (EntryKind::Put(ValueLength::Separate(5), Timestamp::NEVER), Sealing::PerValue, 6),
+            (EntryKind::Put(ValueLength::Separate(5), Timestamp::NEVER), Sealing::PerBlock, 11),
+            (EntryKind::Put(ValueLength::Inline(0), Timestamp::NEVER), Sealing::PerBlock, 2),
+            (EntryKind::Put(ValueLength::Inline(5), Timestamp::NEVER), Sealing::PerBlock, 12),
+            (EntryKind::Put(ValueLength::Pointer, Timestamp::NEVER), Sealing::PerValue, 1 << 30),
+            (EntryKind::Put(ValueLength::Pointer, Timestamp::NEVER), Sealing::PerBlock, 1 << 30),
         ] {
             assert_eq!(encode(kind, sealing), field);
             assert_eq!(encode(decoded(field, sealing).unwrap(), sealing), field);
@@ -103,7 +106,9 @@ mod tests {
     #[test]
     fn a_length_beyond_the_largest_value_is_refused() {
         for sealing in [Sealing::PerValue, Sealing::PerBlock] {
-            let field = |bytes| encode(EntryKind::Put(ValueLength::Separate(bytes)), sealing);
+            let field = |bytes| {
+                encode(EntryKind::Put(ValueLength::Separate(bytes), Timestamp::NEVER), sealing)
+            };
             assert!(decoded(field(MAX_STORED_BYTES), sealing).is_ok());
             assert!(decoded(field(MAX_STORED_BYTES + 1), sealing).is_err());
         }

@@ -9,7 +9,7 @@ use super::builder::{TableBuilder, TableFactory};
 use super::value_writer::ValueFileWriter;
 use super::values::ValueFile;
 use crate::keys::FormatVersion;
-use crate::options::{Compression, KeyspaceOptions};
+use crate::options::KeyspaceOptions;
 use crate::storage::FileId;
 use crate::types::entry_kind::EntryKind;
 use crate::types::sequence::Sequence;
@@ -18,7 +18,7 @@ use crate::types::sequence::Sequence;
 pub(crate) struct ValueSeparator {
     /// The size of the smallest value that is separated.
     threshold_bytes: usize,
-    compression: Compression,
+    keyspace: KeyspaceOptions,
     current: Option<ValueFileWriter>,
     finished: BTreeMap<FileId, Arc<ValueFile>>,
 }
@@ -30,7 +30,7 @@ impl ValueSeparator {
         let threshold = keyspace.separation_threshold().filter(|_| has_value_files);
         Self {
             threshold_bytes: threshold.unwrap_or(usize::MAX),
-            compression: keyspace.compression,
+            keyspace: *keyspace,
             current: None,
             finished: BTreeMap::new(),
         }
@@ -47,8 +47,8 @@ impl ValueSeparator {
         kind: EntryKind<&[u8]>,
     ) -> Result<()> {
         let value = match kind {
-            EntryKind::Put(value) if value.len() >= self.threshold_bytes => value,
-            EntryKind::Put(_) | EntryKind::Delete => return table.add(key, sequence, kind),
+            EntryKind::Put(value, _) if value.len() >= self.threshold_bytes => value,
+            EntryKind::Put(..) | EntryKind::Delete => return table.add(key, sequence, kind),
         };
 
         if self.current.as_ref().is_some_and(ValueFileWriter::is_full) {
@@ -56,10 +56,10 @@ impl ValueSeparator {
         }
         let writer = match &mut self.current {
             Some(writer) => writer,
-            none => none.insert(ValueFileWriter::create(factory, self.compression)?),
+            none => none.insert(ValueFileWriter::create(factory, &self.keyspace)?),
         };
         let pointer = writer.add(key, value)?;
-        table.add_pointer(key, sequence, pointer, Some(value))
+        table.add_pointer(key, sequence, kind.deadline(), pointer, Some(value))
     }
 
     /// Makes the value files durable. Each is deleted unless it is then attached to a table.

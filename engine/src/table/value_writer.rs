@@ -11,7 +11,7 @@ use super::compression::Compressor;
 use super::context::TableContext;
 use super::file_writer::{FileWriter, WrittenFile};
 use super::values::{ValueFile, ValueFileMeta, ValuePointer};
-use crate::options::Compression;
+use crate::options::{Compression, KeyspaceOptions};
 use crate::storage::FileKind;
 use crate::types::codec::Sink;
 
@@ -27,10 +27,11 @@ pub(super) struct ValueFileWriter {
 }
 
 impl ValueFileWriter {
-    pub fn create(factory: TableFactory, compression: Compression) -> Result<Self> {
+    pub fn create(factory: TableFactory, keyspace: &KeyspaceOptions) -> Result<Self> {
+        let compression = keyspace.compression;
         let table_bytes = factory.options.table_bytes();
         Ok(Self {
-            file: FileWriter::create(factory.context, factory.keyring, FileKind::Values)?,
+            file: FileWriter::create(factory.context, factory.keyring, keyspace, FileKind::Values)?,
             context: factory.context.clone(),
             compression,
             compressor: Compressor::new(compression),

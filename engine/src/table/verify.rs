@@ -25,7 +25,7 @@ impl Table {
         cursor.seek(&KeyBound::before(b""))?;
         while let Some(entry) = cursor.entry() {
             match entry.kind {
-                EntryKind::Put(()) => cursor.verify_value()?,
+                EntryKind::Put(..) => cursor.verify_value()?,
                 EntryKind::Delete => {}
             }
             cursor.advance()?;

@@ -14,6 +14,7 @@ use crate::table::{Table, TableContext, TableForgery, TableMeta, ValueFileMeta, 
 use crate::types::entry_kind::EntryKind;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::operation::{Mutation, Operation};
+use crate::types::timestamp::Timestamp;
 
 /// The key and the value of every forged commit.
 pub const FORGED: &[u8] = b"forged";
@@ -74,7 +75,8 @@ impl StolenKeys {
         let mut genuine = LogReader::new(&file, file.size()?, &key.header.encode(), opener()?)?;
         while genuine.next_record()?.is_some() {}
 
-        let operation = Operation::Point { key: FORGED, kind: EntryKind::Put(FORGED) };
+        let operation =
+            Operation::Point { key: FORGED, kind: EntryKind::Put(FORGED, Timestamp::NEVER) };
         let put = Mutation { keyspace: KeyspaceId::DEFAULT, operation };
         let mut record = (after + 1).to_le_bytes().to_vec();
         for _ in after..last {

@@ -11,7 +11,7 @@ use crate::storage::{FileId, FileKind, FileName, Files};
 use crate::types::codec::Sink;
 use crate::types::cursor::LookupKey;
 use crate::types::sequence::Sequence;
-use crate::{Heartbeat, MemoryStorage, log, manifest, table, wal};
+use crate::{ChangeCursor, Heartbeat, MemoryStorage, log, manifest, table, wal};
 
 /// What is parsed without a key: names, heartbeats, anchors, key files, headers and key slots.
 pub fn plain_inputs(input: &[u8]) {
@@ -19,6 +19,9 @@ pub fn plain_inputs(input: &[u8]) {
         FileName::parse(text);
         if let Some(record) = Record::parse(text) {
             assert_eq!(Record::parse(&record.to_string()), Some(record));
+        }
+        if let Ok(cursor) = text.parse::<ChangeCursor>() {
+            assert_eq!(cursor.to_string().parse().ok(), Some(cursor));
         }
         if let Ok(heartbeat) = text.parse::<Heartbeat>() {
             assert_eq!(heartbeat.to_string().parse().ok(), Some(heartbeat));
@@ -48,9 +51,14 @@ pub fn log_frames(input: &[u8]) {
 pub fn sealed_records(input: &[u8]) {
     manifest::fuzzing::parse_record(input);
 
+    for format in [FormatVersion::V1, FormatVersion::V2] {
+        wal_record(input, format);
+    }
+}
+
+fn wal_record(input: &[u8], format: FormatVersion) {
     let files = Files::new(Box::new(MemoryStorage::new()));
-    let keyring =
-        Keyring::new(StoreId([1; 16]), FormatVersion::V1, Suite::default(), FileId::default());
+    let keyring = Keyring::new(StoreId([1; 16]), format, Suite::default(), FileId::default());
     let (key, sealer) = keyring.issue(FileKind::Wal).unwrap();
     let mut log = LogWriter::create(&files, key.name(), &key.header.encode(), sealer).unwrap();
     log.put(input);
@@ -58,9 +66,11 @@ pub fn sealed_records(input: &[u8]) {
 
     let mut memtables = MemtableWriter::new(0, []);
     let mut last = Sequence::ZERO;
-    let _ = wal::replay(&files, &key, &mut last, std::convert::identity, |sequence, mutation| {
-        memtables.add_keyspace(mutation.keyspace);
-        memtables.apply(sequence, mutation);
+    let _ = wal::replay(&files, &key, &mut last, std::convert::identity, |logged| {
+        if let wal::Content::Mutation(mutation) = logged.content {
+            memtables.add_keyspace(mutation.keyspace);
+            memtables.apply(logged.sequence, mutation);
+        }
         Ok(())
     });
     for memtable in memtables.memtables().values() {

@@ -14,6 +14,7 @@ use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::Limits;
 use crate::types::operation::{Mutation, Operation};
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 
 pub struct Log(LogWriter);
 
@@ -44,7 +45,7 @@ impl Memtable {
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let operation = Operation::put(key, value, &Limits::MAX)?;
+        let operation = Operation::put(key, value, Timestamp::NEVER, &Limits::MAX)?;
         self.last_sequence = self.last_sequence.next();
         self.writer
             .apply(self.last_sequence, Mutation { keyspace: KeyspaceId::DEFAULT, operation });
@@ -54,6 +55,6 @@ impl Memtable {
     pub fn get(&self, key: &[u8]) -> Option<Bytes> {
         let memtable = &self.writer.memtables()[&KeyspaceId::DEFAULT];
         let found = memtable.get(LookupKey::new(key, self.last_sequence)).ok()?;
-        found?.into_value()
+        Some(found?.into_stored()?.value)
     }
 }

@@ -121,7 +121,8 @@ mod tests {
         let mut reads = ReadSet::new(usize::MAX);
         for _ in 0..20_000 {
             reads.add_key(KEYSPACE, b"a");
-            let scan = Arc::new(ScanProgress::new(KEYSPACE, Span::with_prefix(b"m")));
+            let scan =
+                Arc::new(ScanProgress::new(KEYSPACE, Span::with_prefix(b"m"), Arc::default()));
             reads.add_scan(scan.clone());
             scan.record_end();
             assert!(reads.spans[&KEYSPACE].len() + reads.scans.len() < 200);

@@ -1,17 +1,22 @@
 //! How far one of a transaction's scans has come. Only that part of its range counts as read.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
+use super::earliest_deadline::EarliestDeadline;
 use crate::sync::Lock;
 use crate::types::cursor::Direction;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::span::{KeyBound, Span};
+use crate::types::timestamp::Timestamp;
 
 /// The iterator and the transaction's read set share it.
 pub(crate) struct ScanProgress {
     pub(super) keyspace: KeyspaceId,
     pub(super) span: Span,
     progress: Lock<Progress>,
+    earliest_deadline: Arc<EarliestDeadline>,
 }
 
 #[derive(Default)]
@@ -24,8 +29,17 @@ struct Progress {
 }
 
 impl ScanProgress {
-    pub(super) fn new(keyspace: KeyspaceId, span: Span) -> Self {
-        Self { keyspace, span, progress: Lock::default() }
+    pub(super) fn new(
+        keyspace: KeyspaceId,
+        span: Span,
+        earliest_deadline: Arc<EarliestDeadline>,
+    ) -> Self {
+        Self { keyspace, span, progress: Lock::default(), earliest_deadline }
+    }
+
+    /// For an entry that the scan has found alive, and that the transaction did not write.
+    pub fn record_deadline(&self, deadline: Timestamp) {
+        self.earliest_deadline.record(deadline);
     }
 
     pub fn record_key(&self, direction: Direction, key: &Bytes) {

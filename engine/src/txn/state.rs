@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::earliest_deadline::EarliestDeadline;
 use super::read_set::ReadSet;
 use super::scan_progress::ScanProgress;
 use crate::commit::Request;
@@ -13,17 +13,20 @@ use crate::memtable::MemtableWriter;
 use crate::read::{Overlay, ReadView};
 use crate::sync::{Lock, rank};
 use crate::types::cursor::LookupKey;
+use crate::types::entry_kind::Stored;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::Limits;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
 use crate::version::{DeadSpans, SnapshotGuard};
 
 /// A transaction and its keyspace handles share this.
 pub(crate) struct TransactionState {
     /// `None` once the transaction has ended.
     open: Lock<Option<Open>, { rank::TRANSACTION }>,
+    earliest_deadline: Arc<EarliestDeadline>,
 }
 
 struct Open {
@@ -45,22 +48,33 @@ impl TransactionState {
             dead_spans: BTreeMap::new(),
             reads: ReadSet::new(limits.batch_bytes),
         };
-        Self { open: Lock::new(Some(open)) }
+        Self { open: Lock::new(Some(open)), earliest_deadline: Arc::default() }
     }
 
-    /// A key that the transaction has written itself does not count as read.
-    pub fn get(&self, keyspace: KeyspaceId, key: &[u8]) -> Result<Option<Bytes>> {
-        let view = self.read_view(keyspace)?;
+    /// What `view`, which is this transaction's, has for `key`. It may have expired. A key that the
+    /// transaction has written itself does not count as read.
+    pub fn get(&self, view: &ReadView, key: &[u8]) -> Result<Option<Stored>> {
         if let Some(Overlay { memtable, last, .. }) = &view.overlay
             && let Some(own) = memtable.get(LookupKey::new(key, *last))?
         {
-            return Ok(own.into_value());
+            return Ok(own.into_stored());
         }
         self.with_open(|open| {
-            open.reads.add_key(keyspace, key);
+            open.reads.add_key(view.keyspace.meta.id, key);
             Ok(())
         })?;
-        view.keyspace.get(key, view.sequence)
+        let found = view.keyspace.get(key, view.sequence)?;
+        if let Some(Stored { deadline, .. }) = found
+            && !view.has_passed(deadline)?
+        {
+            self.earliest_deadline.record(deadline);
+        }
+        Ok(found)
+    }
+
+    /// The transaction's one time.
+    pub fn time(&self) -> Result<Timestamp> {
+        self.with_open(|open| open.snapshot.time())
     }
 
     /// The snapshot, with the transaction's writes so far on top.
@@ -74,7 +88,8 @@ impl TransactionState {
             });
             Ok(ReadView {
                 keyspace: open.snapshot.tree.keyspace(keyspace)?,
-                sequence: open.snapshot.sequence,
+                sequence: open.snapshot.moment.sequence,
+                time: open.snapshot.time_for_reads(),
                 overlay,
             })
         })
@@ -82,7 +97,8 @@ impl TransactionState {
 
     /// Adds a scan to the reads. Its iterator must record each step in the result.
     pub fn begin_scan(&self, keyspace: KeyspaceId, span: &Span) -> Arc<ScanProgress> {
-        let scan = Arc::new(ScanProgress::new(keyspace, span.clone()));
+        let earliest_deadline = self.earliest_deadline.clone();
+        let scan = Arc::new(ScanProgress::new(keyspace, span.clone(), earliest_deadline));
         if let Some(open) = self.open.lock().as_mut() {
             open.reads.add_scan(scan.clone());
         }
@@ -92,8 +108,8 @@ impl TransactionState {
     pub fn write(&self, mutation: Mutation) -> Result<()> {
         self.with_open(|open| {
             // The keyspace may have been dropped.
-            open.snapshot.tree.keyspace(mutation.keyspace)?;
-            open.request.push(&mutation)?;
+            let keyspace = open.snapshot.tree.keyspace(mutation.keyspace)?;
+            open.request.push(&mutation, keyspace.meta.options.erasable)?;
             open.overlay.add_keyspace(mutation.keyspace);
             open.overlay.apply(open.last_own_sequence(), mutation);
             Ok(())
@@ -104,7 +120,8 @@ impl TransactionState {
     pub fn finish(&self) -> Result<(Request, SnapshotGuard)> {
         let Open { snapshot, mut request, reads, .. } =
             self.open.lock().take().ok_or_else(ended)?;
-        request.require_unchanged(reads.into_spans(), snapshot.sequence);
+        request.require_unchanged(reads.into_spans(), snapshot.moment.sequence);
+        request.require_before(self.earliest_deadline.get());
         Ok((request, snapshot))
     }
 
@@ -120,7 +137,7 @@ impl TransactionState {
 
 impl Open {
     fn last_own_sequence(&self) -> Sequence {
-        Sequence(self.snapshot.sequence.0 + self.request.mutation_count as u64)
+        Sequence(self.snapshot.moment.sequence.0 + self.request.mutation_count as u64)
     }
 }
 

@@ -2,15 +2,15 @@
 //!
 //! # Adding a kind
 //!
-//! Add a variant to [`EntryKind`], with whatever it carries besides a value, such as a deadline or
-//! a pointer into a value file. The compiler then lists the matches that must decide about it:
+//! Add a variant to [`EntryKind`], with whatever it carries besides a value. The compiler then lists
+//! the matches that must decide about it:
 //!
 //! | Decision | Where |
 //! |---|---|
 //! | Its bytes in a batch and in the WAL | `types/operation.rs` |
 //! | Its bytes in a memtable | `memtable/record.rs`, `memtable/writer.rs` |
 //! | Its bytes in a table | `table/value_field.rs`, `table/key_block.rs` |
-//! | What a point read returns | [`EntryKind::into_value`] |
+//! | What a point read returns | [`EntryKind::into_stored`] |
 //! | Whether a scan yields it | `read/scan.rs` |
 //! | Whether a flush or compaction keeps it | `compaction/stream.rs` |
 //! | Its Merkle leaf, which is a format of `sealstone-proof` | `types/merkle_leaf.rs` |
@@ -31,16 +31,26 @@
 
 use bytes::Bytes;
 
+use super::timestamp::Timestamp;
+
 /// What an entry does to its key.
 ///
 /// `V` is the form that the value has at that point: its bytes, its location, or `()` where it has
 /// not been read.
 #[derive(Clone, Copy)]
 pub(crate) enum EntryKind<V = ()> {
-    /// Sets the key's value.
-    Put(V),
+    /// Sets the key's value until a deadline, which may be [`Timestamp::NEVER`]. From then on it acts as
+    /// a delete.
+    Put(V, Timestamp),
     /// A point tombstone, which hides the key's older versions.
     Delete,
+}
+
+/// The value of a put, whether or not that has expired.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub value: Bytes,
+    pub deadline: Timestamp,
 }
 
 impl<V> EntryKind<V> {
@@ -48,7 +58,7 @@ impl<V> EntryKind<V> {
     #[inline]
     pub fn map<W>(self, convert: impl FnOnce(V) -> W) -> EntryKind<W> {
         match self {
-            Self::Put(value) => EntryKind::Put(convert(value)),
+            Self::Put(value, deadline) => EntryKind::Put(convert(value), deadline),
             Self::Delete => EntryKind::Delete,
         }
     }
@@ -57,18 +67,26 @@ impl<V> EntryKind<V> {
     #[inline]
     pub fn try_map<W, E>(self, convert: impl FnOnce(V) -> Result<W, E>) -> Result<EntryKind<W>, E> {
         match self {
-            Self::Put(value) => Ok(EntryKind::Put(convert(value)?)),
+            Self::Put(value, deadline) => Ok(EntryKind::Put(convert(value)?, deadline)),
             Self::Delete => Ok(EntryKind::Delete),
+        }
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Timestamp {
+        match self {
+            Self::Put(_, deadline) => *deadline,
+            Self::Delete => Timestamp::NEVER,
         }
     }
 }
 
 impl EntryKind<Bytes> {
-    /// What a point read returns if this is the newest entry that it sees.
+    /// What a point read finds if this is the newest entry that it sees.
     #[inline]
-    pub fn into_value(self) -> Option<Bytes> {
+    pub fn into_stored(self) -> Option<Stored> {
         match self {
-            Self::Put(value) => Some(value),
+            Self::Put(value, deadline) => Some(Stored { value, deadline }),
             Self::Delete => None,
         }
     }

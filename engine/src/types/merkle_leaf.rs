@@ -15,9 +15,14 @@ pub(crate) fn leaf_of<'a>(
     kind: EntryKind<&'a [u8]>,
 ) -> (Leaf<'a>, Opening<'a>) {
     match kind {
-        EntryKind::Put(value) => {
+        EntryKind::Put(value, deadline) => {
             let salt = salts.of(key, sequence);
-            let effect = Effect::Put(commitment(&salt, value));
+            let commitment = commitment(&salt, value);
+            let effect = if deadline.is_never() {
+                Effect::Put(commitment)
+            } else {
+                Effect::ExpiringPut(commitment, deadline.0)
+            };
             (Leaf { key, sequence, effect }, Some((salt, value)))
         }
         EntryKind::Delete => (Leaf { key, sequence, effect: Effect::Delete }, None),

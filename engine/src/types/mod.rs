@@ -1,6 +1,7 @@
 //! The types that every other module shares: entries, operations, key ranges, cursors and limits.
 
 pub(crate) mod cursor;
+pub(crate) mod deadlines;
 pub(crate) mod entry_kind;
 pub(crate) mod fence_pointers;
 pub(crate) mod fragment_list;
@@ -12,6 +13,7 @@ pub(crate) mod merkle_leaf;
 pub(crate) mod operation;
 pub(crate) mod range_tombstone;
 pub(crate) mod span;
+pub(crate) mod timestamp;
 pub(crate) mod tombstone_layer;
 
 pub(crate) use sealstone_trust::{codec, sequence};

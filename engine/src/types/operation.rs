@@ -9,6 +9,7 @@ use super::entry_kind::EntryKind;
 use super::keyspace::KeyspaceId;
 use super::limits::{Limits, MAX_KEY_BYTES, MAX_VALUE_BYTES, check_key};
 use super::span::Span;
+use super::timestamp::Timestamp;
 
 // The tag that each operation begins with.
 const PUT: u8 = 1;
@@ -16,6 +17,11 @@ const DELETE: u8 = 2;
 const DELETE_RANGE: u8 = 3;
 /// This tag and a keyspace's id precede an operation, unless it is in the default keyspace.
 const IN_KEYSPACE: u8 = 4;
+/// From format 2 on. The tags after it are those of `wal::record`.
+const EXPIRING_PUT: u8 = 5;
+
+/// What a deadline adds to the size of an operation.
+const DEADLINE_BYTES: usize = 8;
 
 /// An operation and its keyspace.
 #[derive(Clone)]
@@ -56,9 +62,14 @@ pub(crate) enum Operation<'a> {
 
 impl<'a> Operation<'a> {
     #[inline]
-    pub fn put(key: &'a [u8], value: &'a [u8], limits: &Limits) -> Result<Self> {
+    pub fn put(
+        key: &'a [u8],
+        value: &'a [u8],
+        deadline: Timestamp,
+        limits: &Limits,
+    ) -> Result<Self> {
         limits.check_entry(key, value)?;
-        Ok(Self::Point { key, kind: EntryKind::Put(value) })
+        Ok(Self::Point { key, kind: EntryKind::Put(value, deadline) })
     }
 
     #[inline]
@@ -83,10 +94,15 @@ impl<'a> Operation<'a> {
     }
 
     #[inline]
-    fn encode(&self, out: &mut impl Sink) {
+    pub fn encode(&self, out: &mut impl Sink) {
         match self {
-            Self::Point { key, kind: EntryKind::Put(value) } => {
-                out.put_byte(PUT);
+            Self::Point { key, kind: EntryKind::Put(value, deadline) } => {
+                if deadline.is_never() {
+                    out.put_byte(PUT);
+                } else {
+                    out.put_byte(EXPIRING_PUT);
+                    deadline.encode(out);
+                }
                 out.put_string(key);
                 out.put_string(value);
             }
@@ -102,12 +118,14 @@ impl<'a> Operation<'a> {
     }
 
     #[inline]
-    fn decode(input: &mut Decoder<'a>) -> Parsed<Self> {
+    pub fn decode(input: &mut Decoder<'a>) -> Parsed<Self> {
         Ok(match input.byte()? {
-            PUT => {
+            tag @ (PUT | EXPIRING_PUT) => {
+                let deadline =
+                    if tag == PUT { Timestamp::NEVER } else { Timestamp::decode(input)? };
                 let key = input.string(MAX_KEY_BYTES)?;
                 let value = input.string(MAX_VALUE_BYTES)?;
-                Self::Point { key, kind: EntryKind::Put(value) }
+                Self::Point { key, kind: EntryKind::Put(value, deadline) }
             }
             DELETE => Self::Point { key: input.string(MAX_KEY_BYTES)?, kind: EntryKind::Delete },
             DELETE_RANGE => Self::DeleteRange(Span::decode(input)?),
@@ -115,10 +133,21 @@ impl<'a> Operation<'a> {
         })
     }
 
-    /// The size of the keys and value.
+    #[inline]
+    pub fn has_deadline(&self) -> bool {
+        match self {
+            Self::Point { kind, .. } => !kind.deadline().is_never(),
+            Self::DeleteRange(_) => false,
+        }
+    }
+
+    /// The size of the keys, the value and the deadline.
+    #[inline]
     pub fn data_bytes(&self) -> usize {
         match self {
-            Self::Point { key, kind: EntryKind::Put(value) } => key.len() + value.len(),
+            Self::Point { key, kind: EntryKind::Put(value, deadline) } => {
+                key.len() + value.len() + if deadline.is_never() { 0 } else { DEADLINE_BYTES }
+            }
             Self::Point { key, kind: EntryKind::Delete } => key.len(),
             Self::DeleteRange(span) => span.key_bytes(),
         }

@@ -2,7 +2,8 @@
 //!
 //! A record says: as of sequence `S`, no key in this span had a value. That stays true for ever. So a
 //! reader at `S` or later may ignore every entry in the span up to `S`, and looks only for newer ones.
-//! No write has to update a record, and none is stored in a file.
+//! No write has to update a record, and none is stored in a file. If some of the entries had expired,
+//! the record holds only for readers whose time has reached the last of those deadlines.
 //!
 //! A queue renews its record every few jobs. A reader whose snapshot is older than the newest record
 //! cannot use that. And in a queue with priorities, an older record may reach further than the
@@ -14,9 +15,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::sync::Lock;
+use crate::time::Moment;
 use crate::types::cursor::Direction;
 use crate::types::sequence::Sequence;
 use crate::types::span::KeyBound;
+use crate::types::timestamp::Timestamp;
 
 /// What a bound takes in memory besides its key.
 const BOUND_OVERHEAD_BYTES: usize = size_of::<Reach>() + 48;
@@ -43,6 +46,7 @@ struct Records {
 pub(crate) struct Reach {
     pub bound: KeyBound,
     pub sequence: Sequence,
+    pub time: Timestamp,
 }
 
 impl Reach {
@@ -60,8 +64,8 @@ impl DeadSpans {
         !self.has_records.load(Relaxed)
     }
 
-    /// The newest record that a reader at `visible` can use to get beyond `from`.
-    pub fn find(&self, direction: Direction, from: &KeyBound, visible: Sequence) -> Option<Reach> {
+    /// The newest record that a reader at `moment` can use to get beyond `from`.
+    pub fn find(&self, direction: Direction, from: &KeyBound, moment: Moment) -> Option<Reach> {
         if self.is_empty() {
             return None;
         }
@@ -72,8 +76,11 @@ impl DeadSpans {
                 records.backward.range((Bound::Included(from), Bound::Unbounded)).next()?
             }
         };
-        let is_usable =
-            |reach: &&Reach| reach.sequence <= visible && reach.goes_beyond(direction, from);
+        let is_usable = |reach: &&Reach| {
+            reach.sequence <= moment.sequence
+                && reach.time <= moment.time
+                && reach.goes_beyond(direction, from)
+        };
         reaches.iter().rfind(is_usable).cloned()
     }
 
@@ -168,7 +175,11 @@ mod tests {
     }
 
     fn reach(number: u64) -> Reach {
-        Reach { bound: bound(number), sequence: Sequence(number) }
+        Reach { bound: bound(number), sequence: Sequence(number), time: Timestamp::ZERO }
+    }
+
+    fn at(sequence: u64) -> Moment {
+        Moment { sequence: Sequence(sequence), time: Timestamp::ZERO }
     }
 
     #[test]
@@ -179,7 +190,7 @@ mod tests {
         }
         assert!(spans.records.lock().forward[&bound(0)].len() <= 18);
         for age in [0, 1, 7, 100, 5000, 90_000] {
-            let found = spans.find(FORWARD, &bound(0), Sequence(100_000 - age)).unwrap();
+            let found = spans.find(FORWARD, &bound(0), at(100_000 - age)).unwrap();
             assert!((age..=4 * age).contains(&(100_000 - found.sequence.0)), "{age}");
         }
     }
@@ -190,7 +201,7 @@ mod tests {
         spans.record(FORWARD, bound(10), reach(20), usize::MAX);
         spans.record(Direction::Backward, bound(40), reach(30), usize::MAX);
         let starts = |direction| -> Vec<u64> {
-            let serves = |from: &u64| spans.find(direction, &bound(*from), Sequence(99)).is_some();
+            let serves = |from: &u64| spans.find(direction, &bound(*from), at(99)).is_some();
             (0..50).filter(serves).collect()
         };
         assert_eq!(starts(FORWARD), Vec::from_iter(10..20));

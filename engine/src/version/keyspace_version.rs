@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use sealstone_platform::Result;
 
 use super::dead_spans::DeadSpans;
@@ -10,6 +9,7 @@ use super::levels::{Levels, PlacedTable};
 use crate::manifest::KeyspaceMeta;
 use crate::memtable::Memtable;
 use crate::types::cursor::LookupKey;
+use crate::types::entry_kind::Stored;
 use crate::types::sequence::Sequence;
 
 /// All that a read of one keyspace consults. Holding it keeps its memtables and files alive.
@@ -40,21 +40,27 @@ impl KeyspaceVersion {
         }
     }
 
-    /// Asks each memtable and sorted run, newest first, until one has an entry for `key`.
+    /// Asks each memtable and sorted run, newest first, until one has an entry for `key`. What it finds
+    /// may have expired.
     #[inline]
-    pub fn get(&self, key: &[u8], sequence: Sequence) -> Result<Option<Bytes>> {
+    pub fn get(&self, key: &[u8], sequence: Sequence) -> Result<Option<Stored>> {
         let lookup_key = LookupKey::new(key, sequence);
         for memtable in self.memtables() {
             if let Some(found) = memtable.get(lookup_key)? {
-                return Ok(found.into_value());
+                return Ok(found.into_stored());
             }
         }
         for table in self.levels.runs().iter().filter_map(|run| run.table_for(key)) {
             if let Some(found) = table.get(lookup_key)? {
-                return Ok(found.into_value());
+                return Ok(found.into_stored());
             }
         }
         Ok(None)
+    }
+
+    pub fn has_deadlines(&self) -> bool {
+        self.memtables().any(|memtable| memtable.has_deadlines())
+            || self.levels.runs().iter().any(|run| run.has_deadlines)
     }
 
     /// The last commit that wrote `key` or deleted a range around it, if that is still known. It

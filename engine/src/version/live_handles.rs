@@ -28,8 +28,8 @@ impl LiveHandles {
         let mut handles = Self::default();
         for file in state.live_files() {
             match file {
-                // A WAL is read once, from front to back.
-                FileRecord::Wal(_) => {}
+                // A log is read from front to back, and a locked keyspace not at all.
+                FileRecord::Wal(_) | FileRecord::Changes(_) | FileRecord::Sealed(_) => {}
                 FileRecord::Values(meta) => {
                     let file = match self.value_files.get(&meta.id()) {
                         Some(known) if known.meta.key.header == meta.key.header => known.clone(),

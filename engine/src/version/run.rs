@@ -24,6 +24,7 @@ pub(crate) struct Run {
     /// The newest sequence in any of the tables.
     pub newest: Sequence,
     pub has_range_tombstones: bool,
+    pub has_deadlines: bool,
     /// Built when a digest first asks for them.
     trees: OnceLock<Option<Arc<RunTrees>>>,
 }
@@ -50,6 +51,7 @@ impl Run {
             data_bytes: tables.iter().map(|table| table.meta.data_bytes()).sum(),
             newest: tables.iter().map(|table| table.meta.counts.newest).max().unwrap_or_default(),
             has_range_tombstones: tables.iter().any(|table| table.meta.counts.range_tombstones > 0),
+            has_deadlines: tables.iter().any(|table| table.meta.deadlines.is_some()),
             tables: tables.into(),
             trees: OnceLock::new(),
         })

@@ -15,6 +15,7 @@ use crate::storage::FileId;
 use crate::table::{Table, ValueFile};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 
 /// It is changed only as a copy, before that is installed.
 #[derive(Clone, Default)]
@@ -31,6 +32,8 @@ pub(crate) struct FrozenMemtables {
     pub memtables: BTreeMap<KeyspaceId, Arc<Memtable>>,
     pub memory_bytes: usize,
     pub last_sequence: Sequence,
+    /// No time that their WALs record is later.
+    pub time: Timestamp,
     /// The last WAL that their flush makes obsolete.
     pub wal: FileId,
 }

@@ -1,10 +1,11 @@
 //! The readable state of an open store: its current version, its visible sequence and its snapshots.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use bytes::Bytes;
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::counters::Counters;
@@ -13,10 +14,13 @@ use super::snapshots::Snapshots;
 use super::store_version::Version;
 use super::wasted_steps::WastedSteps;
 use crate::health::Health;
-use crate::sync::{Lock, rank};
+use crate::sync::{Lock, Signal, Waiter, rank};
 use crate::table::TableContext;
+use crate::time::{Moment, StoreTime};
+use crate::types::entry_kind::Stored;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::{Sequence, Watermark};
+use crate::types::timestamp::Timestamp;
 
 /// A read without a snapshot takes the version first and the visible sequence second. The other way
 /// round, a compaction in between could drop an entry that the older sequence needs.
@@ -28,25 +32,38 @@ pub(crate) struct LsmTree {
     level0_backlog: AtomicUsize,
     /// The last commit that readers see.
     visible: Watermark,
+    /// Notified when that rises, and when the store fails or closes.
+    progress: Signal,
+    pub time: Arc<StoreTime>,
     pub counters: Counters,
     pub snapshots: Snapshots,
     pub wasted_steps: WastedSteps,
     pub tables: Arc<TableContext>,
 }
 
-/// Makes flush and compaction keep what a reader at `sequence` sees, until it is dropped.
+/// Makes flush and compaction keep what a reader at `moment` sees, until it is dropped.
 pub(crate) struct SnapshotGuard {
     pub tree: Arc<LsmTree>,
-    pub sequence: Sequence,
+    pub moment: Moment,
+    /// The moment's time, or why the clock could not be read for it. A moment from before the store's first
+    /// deadline has no time. It sees no deadline, so it takes the present one when it is first asked.
+    time: OnceLock<Result<Timestamp>>,
 }
 
 impl LsmTree {
-    pub fn new(version: Version, visible: Sequence, tables: Arc<TableContext>) -> Self {
+    pub fn new(
+        version: Version,
+        visible: Sequence,
+        time: Arc<StoreTime>,
+        tables: Arc<TableContext>,
+    ) -> Self {
         Self {
+            time,
             level0_backlog: AtomicUsize::new(version.level0_backlog()),
             current: ArcSwapOption::from_pointee(version),
             installing: Lock::default(),
             visible: Watermark::new(visible),
+            progress: Signal::default(),
             counters: Counters::default(),
             snapshots: Snapshots::default(),
             wasted_steps: WastedSteps::default(),
@@ -66,7 +83,7 @@ impl LsmTree {
 
     /// Reads at the last visible commit.
     #[inline]
-    pub fn get(&self, keyspace: KeyspaceId, key: &[u8]) -> Result<Option<Bytes>> {
+    pub fn get(&self, keyspace: KeyspaceId, key: &[u8]) -> Result<Option<Stored>> {
         self.with_keyspace(keyspace, |keyspace| keyspace.get(key, self.visible()))
     }
 
@@ -77,7 +94,7 @@ impl LsmTree {
         keyspace: KeyspaceId,
         key: &[u8],
         sequence: Sequence,
-    ) -> Result<Option<Bytes>> {
+    ) -> Result<Option<Stored>> {
         self.with_keyspace(keyspace, |keyspace| keyspace.get(key, sequence))
     }
 
@@ -86,16 +103,36 @@ impl LsmTree {
         self.with_keyspace(keyspace, |keyspace| Ok(keyspace.clone()))
     }
 
-    /// The keyspace with the visible sequence. It has every commit up to that, so reads of several
-    /// keys see one moment.
+    /// The deadline of a put that names none. `now` is called only if the keyspace has a default.
     #[inline]
-    pub fn latest(&self, keyspace: KeyspaceId) -> Result<(Arc<KeyspaceVersion>, Sequence)> {
+    pub fn default_deadline(
+        &self,
+        keyspace: KeyspaceId,
+        now: impl FnOnce() -> Result<Timestamp>,
+    ) -> Result<Timestamp> {
+        if !self.time.is_in_use() {
+            return Ok(Timestamp::NEVER);
+        }
+        match self.default_ttl(keyspace)? {
+            Some(ttl) => now()?.deadline_after(ttl),
+            None => Ok(Timestamp::NEVER),
+        }
+    }
+
+    fn default_ttl(&self, keyspace: KeyspaceId) -> Result<Option<Duration>> {
+        self.with_keyspace(keyspace, |keyspace| Ok(keyspace.meta.options.default_ttl))
+    }
+
+    /// The keyspace with the present moment. It has every commit up to that, so reads of several keys
+    /// agree. This reads no clock.
+    #[inline]
+    pub fn latest(&self, keyspace: KeyspaceId) -> Result<(Arc<KeyspaceVersion>, Moment)> {
         loop {
             let found = self.keyspace(keyspace)?;
-            let visible = self.visible();
+            let moment = self.moment();
             // A bulk load or a switch of memtables in between puts commits where `found` lacks them.
             if self.with_keyspace(keyspace, |current| Ok(Arc::ptr_eq(current, &found)))? {
-                return Ok((found, visible));
+                return Ok((found, moment));
             }
         }
     }
@@ -109,15 +146,44 @@ impl LsmTree {
         self.visible.get()
     }
 
-    /// Only the commit pipeline's publisher calls this.
+    /// Only the commit pipeline's publisher calls this to raise it. With zero, it only wakes the waiters.
     #[inline]
     pub fn raise_visible(&self, sequence: Sequence) {
         self.visible.raise(sequence);
+        self.progress.notify();
     }
 
-    /// Registers a snapshot at the visible sequence, which the caller must release.
-    pub fn register_snapshot(&self) -> Sequence {
-        self.snapshots.register(&self.visible)
+    /// Whether a commit after `sequence` is visible, or none will ever be. If not, `waker` is woken then.
+    pub fn poll_after(&self, sequence: Sequence, waiter: &Arc<Waiter>, waker: &Waker) -> bool {
+        self.progress.register(waiter, waker);
+        // This changes nothing, but is ordered with the raise of every commit. So either that commit is
+        // seen here, or it sees the waiter.
+        self.visible.raise(Sequence::ZERO);
+        self.visible() > sequence || self.health().check_writable().is_err()
+    }
+
+    /// See [`StoreTime::moment`].
+    #[inline]
+    pub fn moment(&self) -> Moment {
+        self.time.moment(&self.visible)
+    }
+
+    /// See [`StoreTime::hold`].
+    pub fn hold_deadline(&self, deadline: Timestamp, commit: Sequence) -> Result<bool> {
+        self.time.hold(deadline, commit, &self.visible)
+    }
+
+    /// Registers a snapshot at the present moment, which the caller must release.
+    pub fn register_snapshot(&self) -> Moment {
+        self.snapshots.register(|| self.moment())
+    }
+
+    /// What has expired by this time may be dropped: the time is settled, and no snapshot precedes it.
+    /// It never falls.
+    pub fn purge_time(&self) -> Timestamp {
+        // It is read first, so a snapshot that is missed below has at least this time.
+        let settled = self.time.settled();
+        self.snapshots.earliest_time().map_or(settled, |earliest| earliest.min(settled))
     }
 
     /// See [`Version::level0_backlog`].
@@ -144,6 +210,7 @@ impl LsmTree {
             self.close(cause.clone());
         }
         self.health().fail(cause);
+        self.raise_visible(Sequence::ZERO);
     }
 
     /// Like [`LsmTree::fail`], for a write that the store can repair once it has disk space or file
@@ -160,6 +227,7 @@ impl LsmTree {
     /// Makes every further call fail with `reason`, and frees the memtables, caches and open files.
     pub fn close(&self, reason: Error) {
         self.health().close(reason);
+        self.raise_visible(Sequence::ZERO);
         let installing = self.installing.lock();
         self.current.store(None);
         drop(installing);
@@ -181,13 +249,30 @@ impl LsmTree {
 }
 
 impl SnapshotGuard {
-    pub fn new(tree: &Arc<LsmTree>) -> Self {
-        Self { sequence: tree.register_snapshot(), tree: tree.clone() }
+    /// `clock` is the outcome of bringing the store's time up to date.
+    pub fn new(tree: &Arc<LsmTree>, clock: Result<()>) -> Self {
+        let moment = tree.register_snapshot();
+        let time = match moment.time {
+            Timestamp::ZERO => OnceLock::new(),
+            time => OnceLock::from(clock.map(|()| time)),
+        };
+        Self { tree: tree.clone(), moment, time }
+    }
+
+    /// The snapshot's one time.
+    pub fn time(&self) -> Result<Timestamp> {
+        self.time.get_or_init(|| self.tree.time.now()).clone()
+    }
+
+    /// The same, or zero if it has none yet. This reads no clock.
+    #[inline]
+    pub fn time_for_reads(&self) -> Result<Timestamp> {
+        self.time.get().cloned().unwrap_or(Ok(Timestamp::ZERO))
     }
 }
 
 impl Drop for SnapshotGuard {
     fn drop(&mut self) {
-        self.tree.snapshots.release(self.sequence);
+        self.tree.snapshots.release(self.moment);
     }
 }

@@ -2,12 +2,11 @@
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use super::record::{Logged, Record};
 use super::writer::Wal;
 use crate::keys::{FileKey, HEADER_BYTES};
 use crate::log::{LogPosition, LogReader, claims_durable};
 use crate::storage::{FileName, Files, InputFile};
-use crate::types::codec::Decoder;
-use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 
 /// Why reading a WAL has stopped.
@@ -27,7 +26,7 @@ pub(crate) fn replay(
     key: &FileKey,
     last: &mut Sequence,
     skip: impl Fn(Sequence) -> Sequence,
-    apply: impl FnMut(Sequence, Mutation) -> Result<()>,
+    apply: impl FnMut(Logged) -> Result<()>,
 ) -> Result<u64> {
     let file = files.open(key.name())?;
     match follow(&file, file.size()?, key, &mut None, last, skip, apply)? {
@@ -45,19 +44,19 @@ pub(crate) fn follow(
     end: &mut Option<LogPosition>,
     last: &mut Sequence,
     skip: impl Fn(Sequence) -> Sequence,
-    mut apply: impl FnMut(Sequence, Mutation) -> Result<()>,
+    mut apply: impl FnMut(Logged) -> Result<()>,
 ) -> Result<Stop> {
     let mut log = open(file, key, size)?;
     log.resume(*end.get_or_insert(log.end()));
 
     *last = skip(*last);
     while let Some(record) = log.next_record()? {
-        let mut input = Decoder::new(record);
-        let first = input.u64().map_err(|fault| file.label.malformed(fault))?;
-        if first != last.next().0 {
+        let record =
+            Record::new(record, key.header.format).map_err(|fault| file.label.malformed(fault))?;
+        if record.sequence != last.next() {
             return Ok(Stop::Gap);
         }
-        apply_group(file, input, last, &mut apply)?;
+        apply_group(file, record, last, &mut apply)?;
         *last = skip(*last);
         *end = Some(log.end());
     }
@@ -74,7 +73,7 @@ pub(crate) fn replay_surviving(
     files: &Files,
     key: &FileKey,
     last: &mut Sequence,
-    mut apply: impl FnMut(Sequence, Mutation) -> Result<()>,
+    mut apply: impl FnMut(Logged) -> Result<()>,
 ) -> Result<()> {
     match apply_surviving_groups(files, key, last, &mut apply) {
         Err(error) if error.kind() == ErrorKind::Tampered => Ok(()),
@@ -86,7 +85,7 @@ fn apply_surviving_groups(
     files: &Files,
     key: &FileKey,
     last: &mut Sequence,
-    apply: &mut impl FnMut(Sequence, Mutation) -> Result<()>,
+    apply: &mut impl FnMut(Logged) -> Result<()>,
 ) -> Result<()> {
     let file = files.open(key.name())?;
     // Unlike `open`, this does not check the file's header, which may be the damaged part.
@@ -94,29 +93,25 @@ fn apply_surviving_groups(
     let mut log = LogReader::new(&file, file.size()?, &key.header.encode(), opener)?;
 
     while let Some(record) = log.next_surviving_record()? {
-        let mut input = Decoder::new(record);
         // The upper limit leaves room for the sequences of later commits.
-        if let Ok(first) = input.u64()
-            && (last.next().0..Sequence::LATEST.0 / 2).contains(&first)
+        if let Ok(record) = Record::new(record, key.header.format)
+            && (last.next().0..Sequence::LATEST.0 / 2).contains(&record.sequence.0)
         {
-            *last = Sequence(first - 1);
-            apply_group(&file, input, last, apply)?;
+            apply_group(&file, record, last, apply)?;
         }
     }
     Ok(())
 }
 
-/// `input` is the rest of a record, after its sequence.
 fn apply_group(
     file: &InputFile,
-    mut input: Decoder,
+    mut record: Record,
     last: &mut Sequence,
-    apply: &mut impl FnMut(Sequence, Mutation) -> Result<()>,
+    apply: &mut impl FnMut(Logged) -> Result<()>,
 ) -> Result<()> {
-    while !input.is_empty() {
-        *last = last.next();
-        let mutation = Mutation::decode(&mut input).map_err(|fault| file.label.malformed(fault))?;
-        apply(*last, mutation)?;
+    while let Some(logged) = record.next_operation().map_err(|fault| file.label.malformed(fault))? {
+        *last = logged.sequence;
+        apply(logged)?;
     }
     Ok(())
 }
@@ -143,6 +138,6 @@ pub(crate) fn holds_record(files: &Files, name: FileName) -> Result<bool> {
     claims_durable(&file, file.size()?, HEADER_BYTES as u64, 0)
 }
 
-fn open<'a>(file: &'a InputFile, key: &FileKey, size: u64) -> Result<LogReader<'a>> {
+pub(super) fn open<'a>(file: &'a InputFile, key: &FileKey, size: u64) -> Result<LogReader<'a>> {
     LogReader::new(file, size, &key.header.encode(), key.checked_opener(file)?)
 }

@@ -1,21 +1,32 @@
 //! Creates a WAL and appends commit groups to it.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use sealstone_platform::Result;
 
-use crate::keys::{FileKey, Keyring};
+use super::change_log::ChangeLog;
+use super::record::{self, TICK};
+use super::sealed::OperationSealers;
+use crate::keys::{FileKey, FormatVersion, Keyring};
 use crate::log::{LogSync, LogWriter};
 use crate::storage::{FileGuard, FileKind, Files};
 use crate::types::codec::Sink;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 
 /// A WAL that this process writes or has written, as other threads see it.
 pub(crate) struct Wal {
     pub key: FileKey,
     pub log: Arc<LogSync>,
     pub guard: FileGuard,
+    /// The sequence of its first operation.
+    first: OnceLock<Sequence>,
+    /// The last sequence in a record that has been written whole, or 0.
+    last: AtomicU64,
+    /// Where that record ends.
+    end: AtomicU64,
 }
 
 pub(crate) struct WalWriter {
@@ -23,6 +34,18 @@ pub(crate) struct WalWriter {
     log: LogWriter,
     /// The size of the file after the last group.
     file_bytes: u64,
+    /// The last sequence of the current group.
+    last: Sequence,
+}
+
+impl Wal {
+    /// The commits that have been written so far, if there are any.
+    pub fn as_change_log(&self) -> Option<ChangeLog> {
+        let last = Sequence(self.last.load(Ordering::Acquire));
+        let first = *self.first.get().filter(|first| **first <= last)?;
+        let file_bytes = self.end.load(Ordering::Relaxed);
+        Some(ChangeLog { key: self.key.clone(), first, last, file_bytes })
+    }
 }
 
 impl WalWriter {
@@ -36,21 +59,50 @@ impl WalWriter {
         let (guard, log) = FileGuard::create(files, key.name(), key.external_key_id(), create)?;
         log.syncer().sync()?;
 
-        let wal = Arc::new(Wal { key, log: log.syncer().clone(), guard });
-        Ok(Self { wal, file_bytes: log.end().offset, log })
+        let wal = Arc::new(Wal {
+            key,
+            log: log.syncer().clone(),
+            guard,
+            first: OnceLock::new(),
+            last: AtomicU64::new(0),
+            end: AtomicU64::new(0),
+        });
+        Ok(Self { wal, file_bytes: log.end().offset, log, last: Sequence::ZERO })
     }
 
     pub fn wal(&self) -> &Arc<Wal> {
         &self.wal
     }
 
-    /// Adds to the current group. Sequences must be consecutive.
+    pub fn format(&self) -> FormatVersion {
+        self.wal.key.header.format
+    }
+
+    /// Begins a commit in the current group, whose sequences must be consecutive. `count` operations must
+    /// follow. Only format 2 can record a `time`.
     #[inline]
-    pub fn append(&mut self, sequence: Sequence, mutation: &Mutation) {
+    pub fn begin_commit(&mut self, first: Sequence, count: u64, time: Option<Timestamp>) {
         if self.log.record_bytes() == 0 {
-            self.log.put(&sequence.0.to_le_bytes());
+            self.log.put(&first.0.to_le_bytes());
+            self.wal.first.get_or_init(|| first);
         }
-        mutation.encode(&mut self.log);
+        self.last = Sequence(first.0 - 1);
+        if self.format() >= FormatVersion::V2 {
+            record::begin_commit(&mut self.log, count, time);
+        }
+    }
+
+    #[inline]
+    pub fn append(&mut self, mutation: &Mutation, sealers: &mut OperationSealers) {
+        self.last = self.last.next();
+        sealers.encode(self.last, mutation, &mut self.log);
+    }
+
+    /// Adds a whole commit that only records `time`.
+    pub fn append_tick(&mut self, sequence: Sequence, time: Timestamp) {
+        self.begin_commit(sequence, 1, Some(time));
+        self.last = sequence;
+        self.log.put_byte(TICK);
     }
 
     pub fn file_bytes(&self) -> u64 {
@@ -77,6 +129,8 @@ impl WalWriter {
             self.check()?;
         } else {
             self.log.end_record()?;
+            self.wal.end.store(self.log.end().offset, Ordering::Relaxed);
+            self.wal.last.store(self.last.0, Ordering::Release);
         }
 
         let previous_bytes = self.file_bytes;

@@ -103,7 +103,7 @@ impl<L: Link> NotarizedStore<L> {
         let end = end.map(Vec::from);
         Ok(std::iter::from_fn(move || {
             let span = Span { start: &next.take()?, end: end.as_deref() };
-            match sealstone_prover::prove(&digest.signed, &mut trees, span, page_bytes) {
+            match sealstone_prover::prove(&digest.signed, 0, &mut trees, span, page_bytes) {
                 Ok(proof) => {
                     next = proof.next;
                     Some(Ok(proof.bytes))

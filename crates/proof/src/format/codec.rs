@@ -85,16 +85,16 @@ fn encode_varint(mut value: u64, mut put_byte: impl FnMut(u8)) {
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
-    /// Reads `magic` and the format version after it.
-    pub fn magic(&mut self, magic: &[u8; 7]) -> Result<(), Error> {
+    /// Reads `magic`, and returns the format version after it, which is at most `latest`.
+    pub fn magic(&mut self, magic: &[u8; 7], latest: u8) -> Result<u8, Error> {
         let [found @ .., version] = self.array::<8>()?;
         if found != *magic {
             return Err(Error::Malformed);
         }
-        if version != VERSION {
+        if !(VERSION..=latest).contains(&version) {
             return Err(Error::UnsupportedVersion);
         }
-        Ok(())
+        Ok(version)
     }
 
     pub fn take(&mut self, count: u64) -> Result<&'a [u8], Error> {

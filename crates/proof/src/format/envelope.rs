@@ -69,7 +69,7 @@ impl<'a> Envelope<'a> {
     /// Reads the proof at the front of `input`.
     pub fn decode(input: &mut Reader<'a>) -> Result<Self, Error> {
         let bytes = input.0;
-        input.magic(MAGIC)?;
+        input.magic(MAGIC, VERSION)?;
         let digest = input.string()?;
         let asked = Span { start: input.string()?, end: input.option()? };
         let next = input.option()?;

@@ -14,6 +14,7 @@ const DELETE: u8 = 3;
 const DELETE_RANGE: u8 = 4;
 /// In a proof, it begins a put whose value is shown. The salt, the value and the leaf follow.
 pub const OPENED: u8 = 5;
+const EXPIRING_PUT: u8 = 6;
 
 /// The root of a binary tree of any shape, with its number of leaves. The default is the empty tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +35,8 @@ pub struct Leaf<'a> {
 pub enum Effect<'a> {
     /// With the value's [`commitment`].
     Put(Hash),
+    /// With its deadline too, in milliseconds of Unix time. From then on it acts as a delete.
+    ExpiringPut(Hash, u64),
     Delete,
     /// Deletes up to this key, or without one to the end. In its own run it hides only older entries.
     DeleteRange(Option<&'a [u8]>),
@@ -104,6 +107,7 @@ impl<'a> Leaf<'a> {
     pub fn encode(&self, out: &mut impl Sink) {
         out.put_byte(match self.effect {
             Effect::Put(_) => PUT,
+            Effect::ExpiringPut(..) => EXPIRING_PUT,
             Effect::Delete => DELETE,
             Effect::DeleteRange(_) => DELETE_RANGE,
         });
@@ -111,6 +115,10 @@ impl<'a> Leaf<'a> {
         out.put_varint(self.sequence);
         match self.effect {
             Effect::Put(commitment) => out.put(&commitment),
+            Effect::ExpiringPut(commitment, deadline) => {
+                out.put(&commitment);
+                out.put_varint(deadline);
+            }
             Effect::Delete => {}
             Effect::DeleteRange(end) => out.put_option(end),
         }
@@ -122,6 +130,7 @@ impl<'a> Leaf<'a> {
         let sequence = input.varint()?;
         let effect = match tag {
             PUT => Effect::Put(input.array()?),
+            EXPIRING_PUT => Effect::ExpiringPut(input.array()?, input.varint()?),
             DELETE => Effect::Delete,
             DELETE_RANGE => Effect::DeleteRange(input.option()?),
             _ => return Err(Error::Malformed),

@@ -8,8 +8,9 @@ use super::leaf::{Effect, Leaf};
 /// The keys and range tombstones seen so far, which hide older leaves.
 ///
 /// Runs must be added newest first, and a run's range tombstones before its entries.
-#[derive(Default)]
 pub struct Shadow {
+    /// The digest's time.
+    time: u64,
     keys: BTreeSet<Vec<u8>>,
     of_newer_runs: Vec<Vec<Fragment>>,
     of_this_run: Vec<Fragment>,
@@ -23,7 +24,11 @@ struct Fragment {
 }
 
 impl Shadow {
-    /// Adds a leaf. Returns whether it is a put that nothing hides, and so holds its key's value.
+    pub fn new(time: u64) -> Self {
+        Self { time, keys: BTreeSet::new(), of_newer_runs: Vec::new(), of_this_run: Vec::new() }
+    }
+
+    /// Adds a leaf. Returns whether it is a live put that nothing hides, and so holds its key's value.
     pub fn add(&mut self, Leaf { key, sequence, effect }: &Leaf) -> bool {
         if let Effect::DeleteRange(end) = effect {
             let start = key.to_vec();
@@ -35,7 +40,11 @@ impl Shadow {
         let is_deleted = covering(&self.of_this_run, key).is_some_and(|f| f.sequence > *sequence);
         let is_hidden = is_deleted || self.decides(key);
         self.keys.insert(key.to_vec());
-        !is_hidden && matches!(effect, Effect::Put(_))
+        match effect {
+            Effect::Put(_) => !is_hidden,
+            Effect::ExpiringPut(_, deadline) => !is_hidden && *deadline > self.time,
+            Effect::Delete | Effect::DeleteRange(_) => false,
+        }
     }
 
     pub fn end_run(&mut self) {

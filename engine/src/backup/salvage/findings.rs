@@ -46,6 +46,12 @@ impl Findings {
         self.faults.extend(damage.first_fault);
     }
 
+    /// Notes a keyspace of which nothing could be read.
+    pub fn note_lost_keyspace(&mut self, keyspace: KeyspaceId, cause: Error) {
+        self.lost_ranges.insert(keyspace, vec![Span::ALL]);
+        self.faults.push(cause);
+    }
+
     pub fn first_fault(&self) -> Option<&Error> {
         self.faults.first()
     }

@@ -12,7 +12,7 @@ use crate::manifest::{
     self, KeyspaceMeta, LoadedManifest, ManifestChange, ManifestState, Position,
 };
 use crate::options::{KeyspaceOptions, Options};
-use crate::recovery::{self, OpenReport};
+use crate::recovery::{self, OpenReport, TrustOptions};
 use crate::storage::{FileKind, Files};
 use crate::table::TableMeta;
 use crate::types::sequence::Sequence;
@@ -22,14 +22,21 @@ use crate::types::sequence::Sequence;
 pub(super) fn read_manifest(
     files: &Files,
     provider: &dyn KeyProvider,
+    trust: &TrustOptions,
     bad_sectors: &BadSectors,
     findings: &mut Findings,
 ) -> Result<LoadedManifest> {
-    find_manifest(files, provider, findings).map_err(|error| match bad_sectors.in_newest_log() {
+    let found = find_manifest(files, provider, findings);
+    let mut loaded = found.map_err(|error| match bad_sectors.in_newest_log() {
         // A bad sector reads as zeros, so the error would blame tampering and not the disk.
         Some(cause) if error.kind() != ErrorKind::WrongKey => no_manifest(&cause),
         _ => error,
-    })
+    })?;
+    recovery::unlock_keyspaces(files, &mut loaded, trust, None)?;
+    if findings.may_lack_commits {
+        make_consistent(&mut loaded.state, loaded.fingerprint.header.format);
+    }
+    Ok(loaded)
 }
 
 fn find_manifest(
@@ -46,8 +53,7 @@ fn find_manifest(
 
     for name in listing.of_kind(FileKind::Manifest).rev() {
         let partial = manifest::load_for_salvage(files, name, &provider);
-        if let Some(mut loaded) = findings.tolerate_damage(partial)?.flatten() {
-            make_consistent(&mut loaded.state, loaded.fingerprint.header.format);
+        if let Some(loaded) = findings.tolerate_damage(partial)?.flatten() {
             findings.may_lack_commits = true;
             return Ok(loaded);
         }
@@ -112,7 +118,8 @@ fn name_keyspaces(state: &mut ManifestState) {
             continue;
         }
         let options = known.map_or(KeyspaceOptions::new(), |meta| meta.options);
-        let meta = KeyspaceMeta { id, name: format!("salvaged-{}", id.0).into(), options };
+        let secret = known.and_then(|meta| meta.secret.clone());
+        let meta = KeyspaceMeta { id, name: format!("salvaged-{}", id.0).into(), options, secret };
         state.keyspaces.insert(id, Arc::new(meta));
     }
 }

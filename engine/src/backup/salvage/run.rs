@@ -10,12 +10,13 @@ use super::report::SalvageReport;
 use super::tables::rewrite_tables;
 use super::wals::{SalvagedCommits, replay_wals};
 use crate::keys::{Keyring, StoreId, StoreKey};
-use crate::manifest::{Keyspaces, LoadedManifest, ManifestChange, ManifestState, ManifestWriter};
+use crate::manifest::{LoadedManifest, ManifestChange, ManifestState, ManifestWriter};
 use crate::options::Options;
 use crate::recovery::{self, TrustOptions, data_keys};
 use crate::storage::{Backend, FileId, FileKind, Files};
 use crate::table::{TableContext, TableFactory};
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::{PlacedTable, add_table_changes};
 
 /// Salvages the store in `damaged` into a new one, which `provider` opens too. `make_target` is
@@ -36,7 +37,7 @@ pub(crate) fn salvage(
     let _damaged_lock = damaged.lock(LockMode::Shared)?;
     let anchored = trust.read_record()?.and_then(|record| record.heartbeat);
 
-    let mut old = read_manifest(&damaged, provider, &bad_sectors, &mut findings)?;
+    let mut old = read_manifest(&damaged, provider, trust, &bad_sectors, &mut findings)?;
     recovery::check_and_apply_options(&mut old.state, options)?;
     // A key that is gone is no error here. Its file counts as damaged when it is read.
     let old_client = data_keys::data_key_client(trust, old.key.store);
@@ -52,7 +53,7 @@ pub(crate) fn salvage(
 
     let damaged_context = TableContext::new(damaged.clone(), options)?;
     let mut tables = rewrite_tables(&damaged_context, &old.state, table_factory, &mut findings)?;
-    let SalvagedCommits { tables: replayed, last_sequence } =
+    let SalvagedCommits { tables: replayed, last_sequence, time } =
         replay_wals(&damaged, &old.state, table_factory, &mut findings)?;
     tables.extend(replayed);
 
@@ -67,7 +68,8 @@ pub(crate) fn salvage(
     let recovery_keys = recovery_keys(&old.key, trust, &findings);
     backend.prepare_for_writes(&recovery_keys)?;
     let key = StoreKey::generate(keyring.store, &[provider], &recovery_keys)?;
-    let state = new_state(old.state.keyspaces, &tables, last_sequence, &keyring)?;
+    give_up_locked_keyspaces(&mut old.state, &mut findings);
+    let state = new_state(old.state, &tables, last_sequence, time, &keyring)?;
     let manifest =
         ManifestWriter::create(&target, keyring.next_header(FileKind::Manifest), key, state)?;
     if let Some(client) = &keyring.data_key_client {
@@ -118,14 +120,33 @@ fn recovery_keys(old_key: &StoreKey, trust: &TrustOptions, findings: &Findings) 
     keys
 }
 
-/// The state of the new store, whose first epoch begins after `last_sequence`.
+/// Nothing of such a keyspace has been rewritten, and it must not pass for an empty one.
+fn give_up_locked_keyspaces(state: &mut ManifestState, findings: &mut Findings) {
+    for meta in state.keyspaces.clone().into_values() {
+        let Some(secret) = meta.secret.as_ref().filter(|secret| !secret.is_erased()) else {
+            continue;
+        };
+        if let Err(cause) = secret.require_key() {
+            findings.note_lost_keyspace(meta.id, cause);
+            state.give_up_keyspace(meta.id);
+        }
+    }
+}
+
+/// The state of the new store, whose first epoch and change feed begin after `last_sequence`.
 fn new_state(
-    keyspaces: Keyspaces,
+    old: ManifestState,
     tables: &[PlacedTable],
     last_sequence: Sequence,
+    replayed_time: Timestamp,
     keyring: &Keyring,
 ) -> Result<ManifestState> {
-    let mut state = ManifestState { keyspaces, ..ManifestState::default() };
+    let mut state = ManifestState { keyspaces: old.keyspaces, ..ManifestState::default() };
+    state.feed.retained_bytes = old.feed.retained_bytes;
+    state.feed.start = last_sequence;
+    // Every record of the time may be lost, but a store with deadlines must have one.
+    let has_deadlines = tables.iter().any(|(_, table)| table.meta.deadlines.is_some());
+    state.time = old.time.max(replayed_time).max(Timestamp(has_deadlines.into()));
     data_keys::record_source(&mut state, keyring.data_key_client.as_ref())?;
 
     let epoch = state.lineage.successor(last_sequence)?;

@@ -44,9 +44,7 @@ fn rewrite_table(
     let Some(readable) = original.salvage(damage)? else { return Ok(Vec::new()) };
 
     let covered_bytes = |_: &[TombstoneLayer]| original.meta.counts.covered_bytes;
-    // The table stays whole, unless it takes in values that its keyspace no longer separates.
-    let table_bytes = table_factory.options.table_bytes().max(2 * original.meta.file_bytes);
-    let split_policy = SplitPolicy::by_size(table_bytes);
+    let split_policy = SplitPolicy::for_rewrite(original.meta.file_bytes, table_factory.options);
     let mut outputs =
         OutputTables::new(table_factory, keyspace, &split_policy, &Span::ALL, &covered_bytes);
     outputs.add_tombstones(readable.read_tombstones(damage)?)?;

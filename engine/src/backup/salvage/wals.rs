@@ -11,14 +11,17 @@ use crate::table::{TableFactory, TableMeta};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::operation::{Mutation, Operation};
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::PlacedTable;
-use crate::wal;
+use crate::wal::{self, Logged};
 
 pub(super) struct SalvagedCommits {
     /// New tables that hold the commits.
     pub tables: Vec<PlacedTable>,
     /// The last commit of the whole store, in a WAL or not.
     pub last_sequence: Sequence,
+    /// The latest time that the commits have recorded.
+    pub time: Timestamp,
 }
 
 pub(super) fn replay_wals(
@@ -32,7 +35,6 @@ pub(super) fn replay_wals(
     let later_tables = LaterTables::of(state);
     let apply = |buffer: &mut ReplayBuffer, sequence, mutation: Mutation| {
         if later_tables.supersede(sequence, &mutation) {
-            buffer.last_sequence = sequence;
             return Ok(());
         }
         buffer.apply(table_factory, &version, sequence, mutation)
@@ -49,15 +51,14 @@ pub(super) fn replay_wals(
     let mut wal_with_later_records = None;
     if !has_read_everything {
         for key in state.wals.values() {
-            let mut last = buffer.last_sequence;
-            wal::replay_surviving(damaged, key, &mut last, |sequence, mutation: Mutation| {
-                let checked =
-                    replay.check_operation(damaged, state, key.name(), sequence, &mutation);
-                if !checked.is_ok_and(|has_keyspace| has_keyspace) {
+            let mut last = state.flushed.max(replay.last_sequence());
+            wal::replay_surviving(damaged, key, &mut last, |logged: Logged| {
+                let sequence = logged.sequence;
+                let Ok(admitted) = replay.admit(damaged, state, key.name(), logged) else {
                     return Ok(());
-                }
+                };
                 wal_with_later_records.get_or_insert(key.name());
-                apply(&mut buffer, sequence, mutation)
+                admitted.map_or(Ok(()), |mutation| apply(&mut buffer, sequence, mutation))
             })?;
         }
     }
@@ -74,9 +75,9 @@ pub(super) fn replay_wals(
     }
     findings.tolerate_damage(replay.check_origin(damaged, state))?;
 
-    let last_sequence = buffer.last_sequence.max(last_sequence_in_use(state));
+    let last_sequence = replay.last_sequence().max(last_sequence_in_use(state));
     let tables = buffer.into_tables(table_factory, &version)?;
-    Ok(SalvagedCommits { tables, last_sequence })
+    Ok(SalvagedCommits { tables, last_sequence, time: replay.time })
 }
 
 /// The tables with commits beyond the last flush that the manifest records.
@@ -99,11 +100,11 @@ impl<'a> LaterTables<'a> {
 
     fn supersede(&self, sequence: Sequence, mutation: &Mutation) -> bool {
         self.0.iter().any(|(keyspace, meta)| {
-            let overlaps = match &mutation.operation {
+            let overlaps = || match &mutation.operation {
                 Operation::Point { key, .. } => meta.span.contains(key),
                 Operation::DeleteRange(span) => !meta.span.intersect(span).is_empty(),
             };
-            *keyspace == mutation.keyspace && meta.counts.newest >= sequence && overlaps
+            *keyspace == mutation.keyspace && meta.counts.newest >= sequence && overlaps()
         })
     }
 }

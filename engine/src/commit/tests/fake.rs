@@ -20,6 +20,7 @@ use crate::memtable::MemtableWriter;
 use crate::options::Options;
 use crate::storage::{FileId, FileName, Files, MemoryStorage};
 use crate::table::TableContext;
+use crate::time::StoreTime;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 use crate::version::{LsmTree, ManifestCommit, ManifestCommitHooks, Version};
@@ -108,7 +109,8 @@ impl Rig {
         let mut version = Version::default();
         version.set_keyspaces(&ManifestState::default().keyspaces, &memtables);
         let context = TableContext::new(files, &options).unwrap();
-        let tree = Arc::new(LsmTree::new(version, Sequence::ZERO, context));
+        let time = Arc::new(StoreTime::new(&options.clock).unwrap());
+        let tree = Arc::new(LsmTree::new(version, Sequence::ZERO, time, context));
         world.tree.get_or_init(|| Arc::downgrade(&tree));
 
         let epoch = Lineage::default().successor(Sequence::ZERO).unwrap();
@@ -178,6 +180,10 @@ impl World {
 impl Environment for FakeEnvironment {
     fn epoch(&self) -> Epoch {
         self.epoch.lock().unwrap().clone()
+    }
+
+    fn raise_format(&self, _: FormatVersion) -> Result<()> {
+        unreachable!("no test here uses what a later format brings")
     }
 
     fn create_wal(&self) -> Result<WalWriter> {

@@ -20,6 +20,7 @@ use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::Limits;
 use crate::types::operation::{Mutation, Operation};
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 use crate::version::ManifestCommit;
 
 const WRITE_1: Call = Write { wal: 1 };
@@ -27,9 +28,9 @@ const SYNC_1: Call = Call::Sync { wal: 1 };
 const WRITE_2: Call = Write { wal: 2 };
 
 fn put_request(key: &str, value: &[u8]) -> Request {
-    let operation = Operation::put(key.as_bytes(), value, &Limits::MAX).unwrap();
+    let operation = Operation::put(key.as_bytes(), value, Timestamp::NEVER, &Limits::MAX).unwrap();
     let mut request = Request::new(Limits::MAX);
-    request.push(&Mutation { keyspace: KeyspaceId::DEFAULT, operation }).unwrap();
+    request.push(&Mutation { keyspace: KeyspaceId::DEFAULT, operation }, false).unwrap();
     request
 }
 
@@ -192,7 +193,7 @@ fn another_writers_claim_ends_reads_too() {
     put(&rig, "a", Anchored).unwrap();
     let _rival = rig.world.claim_anchor();
     assert_eq!(kind_of(put(&rig, "b", Anchored)), ErrorKind::Fenced);
-    assert_eq!(kind_of(rig.env.tree.get(KeyspaceId::DEFAULT, b"a")), ErrorKind::Fenced);
+    assert_eq!(kind_of(rig.env.tree.get(KeyspaceId::DEFAULT, b"a").map(drop)), ErrorKind::Fenced);
 }
 
 #[test]

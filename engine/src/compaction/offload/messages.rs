@@ -11,6 +11,7 @@ use crate::table::TableMeta;
 use crate::types::codec::{Decoder, Malformed, Parsed, Sink, ensure};
 use crate::types::limits::MAX_BOUND_BYTES;
 use crate::types::sequence::Sequence;
+use crate::types::timestamp::Timestamp;
 
 /// Begins a job. The store's format version follows it, as one digit.
 const MAGIC: &[u8; 7] = b"SEALJOB";
@@ -28,6 +29,8 @@ pub(super) struct Job {
     pub keyspace: KeyspaceOptions,
     /// Ascending.
     pub snapshots: Vec<Sequence>,
+    /// It is zero in format 1.
+    pub purge_time: Timestamp,
     pub is_bottommost: bool,
     pub split_policy: SplitPolicy,
     /// The inputs, newest run first.
@@ -50,6 +53,9 @@ impl Job {
         put_list(&mut out, &self.split_policy.boundaries, |out, key| out.put_string(key));
         put_list(&mut out, &self.runs, |out, run| put_tables(out, run, self.format));
         put_list(&mut out, &self.outputs, |out, key| key.without_dek().encode(out, self.format));
+        if self.format >= FormatVersion::V2 {
+            out.put_varint(self.purge_time.0);
+        }
         out
     }
 
@@ -74,9 +80,13 @@ impl Job {
             input.list(|input| input.string(MAX_BOUND_BYTES).map(Bytes::copy_from_slice))?;
         let runs = input.list(|input| decode_tables(input, store, format))?;
         let outputs = input.list(|input| FileKey::decode(input, store, format, FileKind::Table))?;
+        let mut purge_time = Timestamp::ZERO;
+        if format >= FormatVersion::V2 {
+            purge_time = Timestamp::decode_optional(&mut input)?.unwrap_or_default();
+        }
         input.finish()?;
-
         Ok(Self {
+            purge_time,
             store,
             format,
             epoch,

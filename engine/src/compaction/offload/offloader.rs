@@ -43,8 +43,9 @@ impl Offloader {
     ) -> Option<Vec<Arc<Table>>> {
         let offload = versions.options.offload.as_ref()?;
         // The store signs the Merkle roots of a keyspace with proofs, so it must compute them
-        // itself.
-        if stream.keyspace.proofs || reads_value_files(stream, runs) || self.is_paused() {
+        // itself. The keys of an erasable keyspace must not outlive its secret in a worker or a courier.
+        let must_stay_here = stream.keyspace.proofs || stream.keyspace.erasable;
+        if must_stay_here || reads_value_files(stream, runs) || self.is_paused() {
             return None;
         }
 
@@ -215,6 +216,7 @@ fn prepare_job(
         ticket,
         keyspace: stream.keyspace.block_size(block_bytes),
         snapshots: stream.snapshots.clone(),
+        purge_time: stream.purge_time,
         is_bottommost: stream.is_bottommost,
         split_policy: stream.split_policy.clone(),
         runs: runs.iter().map(|run| table_records(run)).collect(),

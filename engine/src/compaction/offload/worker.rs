@@ -73,6 +73,7 @@ impl CompactionWorker {
             // A worker has no keys for value files. It moves pointers, and leaves other values inline.
             keyspace: &job.keyspace.value_separation(ValueSeparation::Off),
             snapshots: job.snapshots,
+            purge_time: job.purge_time,
             is_bottommost: job.is_bottommost,
             older_spans: None,
             split_policy: &job.split_policy,

@@ -11,6 +11,7 @@ use crate::compaction::reservation::LevelSet;
 use crate::options::Options;
 use crate::table::TableMeta;
 use crate::types::span::{KeyBound, Span};
+use crate::types::timestamp::Timestamp;
 use crate::version::KeyspaceVersion;
 
 /// Bounds the spare disk space that one step needs, and how long it keeps its levels busy.
@@ -37,6 +38,8 @@ pub(crate) struct ManualCompaction {
     /// The keys of `level` before this bound are done.
     progress: KeyBound,
     separates_stored_values: bool,
+    /// A table of the last level is also rewritten if any of its entries has expired by this time.
+    pub purge_time: Timestamp,
     victims: Victims,
     /// The victims are chosen once the tables are done.
     collection: Option<Collection>,
@@ -72,6 +75,7 @@ impl ManualCompaction {
             level: 0,
             progress,
             separates_stored_values: false,
+            purge_time: Timestamp::ZERO,
             victims,
             collection: None,
             is_done: false,
@@ -199,6 +203,7 @@ impl ManualCompaction {
         let needs_work = |index: &usize| {
             self.level < LAST_LEVEL
                 || is_worth_rewriting(keyspace, &run.tables[*index].meta)
+                || run.tables[*index].meta.has_expired_entries(self.purge_time)
                 || has_values_to_separate(*index)
         };
         let first = remaining.clone().find(needs_work)?;

@@ -79,11 +79,10 @@ pub(super) fn rewrite_in_place(
     table: &Arc<Table>,
     relocated: BTreeSet<FileId>,
 ) -> Compaction {
-    // Relocated values come into the table if the keyspace no longer separates them.
     let split_policy = if relocated.is_empty() {
         SplitPolicy::NONE
     } else {
-        SplitPolicy::by_size(options.table_bytes().max(2 * table.meta.file_bytes))
+        SplitPolicy::for_rewrite(table.meta.file_bytes, options)
     };
     let merge = Merge {
         is_bottommost: false,
@@ -92,6 +91,31 @@ pub(super) fn rewrite_in_place(
         may_offload: false,
         relocated,
     };
+    merge_in_place(keyspace, run_index, table, merge)
+}
+
+/// Rewrites one `table` of the run at `run_index` without its expired entries, and leaves it in that run.
+pub(super) fn purge_in_place(
+    keyspace: &KeyspaceVersion,
+    run_index: usize,
+    table: &Arc<Table>,
+) -> Compaction {
+    let older_runs = &keyspace.levels.runs()[run_index + 1..];
+    let merge = Merge {
+        is_bottommost: older_runs.iter().all(|run| run.overlapping(&table.meta.span).is_empty()),
+        split_policy: SplitPolicy::NONE,
+        may_offload: true,
+        relocated: BTreeSet::new(),
+    };
+    merge_in_place(keyspace, run_index, table, merge)
+}
+
+fn merge_in_place(
+    keyspace: &KeyspaceVersion,
+    run_index: usize,
+    table: &Arc<Table>,
+    merge: Merge,
+) -> Compaction {
     let position = run_position(keyspace, run_index);
     let inputs = vec![Input { position, run: Run::new(vec![table.clone()]) }];
     Compaction::new(&keyspace.meta, inputs, position, Method::Merge(merge))

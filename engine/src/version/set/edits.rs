@@ -1,4 +1,4 @@
-//! The changes that install a new version: flushes, compactions, and commits in the manifest.
+//! Installs the outcome of a flush or a compaction.
 
 use std::sync::Arc;
 
@@ -6,22 +6,14 @@ use sealstone_platform::Result;
 
 use super::manifest_log::add_table_changes;
 use super::version_set::VersionSet;
-use crate::keys::FormatVersion;
-use crate::manifest::{KeyspaceMeta, ManifestChange, Position};
-use crate::memtable::MemtableWriter;
+use crate::manifest::ManifestChange;
 use crate::storage::FileId;
-use crate::table::{Table, ValueFile};
-use crate::types::keyspace::KeyspaceId;
+use crate::table::ValueFile;
 use crate::types::sequence::Sequence;
-use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
 use crate::version::levels::PlacedTable;
 use crate::version::store_version::Version;
 use crate::wal::Wal;
-
-/// The manifest remembers one unflushed commit for this many bytes of the write buffer, at most.
-const BUFFER_BYTES_PER_UNFLUSHED_COMMIT: usize = 4 << 10;
-/// It may remember this many however small the write buffer is.
-const MIN_UNFLUSHED_COMMITS: usize = 256;
 
 /// The outcome of a flush or a compaction. A table that moves is both removed and added.
 #[derive(Default)]
@@ -30,22 +22,8 @@ pub(crate) struct VersionEdit {
     pub added: Vec<PlacedTable>,
     /// For a flush: its last sequence, and the last WAL that is no longer needed.
     pub flushed: Option<(Sequence, FileId)>,
-}
-
-/// A commit that is made in the manifest and not in the WAL.
-pub(crate) enum ManifestCommit {
-    SetKeyspace(KeyspaceMeta),
-    RemoveKeyspace(KeyspaceId),
-    /// A sorted run of new tables.
-    Load(KeyspaceId, Vec<Arc<Table>>),
-}
-
-/// The steps of a [`ManifestCommit`] that belong to the commit pipeline.
-pub(crate) struct ManifestCommitHooks<'a> {
-    /// Called once the commit is durable, and before it is in the version.
-    pub anchor: &'a dyn Fn() -> Result<()>,
-    /// Called once it is in the version, to make it visible.
-    pub publish: &'a dyn Fn(),
+    /// The store's time, at least as far as the new tables rest on it.
+    pub time: Timestamp,
 }
 
 impl VersionSet {
@@ -72,6 +50,11 @@ impl VersionSet {
             }
             if let Some((sequence, _)) = flushed {
                 changes.push(ManifestChange::Flushed(sequence));
+                if log.state().feed.is_on() {
+                    let wals = log.wals.iter().filter(|wal| is_flushed(wal));
+                    let logs = wals.filter_map(|wal| wal.as_change_log()).collect();
+                    changes.extend(log.state().changes_to_retain(logs));
+                }
             }
             for (_, table) in &edit.removed {
                 changes.push(ManifestChange::RemoveTable(table.meta.id()));
@@ -80,6 +63,7 @@ impl VersionSet {
                 changes.push(ManifestChange::RemoveValueFile(file.meta.id()));
             }
             changes.extend(add_table_changes(&edit.added, log.state()));
+            changes.extend(log.state().change_for_time(edit.time));
             self.append_edit(log, &changes)?;
 
             let flushed_wals: Vec<_> = log.wals.extract_if(.., |wal| is_flushed(wal)).collect();
@@ -101,105 +85,10 @@ impl VersionSet {
             for file in &unused_value_files {
                 file.guard.set_obsolete();
             }
-            for wal in &flushed_wals {
+            for wal in flushed_wals.iter().filter(|wal| !log.state().is_live(wal.key.name())) {
                 wal.guard.set_obsolete();
             }
             Ok((unwanted, flushed_wals, current))
-        })?;
-        Ok(())
-    }
-
-    /// Whether every earlier commit must be flushed before `commit` is made. The caller holds the
-    /// writer's lock.
-    pub fn needs_flush_before(&self, commit: &ManifestCommit) -> Result<bool> {
-        // The WALs of format 1 cannot skip a sequence.
-        if self.keyring.format() == FormatVersion::V1 {
-            return Ok(true);
-        }
-        let max_unflushed = self.options.write_buffer_bytes / BUFFER_BYTES_PER_UNFLUSHED_COMMIT;
-        let unflushed = self.read_manifest(|log| log.state().unflushed_commits.len())?;
-        if unflushed >= max_unflushed.max(MIN_UNFLUSHED_COMMITS) {
-            return Ok(true);
-        }
-        let ManifestCommit::Load(id, tables) = commit else { return Ok(false) };
-
-        let keyspace = self.tree.keyspace(*id)?;
-        let overlaps_memtable =
-            |span: &Span| keyspace.memtables().any(|memtable| memtable.overlaps(span));
-        if keyspace.meta.options.is_fifo() {
-            // Its runs expire in order, so earlier writes must not be flushed above the load.
-            return Ok(overlaps_memtable(&Span::ALL));
-        }
-        // Reads ask the memtables first, so those must hold nothing that the load replaces.
-        Ok(tables.iter().any(|table| overlaps_memtable(&table.meta.span)))
-    }
-
-    /// Makes `commit` durable and visible as `sequence`. Every earlier commit must be durable and
-    /// visible, and flushed if [`VersionSet::needs_flush_before`] says so.
-    pub fn commit_in_manifest(
-        &self,
-        sequence: Sequence,
-        commit: ManifestCommit,
-        memtables: &mut MemtableWriter,
-        hooks: ManifestCommitHooks,
-    ) -> Result<()> {
-        let id = commit.keyspace();
-        let mut changes = Vec::new();
-        let mut dropped = None;
-        let mut loaded = Vec::new();
-        match commit {
-            ManifestCommit::SetKeyspace(meta) => {
-                changes.push(ManifestChange::SetKeyspace(meta.into()))
-            }
-            ManifestCommit::RemoveKeyspace(id) => {
-                changes.push(ManifestChange::RemoveKeyspace(id));
-                dropped = Some(id);
-            }
-            ManifestCommit::Load(_, tables) => {
-                let position = Position::new(id, 0, sequence);
-                for table in tables {
-                    loaded.push((position, table.with_load_sequence(sequence)));
-                }
-            }
-        }
-
-        // Dropping a keyspace may delete its tables, which is done once the manifest's lock is released.
-        let _removed = self.change_manifest(|log| {
-            let current = self.tree.version()?;
-            rank_as_newest(&mut loaded, &current);
-            changes.push(match self.keyring.format() {
-                FormatVersion::V1 => ManifestChange::Flushed(sequence),
-                _ => ManifestChange::Committed { sequence, dropped },
-            });
-            changes.extend(add_table_changes(&loaded, log.state()));
-            self.append_edit(log, &changes)?;
-            (hooks.anchor)()?;
-
-            let meta = log.state().keyspaces.get(&id);
-            // A merge may drop what a load overwrites only once every new reader sees the load.
-            let snapshots_paused = self.tree.snapshots.pause();
-            self.tree.install_version(|version| {
-                match meta {
-                    Some(meta) => version.set_keyspace(meta, memtables.add_keyspace(id)),
-                    None => version.remove_keyspace(id),
-                }
-                version.move_tables(&[], &loaded);
-            })?;
-            (hooks.publish)();
-            drop(snapshots_paused);
-            self.note_changed([id]);
-
-            if dropped.is_some() {
-                memtables.remove_keyspace(id);
-                let levels = &current.keyspace(id)?.levels;
-                for table in levels.tables() {
-                    table.guard.set_obsolete();
-                }
-                for usage in levels.value_files.iter() {
-                    usage.file.guard.set_obsolete();
-                }
-            }
-            Ok(current)
         })?;
         Ok(())
     }
@@ -238,19 +127,10 @@ impl VersionEdit {
 /// A flush may hold commits from before a bulk load, with which it then has no key in common. It
 /// must still go above the load, because that may have been merged with older data by now. So a rank
 /// only orders runs. It need not be the sequence of any commit, and does not tell a run's age.
-fn rank_as_newest(tables: &mut [PlacedTable], current: &Version) {
+pub(super) fn rank_as_newest(tables: &mut [PlacedTable], current: &Version) {
     for (position, _) in tables {
         if let Ok(keyspace) = current.keyspace(position.keyspace) {
             position.rank = position.rank.max(keyspace.levels.top_rank().next());
-        }
-    }
-}
-
-impl ManifestCommit {
-    fn keyspace(&self) -> KeyspaceId {
-        match self {
-            Self::SetKeyspace(meta) => meta.id,
-            Self::RemoveKeyspace(id) | Self::Load(id, _) => *id,
         }
     }
 }

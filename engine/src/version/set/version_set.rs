@@ -88,6 +88,11 @@ impl VersionSet {
         })
     }
 
+    /// Whether `is_wanted` holds for a WAL that has not been flushed.
+    pub fn has_wal_where(&self, is_wanted: impl Fn(&FileKey) -> bool) -> Result<bool> {
+        self.read_manifest(|log| log.state().wals.values().any(is_wanted))
+    }
+
     pub fn oldest_file(&self) -> Option<FileKey> {
         self.oldest_file.lock().clone()
     }
@@ -135,7 +140,7 @@ impl VersionSet {
         Ok(writer)
     }
 
-    /// Authenticates the manifest and the WALs as they are stored now.
+    /// Authenticates the manifest, the WALs and the retained logs as they are stored now.
     pub fn verify_logs(&self) -> Result<()> {
         let wals = self.read_manifest(|log| -> Result<_> {
             log.manifest.fingerprint().verify(self.files(), log.manifest.key())?;
@@ -144,7 +149,7 @@ impl VersionSet {
         for wal in &wals {
             wal::verify(self.files(), wal)?;
         }
-        Ok(())
+        self.verify_change_logs()
     }
 
     /// Replaces a manifest in which a write has failed. That frees the files that only the failed edit
@@ -202,10 +207,19 @@ impl VersionSet {
         outcome
     }
 
-    /// Makes `edit` durable.
+    /// Makes `edit` durable, and deletes the retained logs that it drops.
     pub(super) fn append_edit(&self, log: &mut ManifestLog, edit: &[ManifestChange]) -> Result<()> {
+        let mut dropped_logs = Vec::new();
+        for change in edit {
+            if let ManifestChange::FeedStart(start) = change {
+                dropped_logs.extend(log.state().feed.logs_up_to(*start).map(|log| log.key.name()));
+            }
+        }
         log.append(self.files(), edit)?;
         self.epoch.lock().record_edit(edit);
+        for name in dropped_logs {
+            self.files().delete_obsolete(name);
+        }
         Ok(())
     }
 

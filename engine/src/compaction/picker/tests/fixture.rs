@@ -131,7 +131,7 @@ impl Lsm {
         self.last_sequence += 1;
         let id = KeyspaceId(self.last_sequence);
         let options = KeyspaceOptions::new().compaction(style);
-        let meta = KeyspaceMeta { id, name: id.0.to_string().into(), options };
+        let meta = KeyspaceMeta { id, name: id.0.to_string().into(), options, secret: None };
         let memtables = MemtableWriter::new(0, [id]);
         self.version.set_keyspace(&Arc::new(meta), &memtables.memtables()[&id]);
         self.keyspace_id = id;
@@ -222,6 +222,7 @@ impl Lsm {
             roots: None,
             largest_value_bytes: 0,
             value_references: Box::default(),
+            deadlines: None,
         };
         meta.counts.entries = spec.file_bytes / ENTRY_BYTES;
         meta.counts.deletes = spec.deletes;

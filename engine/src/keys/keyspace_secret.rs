@@ -1,0 +1,92 @@
+//! The secret of an erasable keyspace, as the manifest refers to it.
+
+use sealstone_crypto::SecretKey;
+use sealstone_platform::{Error, ErrorKind, Result, StoreId};
+
+use super::external_key::ExternalKey;
+use crate::types::codec::{Decoder, Malformed, Parsed, Sink};
+
+#[derive(Clone)]
+pub(crate) struct KeyspaceSecret {
+    /// The store that the source files it under. A salvaged store keeps its original's.
+    pub store: StoreId,
+    pub reference: ExternalKey,
+    /// A key in the same source that is never destroyed. A source that lacks it is the wrong one.
+    pub probe: ExternalKey,
+    pub state: SecretState,
+}
+
+/// The manifest records only whether it is `Erased`.
+#[derive(Clone)]
+pub(crate) enum SecretState {
+    Fetched(SecretKey),
+    /// It has not been asked for, because the store was opened without a source.
+    NoSource,
+    WrongSource,
+    /// The right source does not have it.
+    Destroyed,
+    /// The keyspace's data has been given up, so the secret is never asked for again.
+    Erased,
+}
+
+impl KeyspaceSecret {
+    pub fn key(&self) -> Option<&SecretKey> {
+        match &self.state {
+            SecretState::Fetched(key) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// The secret, or else why the keyspace cannot be used.
+    pub fn require_key(&self) -> Result<&SecretKey> {
+        let (kind, message) = match &self.state {
+            SecretState::Fetched(key) => return Ok(key),
+            SecretState::NoSource => return Err(no_secret_source()),
+            SecretState::WrongSource => (
+                ErrorKind::WrongKey,
+                "the source of keyspace secrets is not the one that an erasable keyspace was created \
+                 with; open the store with that",
+            ),
+            SecretState::Destroyed | SecretState::Erased => (
+                ErrorKind::Erased,
+                "the keyspace has been erased: its secret is gone, so nothing can read its data; \
+                 drop the keyspace to use its name again",
+            ),
+        };
+        Err(Error::new(kind, message))
+    }
+
+    /// Whether the data is known to be unreadable for good.
+    pub fn is_gone(&self) -> bool {
+        matches!(self.state, SecretState::Destroyed | SecretState::Erased)
+    }
+
+    pub fn is_erased(&self) -> bool {
+        matches!(self.state, SecretState::Erased)
+    }
+
+    pub fn encode(&self, out: &mut impl Sink) {
+        out.put(&self.store.0);
+        self.reference.encode(out);
+        self.probe.encode(out);
+        out.put_byte(self.is_erased().into());
+    }
+
+    pub fn decode(input: &mut Decoder) -> Parsed<Self> {
+        let store = StoreId(*input.array()?);
+        let reference = ExternalKey::decode(input)?;
+        let probe = ExternalKey::decode(input)?;
+        let state = match input.byte()? {
+            0 => SecretState::NoSource,
+            1 => SecretState::Erased,
+            _ => return Err(Malformed("a keyspace's secret is in no known state")),
+        };
+        Ok(Self { store, reference, probe, state })
+    }
+}
+
+pub(crate) fn no_secret_source() -> Error {
+    let message = "an erasable keyspace needs its source of secrets, and none was given; open the \
+                   store with keyspace_secrets";
+    Error::new(ErrorKind::InvalidInput, message)
+}
