@@ -14,6 +14,9 @@ mod api;
 mod asynchronous;
 mod churn;
 mod compaction;
+mod erasure;
+mod expiry;
+mod feed;
 #[cfg(unix)]
 mod fixtures;
 mod formats;

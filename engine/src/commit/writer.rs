@@ -1,5 +1,7 @@
 //! The state behind the writer's lock: the WAL, the memtables and the last sequence.
 
+use std::sync::Arc;
+
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::conditions::{Condition, check_conditions};
@@ -322,6 +324,7 @@ impl Writer {
             last_sequence: self.last_sequence,
             time: context.tree.time.time_to_record(),
             wal: last_wal.wal().key.name().id,
+            unwritten: self.wal.unwritten_group().map(Arc::new),
         }
     }
 

@@ -52,7 +52,10 @@ pub(crate) fn flush(versions: &VersionSet, frozen: &FrozenMemtables) -> Result<(
 
     let flushed = Some((frozen.last_sequence, frozen.wal));
     let time = frozen.time.max(purge_time);
-    versions.install(VersionEdit { removed: Vec::new(), added, flushed, time })?;
+    let unwritten = frozen.unwritten.as_ref();
+    let change_log =
+        unwritten.map(|group| group.write(versions.files(), &versions.keyring)).transpose()?;
+    versions.install(VersionEdit { removed: Vec::new(), added, flushed, time, change_log })?;
     tracing::debug!(store = versions.files().location(), tables, bytes, "flushed");
     Ok(())
 }

@@ -39,7 +39,7 @@ impl Compaction {
         let added = outputs.into_iter().map(|table| (self.output, table)).collect();
         // No earlier than the merge's, since it never falls.
         let time = versions.tree.purge_time();
-        versions.install(VersionEdit { removed, added, flushed: None, time })?;
+        versions.install(VersionEdit { removed, added, time, ..VersionEdit::default() })?;
 
         let method = match self.method {
             Method::Expire => "expired",

@@ -210,7 +210,7 @@ fn locate(state: &ManifestState, wals: &[ChangeLog], wanted: Sequence) -> Result
         None => match logs.find(|log| (log.first..=log.last).contains(&wanted)) {
             Some(log) => Place::Log(log.clone()),
             None => {
-                return Err(lagged("were saved by a flush when their WAL could not be written"));
+                return Err(lagged("are in no log"));
             }
         },
     };

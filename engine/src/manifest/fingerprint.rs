@@ -30,6 +30,16 @@ impl ManifestFingerprint {
 
     /// Reads the file again, past any cache, and checks that it still begins with that content.
     pub fn verify(&self, files: &Files, key: &StoreKey) -> Result<()> {
+        self.for_each_record(files, key, |_| {})
+    }
+
+    /// Like [`ManifestFingerprint::verify`], and passes each record to `visit`.
+    pub fn for_each_record(
+        &self,
+        files: &Files,
+        key: &StoreKey,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<()> {
         files.drop_cached(self.name());
         let file = files.open(self.name())?;
 
@@ -44,7 +54,9 @@ impl ManifestFingerprint {
         let secret = self.header.manifest_secret(key);
         let opener = Opener::new(&secret, self.header.suite, &self.header.encode(), &preamble.salt);
         let mut log = LogReader::new(&file, self.size(), &self.preamble, opener)?;
-        while log.next_record()?.is_some() {}
+        while let Some(record) = log.next_record()? {
+            visit(record);
+        }
         if log.end() != self.end {
             return Err(file.label.tampered("its records have changed"));
         }

@@ -250,9 +250,11 @@ mod tests {
     fn the_live_files_are_all_the_files_of_a_store_but_its_manifest() {
         let storage = MemoryStorage::new();
         let provider: &dyn KeyProvider = &RootKey::from_bytes([7; 32]);
-        let db =
-            Db::builder().background_threads(0).open_storage(storage.clone(), provider).unwrap();
+        let builder = Db::builder().background_threads(0).retain_changes(1 << 20);
+        let db = builder.open_storage(storage.clone(), provider).unwrap();
         db.put("key", [0; 5000]).unwrap();
+        db.reencrypt().unwrap();
+        db.put("key", "later").unwrap();
         db.flush().unwrap();
 
         let files = Files::new(Box::new(storage));

@@ -63,7 +63,7 @@ impl Recovered {
 
         // The WAL's id comes after the manifest's, so a record in it proves the manifest finished.
         let header = keyring.next_header(FileKind::Manifest);
-        let wal = WalWriter::create(files, &keyring)?;
+        let wal = WalWriter::create(files, &keyring)?.for_feed(state.feed.is_on());
         let written = self.pending_epoch.write(|new| {
             report.epoch = new.epoch.number;
             state.anchoring = new.anchoring;

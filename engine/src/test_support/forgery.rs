@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sealstone_platform::{DataKeyId, KeyProvider, Result, Storage};
+use sealstone_platform::{DataKeyId, DataKeySource, KeyProvider, Result, Storage};
 
-use crate::keys::FileKey;
+use crate::keys::{DataKeyClient, FileKey};
 use crate::log::{LogReader, forge_frame};
 use crate::manifest;
 use crate::options::Options;
+use crate::recovery::data_keys::fetch_all_keys;
 use crate::storage::{FileKind, Files};
 use crate::table::{Table, TableContext, TableForgery, TableMeta, ValueFileMeta, forge_value_file};
 use crate::types::entry_kind::EntryKind;
@@ -25,6 +26,32 @@ pub struct StolenKeys {
     wals: BTreeMap<String, FileKey>,
     tables: BTreeMap<String, Arc<TableMeta>>,
     value_files: BTreeMap<String, Arc<ValueFileMeta>>,
+}
+
+/// The plaintext of the newest manifest and of all logs that it names, as the holder of the store's key
+/// and of its data keys can get it. The manifest's plaintext has the bounds and the key of each table.
+pub fn decrypt_logs(
+    storage: impl Storage,
+    provider: &dyn KeyProvider,
+    data_keys: impl DataKeySource,
+) -> Result<Vec<u8>> {
+    let files = Files::new(Box::new(storage));
+    let (name, _) = files.list()?.newest_manifest().expect("there is a store");
+    let mut loaded = manifest::load(&files, name, &provider)?.expect("its manifest is finished");
+    let client = DataKeyClient::new(Arc::new(data_keys), loaded.key.store);
+    fetch_all_keys(&files, &mut loaded.state, Some(&client))?;
+
+    let mut plain = Vec::new();
+    loaded.fingerprint.for_each_record(&files, &loaded.key, |record| plain.extend(record))?;
+    for key in loaded.state.file_keys().filter(|key| key.name().kind.is_log()) {
+        let file = files.open(key.name())?;
+        let opener = key.opener(&file.label)?;
+        let mut log = LogReader::new(&file, file.size()?, &key.header.encode(), opener)?;
+        while let Some(record) = log.next_record()? {
+            plain.extend(record);
+        }
+    }
+    Ok(plain)
 }
 
 impl StolenKeys {

@@ -16,6 +16,7 @@ use crate::table::{Table, ValueFile};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
 use crate::types::timestamp::Timestamp;
+use crate::wal::UnwrittenGroup;
 
 /// It is changed only as a copy, before that is installed.
 #[derive(Clone, Default)]
@@ -36,6 +37,8 @@ pub(crate) struct FrozenMemtables {
     pub time: Timestamp,
     /// The last WAL that their flush makes obsolete.
     pub wal: FileId,
+    /// The commits among them that the change feed needs, and that their WAL has failed to take.
+    pub unwritten: Option<Arc<UnwrittenGroup>>,
 }
 
 /// One keyspace's part of a flush or a compaction.

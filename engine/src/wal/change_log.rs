@@ -1,7 +1,9 @@
 //! A log of commits that the change feed reads: a WAL, or a copy of one under another key.
 
-use sealstone_platform::{Error, Result};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+
+use sealstone_platform::{Error, Result};
 
 use super::reader::open;
 use super::record::Record;
@@ -22,6 +24,23 @@ pub(crate) struct ChangeLog {
     pub file_bytes: u64,
 }
 
+/// The record that a WAL has failed to take. A flush makes its commits durable instead.
+pub(crate) struct UnwrittenGroup {
+    pub(super) record: Vec<u8>,
+    pub(super) first: Sequence,
+    pub(super) last: Sequence,
+}
+
+impl UnwrittenGroup {
+    /// Like [`ChangeLog::copy`].
+    pub fn write(&self, files: &Arc<Files>, keyring: &Keyring) -> Result<(ChangeLog, FileGuard)> {
+        ChangeLog::write(files, keyring, self.first..=self.last, |log| {
+            log.put(&self.record);
+            log.end_record()
+        })
+    }
+}
+
 impl ChangeLog {
     pub fn reader<'a>(&self, file: &'a InputFile) -> Result<LogReader<'a>> {
         open(file, &self.key, file.size()?)
@@ -40,15 +59,12 @@ impl ChangeLog {
 
     /// Writes the commits into a durable new file. Until a manifest names it, dropping the guard deletes it.
     pub fn copy(&self, files: &Arc<Files>, keyring: &Keyring) -> Result<(Self, FileGuard)> {
-        let (key, sealer) = keyring.issue(FileKind::Changes)?;
-        let create = || LogWriter::create(files, key.name(), &key.header.encode(), sealer);
-        let (guard, mut log) = FileGuard::create(files, key.name(), key.external_key_id(), create)?;
-        self.for_each_record(files, |record| {
-            log.put(record);
-            log.end_record()
-        })?;
-        log.syncer().sync()?;
-        Ok((Self { key, file_bytes: log.end().offset, ..*self }, guard))
+        Self::write(files, keyring, self.first..=self.last, |log| {
+            self.for_each_record(files, |record| {
+                log.put(record);
+                log.end_record()
+            })
+        })
     }
 
     pub fn encode(&self, out: &mut impl Sink, store_format: FormatVersion) {
@@ -71,6 +87,21 @@ impl ChangeLog {
         let last = Sequence::decode(input)?;
         let file_bytes = input.size(sealstone_crypto::MAX_SEALED_BYTES as usize)? as u64;
         Ok(Self { key, first, last, file_bytes })
+    }
+
+    fn write(
+        files: &Arc<Files>,
+        keyring: &Keyring,
+        sequences: RangeInclusive<Sequence>,
+        fill: impl FnOnce(&mut LogWriter) -> Result<()>,
+    ) -> Result<(Self, FileGuard)> {
+        let (key, sealer) = keyring.issue(FileKind::Changes)?;
+        let create = || LogWriter::create(files, key.name(), &key.header.encode(), sealer);
+        let (guard, mut log) = FileGuard::create(files, key.name(), key.external_key_id(), create)?;
+        fill(&mut log)?;
+        log.syncer().sync()?;
+        let (first, last) = sequences.into_inner();
+        Ok((Self { key, first, last, file_bytes: log.end().offset }, guard))
     }
 
     /// It ends with the record of the last commit. What a failed write has left after that is ignored.

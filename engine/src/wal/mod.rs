@@ -10,7 +10,7 @@ mod record;
 mod sealed;
 mod writer;
 
-pub(crate) use change_log::ChangeLog;
+pub(crate) use change_log::{ChangeLog, UnwrittenGroup};
 pub(crate) use reader::{Stop, follow, gap_error, holds_record, replay, replay_surviving, verify};
 pub(crate) use record::{Content, Logged, Record};
 pub(crate) use sealed::{OperationOpener, OperationSealers, SEALING_OVERHEAD_BYTES};

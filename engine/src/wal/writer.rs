@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use sealstone_platform::Result;
 
-use super::change_log::ChangeLog;
+use super::change_log::{ChangeLog, UnwrittenGroup};
 use super::record::{self, TICK};
 use super::sealed::OperationSealers;
 use crate::keys::{FileKey, FormatVersion, Keyring};
@@ -15,6 +15,9 @@ use crate::types::codec::Sink;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::types::timestamp::Timestamp;
+
+/// A larger copy of a group is freed once that has been written.
+const MAX_KEPT_COPY_BYTES: usize = 256 << 10;
 
 /// A WAL that this process writes or has written, as other threads see it.
 pub(crate) struct Wal {
@@ -36,6 +39,8 @@ pub(crate) struct WalWriter {
     file_bytes: u64,
     /// The last sequence of the current group.
     last: Sequence,
+    /// For the change feed, the current group is gathered here. The log keeps nothing of a failed write.
+    group: Option<Vec<u8>>,
 }
 
 impl Wal {
@@ -67,7 +72,20 @@ impl WalWriter {
             last: AtomicU64::new(0),
             end: AtomicU64::new(0),
         });
-        Ok(Self { wal, file_bytes: log.end().offset, log, last: Sequence::ZERO })
+        Ok(Self { wal, file_bytes: log.end().offset, log, last: Sequence::ZERO, group: None })
+    }
+
+    /// Has it keep each group until that is written, if the change feed `is_on`.
+    pub fn for_feed(mut self, is_on: bool) -> Self {
+        self.group = is_on.then(Vec::new);
+        self
+    }
+
+    /// After a failed write, the commits that the change feed would otherwise lack.
+    pub fn unwritten_group(&self) -> Option<UnwrittenGroup> {
+        let record = self.group.clone()?;
+        let first = Sequence(u64::from_le_bytes(*record.first_chunk()?));
+        Some(UnwrittenGroup { record, first, last: self.last })
     }
 
     pub fn wal(&self) -> &Arc<Wal> {
@@ -82,27 +100,30 @@ impl WalWriter {
     /// follow. Only format 2 can record a `time`.
     #[inline]
     pub fn begin_commit(&mut self, first: Sequence, count: u64, time: Option<Timestamp>) {
-        if self.log.record_bytes() == 0 {
-            self.log.put(&first.0.to_le_bytes());
+        if self.buffered_bytes() == 0 {
+            self.put(&first.0.to_le_bytes());
             self.wal.first.get_or_init(|| first);
         }
         self.last = Sequence(first.0 - 1);
         if self.format() >= FormatVersion::V2 {
-            record::begin_commit(&mut self.log, count, time);
+            record::begin_commit(self, count, time);
         }
     }
 
     #[inline]
     pub fn append(&mut self, mutation: &Mutation, sealers: &mut OperationSealers) {
         self.last = self.last.next();
-        sealers.encode(self.last, mutation, &mut self.log);
+        match &mut self.group {
+            Some(group) => sealers.encode(self.last, mutation, group),
+            None => sealers.encode(self.last, mutation, &mut self.log),
+        }
     }
 
     /// Adds a whole commit that only records `time`.
     pub fn append_tick(&mut self, sequence: Sequence, time: Timestamp) {
         self.begin_commit(sequence, 1, Some(time));
         self.last = sequence;
-        self.log.put_byte(TICK);
+        self.put_byte(TICK);
     }
 
     pub fn file_bytes(&self) -> u64 {
@@ -112,7 +133,7 @@ impl WalWriter {
     /// The size of the current group.
     #[inline]
     pub fn buffered_bytes(&self) -> usize {
-        self.log.record_bytes()
+        self.group.as_ref().map_or(self.log.record_bytes(), Vec::len)
     }
 
     /// Fails if a write or a sync has.
@@ -125,10 +146,10 @@ impl WalWriter {
     /// grew.
     #[inline]
     pub fn write_group(&mut self) -> Result<u64> {
-        if self.log.record_bytes() == 0 {
+        if self.buffered_bytes() == 0 {
             self.check()?;
         } else {
-            self.log.end_record()?;
+            self.write_record()?;
             self.wal.end.store(self.log.end().offset, Ordering::Relaxed);
             self.wal.last.store(self.last.0, Ordering::Release);
         }
@@ -136,5 +157,26 @@ impl WalWriter {
         let previous_bytes = self.file_bytes;
         self.file_bytes = self.log.end().offset;
         Ok(self.file_bytes - previous_bytes)
+    }
+
+    #[inline]
+    fn write_record(&mut self) -> Result<()> {
+        let Some(group) = &mut self.group else { return self.log.end_record() };
+        self.log.put(group);
+        self.log.end_record()?;
+        group.clear();
+        group.shrink_to(MAX_KEPT_COPY_BYTES);
+        Ok(())
+    }
+}
+
+/// Adds to the current group.
+impl Sink for WalWriter {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        match &mut self.group {
+            Some(group) => group.put(bytes),
+            None => self.log.put(bytes),
+        }
     }
 }

@@ -7,13 +7,13 @@ use sealstone_platform::Result;
 use super::manifest_log::add_table_changes;
 use super::version_set::VersionSet;
 use crate::manifest::ManifestChange;
-use crate::storage::FileId;
+use crate::storage::{FileGuard, FileId};
 use crate::table::ValueFile;
 use crate::types::sequence::Sequence;
 use crate::types::timestamp::Timestamp;
 use crate::version::levels::PlacedTable;
 use crate::version::store_version::Version;
-use crate::wal::Wal;
+use crate::wal::{ChangeLog, Wal};
 
 /// The outcome of a flush or a compaction. A table that moves is both removed and added.
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub(crate) struct VersionEdit {
     pub flushed: Option<(Sequence, FileId)>,
     /// The store's time, at least as far as the new tables rest on it.
     pub time: Timestamp,
+    /// For a flush: a new log of the commits that its WAL has failed to take.
+    pub change_log: Option<(ChangeLog, FileGuard)>,
 }
 
 impl VersionSet {
@@ -52,7 +54,11 @@ impl VersionSet {
                 changes.push(ManifestChange::Flushed(sequence));
                 if log.state().feed.is_on() {
                     let wals = log.wals.iter().filter(|wal| is_flushed(wal));
-                    let logs = wals.filter_map(|wal| wal.as_change_log()).collect();
+                    let mut logs: Vec<_> = wals.filter_map(|wal| wal.as_change_log()).collect();
+                    if let Some((log, guard)) = &edit.change_log {
+                        guard.set_recorded();
+                        logs.push(log.clone());
+                    }
                     changes.extend(log.state().changes_to_retain(logs));
                 }
             }

@@ -25,6 +25,8 @@ pub(crate) struct VersionSet {
     pub tree: Arc<LsmTree>,
     pub options: Options,
     pub keyring: Keyring,
+    /// Only an open turns the change feed on or off.
+    has_feed: bool,
     /// `None` once an edit has failed the store, and once it is closed.
     pub(super) log: Lock<Option<ManifestLog>, { rank::MANIFEST }>,
     /// A copy from the manifest, so that asking for it never waits for a sync.
@@ -57,6 +59,7 @@ impl VersionSet {
             tree,
             options,
             keyring,
+            has_feed: manifest.state().feed.is_on(),
             oldest_file: Lock::new(manifest.state().oldest_file().cloned()),
             changed_keyspaces: Lock::new(manifest.state().keyspaces.keys().copied().collect()),
             change_count: AtomicU64::new(0),
@@ -168,7 +171,8 @@ impl VersionSet {
 
     pub(super) fn create_unrecorded_wal(&self) -> Result<WalWriter> {
         self.tree.health().check_writable()?;
-        WalWriter::create(self.files(), &self.keyring).inspect_err(|error| {
+        let created = WalWriter::create(self.files(), &self.keyring);
+        created.map(|wal| wal.for_feed(self.has_feed)).inspect_err(|error| {
             // `Unavailable` means that there was no data key for it, so nothing has been written.
             if error.kind() != ErrorKind::Unavailable {
                 self.tree.fail_unless_shortage(error);

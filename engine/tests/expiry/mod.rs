@@ -1,0 +1,6 @@
+//! Entries that expire, and the time by which they do.
+
+mod clocks;
+mod entries;
+mod space;
+mod support;

@@ -1,0 +1,5 @@
+//! The change feed.
+
+mod history;
+mod reading;
+mod support;
