@@ -15,7 +15,10 @@ macro_rules! pages {
 pages! {
     readme: "../README.md",
     getting_started: "getting-started.md",
+    change_feed: "how-to/change-feed.md",
     detect_rollback: "how-to/detect-rollback.md",
+    erasure: "how-to/erasure.md",
+    expiry: "how-to/expiry.md",
     external_data_keys: "how-to/external-data-keys.md",
     keyspaces: "how-to/keyspaces.md",
     large_values: "how-to/large-values.md",
