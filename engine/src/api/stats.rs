@@ -7,9 +7,11 @@ use std::time::{Duration, SystemTime};
 use sealstone_platform::Result;
 
 use super::db::Db;
+use crate::feed::FeedSource;
 use crate::keys::FileKey;
 use crate::options::KeyspaceOptions;
 use crate::table::{TableMeta, ValueFileMeta};
+use crate::types::timestamp::Timestamp;
 use crate::version::KeyspaceVersion;
 
 /// What a table's handle takes up beside its record and its two keys.
@@ -45,6 +47,9 @@ pub struct Stats {
     pub trusted_memory_bytes: u64,
     /// The data key that has been in use the longest, if any file has one.
     pub oldest_data_key: Option<DataKey>,
+    /// The [store's time](Db::time), if it has ever had a deadline. This asks no trusted clock for a new
+    /// reading, so it can be behind.
+    pub time: Option<SystemTime>,
 }
 
 /// One keyspace's tables and value files. Commits that are not flushed yet are not counted.
@@ -55,10 +60,37 @@ pub struct KeyspaceStats {
     pub name: String,
     /// Its options.
     pub options: KeyspaceOptions,
+    /// Whether it can be used. If not, its levels and value files may be left out.
+    pub state: KeyspaceState,
     /// The levels that are not empty, newest first.
     pub levels: Vec<Level>,
     /// The files of its [separated values](crate::ValueSeparation).
     pub value_files: ValueFiles,
+}
+
+/// Whether a keyspace can be used. Only an [erasable](KeyspaceOptions::erasable) one is ever not open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyspaceState {
+    /// It can be read and written.
+    Open,
+    /// The store was opened without the [source](crate::Builder::keyspace_secrets) of its secret, or with
+    /// another. That source may have destroyed the secret.
+    Locked,
+    /// Its secret is gone, or the store has given its data up.
+    Erased,
+}
+
+/// What the [change feed](crate::Changes) keeps, from [`Db::change_feed_stats`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ChangeFeed {
+    /// How much it was [told to retain](crate::Builder::retain_changes).
+    pub retention_bytes: u64,
+    /// The size of the logs that are kept only for it. The commits that are not flushed yet add to that.
+    pub retained_bytes: u64,
+    /// It has every commit after this sequence.
+    pub starts_after: u64,
 }
 
 /// The value files of a keyspace.
@@ -216,6 +248,22 @@ impl Db {
             failed_offloads: counters.failed_offloads.get(),
             trusted_memory_bytes: trusted_bytes as u64 + counters.memtable_bytes.get(),
             oldest_data_key: store.oldest_file().as_ref().map(DataKey::of),
+            time: Some(tree.time.time_to_record())
+                .filter(|time| *time > Timestamp::ZERO)
+                .and_then(Timestamp::to_system_time),
+        })
+    }
+
+    /// What the change feed keeps, or `None` if it is off. Unlike [`Db::stats`], this may wait for a
+    /// write to the manifest.
+    pub fn change_feed_stats(&self) -> Result<Option<ChangeFeed>> {
+        self.store().read_feed(|state, _| {
+            let feed = &state.feed;
+            feed.is_on().then(|| ChangeFeed {
+                retention_bytes: feed.retained_bytes,
+                retained_bytes: feed.logs().map(|log| log.file_bytes).sum(),
+                starts_after: feed.start.0,
+            })
         })
     }
 }
@@ -241,7 +289,12 @@ impl KeyspaceStats {
             garbage_bytes: in_use.garbage_bytes(),
         };
         let name = keyspace.meta.name.to_string();
-        Self { name, options: keyspace.meta.options, levels, value_files }
+        let state = match &keyspace.meta.secret {
+            Some(secret) if secret.is_gone() => KeyspaceState::Erased,
+            Some(secret) if secret.key().is_none() => KeyspaceState::Locked,
+            _ => KeyspaceState::Open,
+        };
+        Self { name, options: keyspace.meta.options, state, levels, value_files }
     }
 
     /// The size of all its tables and value files.
@@ -263,7 +316,8 @@ impl DataKey {
 impl fmt::Debug for KeyspaceStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("KeyspaceStats");
-        fields.field("options", &self.options).field("levels", &self.levels);
+        fields.field("options", &self.options).field("state", &self.state);
+        fields.field("levels", &self.levels);
         fields.field("value_files", &self.value_files).finish_non_exhaustive()
     }
 }

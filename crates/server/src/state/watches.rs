@@ -1,12 +1,13 @@
 //! The keys that connections `WATCH`.
 //!
-//! `EXEC` is safe because its transaction checks that each watched value is as it was. Redis also
+//! `EXEC` is safe because its transaction checks that each watched entry is as it was. Redis also
 //! aborts after a write that left the value the same, so each watched key has a count of writes too.
 
 use std::collections::BTreeMap;
 use std::ops::{Bound, RangeBounds};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use sealstone::{Db, Keyspace, Result};
@@ -40,12 +41,26 @@ pub(crate) struct Watch {
     /// `None` only while the watch is being dropped.
     write_count: Option<Arc<AtomicU64>>,
     initial_write_count: u64,
-    initial_value_hash: Option<[u8; 32]>,
+    initial_entry: Option<EntrySummary>,
+}
+
+/// What a watch compares of an entry. One that has expired has none.
+#[derive(PartialEq)]
+struct EntrySummary {
+    value_hash: [u8; 32],
+    deadline: Option<SystemTime>,
+}
+
+impl EntrySummary {
+    fn read(keyspace: &Keyspace, key: &[u8]) -> Result<Option<Self>> {
+        let entry = keyspace.get_entry(key)?;
+        Ok(entry.map(|entry| Self { value_hash: hash(&entry.value), deadline: entry.deadline }))
+    }
 }
 
 impl Watches {
     pub fn watch(&self, db: &Db, key: &[u8]) -> Result<Watch> {
-        let initial_value_hash = db.get(key)?.map(|value| hash(&value));
+        let initial_entry = EntrySummary::read(db.default_keyspace(), key)?;
         let key = Bytes::copy_from_slice(key);
 
         self.0.watch_count.fetch_add(1, SeqCst);
@@ -55,7 +70,7 @@ impl Watches {
             key,
             initial_write_count: write_count.load(SeqCst),
             write_count: Some(write_count),
-            initial_value_hash,
+            initial_entry,
         })
     }
 
@@ -92,8 +107,7 @@ impl Watch {
         if write_count != Some(self.initial_write_count) {
             return Ok(true);
         }
-        let value_hash = keyspace.get(&self.key)?.map(|value| hash(&value));
-        Ok(value_hash != self.initial_value_hash)
+        Ok(EntrySummary::read(keyspace, &self.key)? != self.initial_entry)
     }
 }
 

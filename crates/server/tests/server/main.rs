@@ -2,6 +2,7 @@
 
 mod access;
 mod commands;
+mod expiry;
 mod harness;
 mod limits;
 mod proofs;
