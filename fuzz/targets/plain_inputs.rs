@@ -53,12 +53,13 @@ fn check_records(mut records: impl RecordReader) {
 /// Each form of export gives the record back.
 fn check_exports(record: &Record) {
     let mut line = Vec::new();
-    record::write(&mut line, &record.key, &record.value).unwrap();
+    record::write(&mut line, &record.key, &record.value, record.deadline).unwrap();
     assert_eq!(&record::parse(str::from_utf8(&line).unwrap()).unwrap(), record);
 
     let mut table = Vec::new();
-    exported::write_header(&mut table, b',').unwrap();
-    exported::write(&mut table, b',', &record.key, &record.value).unwrap();
+    let layout = exported::Layout { delimiter: b',', has_deadlines: record.deadline.is_some() };
+    layout.write_header(&mut table).unwrap();
+    layout.write(&mut table, &record.key, &record.value, record.deadline).unwrap();
     let mut table = open_table(Box::new(&table[..]), None).unwrap();
     assert_eq!(&table.next().unwrap().unwrap().1, record);
 }

@@ -17,7 +17,8 @@ Examples:
 
 Exit codes:
   0 done   1 key not found   2 usage or bad input   3 wrong key
-  4 tampered   5 rolled back or fenced   6 anything else";
+  4 tampered   5 rolled back or fenced   6 anything else
+  7 changes no longer retained   8 keyspace erased";
 
 /// `-h` shows only these global options, since few stores need the others.
 const COMMON_OPTIONS: [&str; 6] =

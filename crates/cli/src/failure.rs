@@ -4,6 +4,17 @@ use std::io;
 
 use sealstone::ErrorKind;
 
+/// The library's advice that names its own calls, each with what to do on the command line instead.
+const ADVICE: [(&str, &str); 4] = [
+    ("open the store with keyspace_secrets", "pass --secrets"),
+    ("open it once with retain_changes", "turn it on with `sealstone retain-changes DIR SIZE`"),
+    ("open the store once with reset_time", "run `sealstone reset-time DIR`"),
+    (
+        "copy a snapshot, and follow from its cursor",
+        "take a new cursor with --cursor, then export the store, and follow from that cursor",
+    ),
+];
+
 /// The exit codes, which scripts rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
@@ -13,6 +24,8 @@ pub enum Code {
     Tampered = 4,
     NotFresh = 5,
     Other = 6,
+    Lagged = 7,
+    Erased = 8,
 }
 
 #[derive(Debug)]
@@ -32,6 +45,10 @@ impl Failure {
 
     pub fn bad_input(message: impl Into<String>) -> Self {
         Self::new(Code::BadInput, message)
+    }
+
+    pub fn no_key() -> Self {
+        Self::new(Code::NotFound, "the key was not found")
     }
 
     /// A file that the user named and that cannot be used is bad input, whatever the cause.
@@ -66,8 +83,14 @@ impl From<sealstone::Error> for Failure {
             ErrorKind::WrongKey => Code::WrongKey,
             ErrorKind::Tampered | ErrorKind::Untrusted => Code::Tampered,
             ErrorKind::Rollback | ErrorKind::Fenced => Code::NotFresh,
+            ErrorKind::Lagged => Code::Lagged,
+            ErrorKind::Erased => Code::Erased,
             _ => Code::Other,
         };
-        Self::new(code, error.to_string())
+        let mut message = error.to_string();
+        for (for_library, for_command_line) in ADVICE {
+            message = message.replace(for_library, for_command_line);
+        }
+        Self::new(code, message)
     }
 }

@@ -8,7 +8,7 @@
 //! | `commands` | One file or folder for each command, with its arguments. New commands go here |
 //! | `open` | Opens the store that the global options describe: its location, key and anchor |
 //! | `daemon` | Sockets, signals and descriptors, for the commands that keep running |
-//! | `input` | Reads the files and sizes that the user gives |
+//! | `input` | Reads the files, sizes and durations that the user gives |
 //! | `output` | Prints results, notes and progress, as text or JSON |
 //! | `format`, `failure` | Text formats; errors and exit codes |
 

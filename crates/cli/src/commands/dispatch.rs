@@ -3,9 +3,10 @@
 use clap::Subcommand;
 
 use super::{
-    attest, backup, compact, compactor, completions, delete, enrol, export, get, heartbeat, host,
-    import, init, key, keygen, keyspace, proof, put, reencrypt, restore, salvage, scan, serve,
-    stats, upgrade_format, verify, volume,
+    attest, backup, changes, compact, compactor, completions, delete, enrol, expire, export, get,
+    heartbeat, host, import, init, key, keygen, keyspace, proof, put, reencrypt, reset_time,
+    restore, retain_changes, salvage, scan, secrets, serve, stats, ttl, upgrade_format, verify,
+    volume,
 };
 use crate::failure::Failure;
 use crate::open::StoreOptions;
@@ -22,18 +23,30 @@ pub enum Command {
     Get(get::Options),
     /// Remove a key
     Delete(delete::Options),
+    /// Print how long a key has to live, a tab and its deadline; or never
+    Ttl(ttl::Options),
+    /// Change when a key expires, and keep its value
+    Expire(expire::Options),
     /// Print a line for each entry: its key, a tab and its value, with backslash escapes
     Scan(scan::Options),
     /// Store the entries of a JSON, CSV or TSV file, creating the store if need be
     ///
     /// Without --key-field, the file is as export writes it: each line is {"key":"…","value":"…"},
-    /// and bytes that are not UTF-8 go in key_base64 or value_base64 instead.
+    /// and bytes that are not UTF-8 go in key_base64 or value_base64 instead. An entry keeps the
+    /// deadline in its expires_at. --ttl, --expires-at and --no-expiry are for those that have none.
     ///
     /// With --key-field, it holds any records: the rows of a table that has a header, a JSON array
     /// of objects, or one object on each line. They are stored all together or not at all.
     Import(import::Options),
     /// Print every entry as JSON Lines, CSV or TSV, for import to read
     Export(export::Options),
+    /// Print the commits after a cursor as JSON Lines, or the present cursor
+    ///
+    /// It reads beside any writer. Each line is one whole commit, with the cursor from which to go on
+    /// after it.
+    Changes(changes::Options),
+    /// Turn the change feed on or off, or change how much of it the store keeps
+    RetainChanges(retain_changes::Options),
     /// Read and authenticate every live byte of the store
     Verify(verify::Options),
     /// Print proof of how far the store has come, for --expect to check later
@@ -56,18 +69,25 @@ pub enum Command {
     /// Each range is a line: keyspace, first key, and the first key after the range, which is empty
     /// if there is no end. Give the latest heartbeat to --expect, so that lost commits are noticed.
     Salvage(salvage::Options),
-    /// List, set up or drop keyspaces
+    /// List, set up, drop or erase keyspaces
     #[command(subcommand)]
     Keyspace(keyspace::Command),
     /// List, add or rotate the keys that open the store
     #[command(subcommand)]
     Key(key::Command),
+    /// Create a key directory for the secrets of erasable keyspaces, or change its keys
+    #[command(subcommand)]
+    Secrets(secrets::Command),
     /// Rewrite the store's files under new data keys
     Reencrypt(reencrypt::Options),
     /// Raise the store to the latest file format; earlier releases cannot open it afterwards
     ///
     /// This rewrites no data, and cannot be undone.
     UpgradeFormat(upgrade_format::Options),
+    /// Set the store's time back to the clock's, after a clock that was far ahead; print the new time
+    ///
+    /// Entries that expired early come back, unless a compaction has dropped them.
+    ResetTime(reset_time::Options),
     /// Tie an existing store, as it is now, to the anchor that --anchor names
     #[command(alias = "enroll")]
     Enrol(enrol::Options),
@@ -108,9 +128,13 @@ impl Command {
             Self::Put(options) => put::run(store, options),
             Self::Get(options) => get::run(store, options),
             Self::Delete(options) => delete::run(store, options),
+            Self::Ttl(options) => ttl::run(store, options),
+            Self::Expire(options) => expire::run(store, options),
             Self::Scan(options) => scan::run(store, options),
             Self::Import(options) => import::run(store, options),
             Self::Export(options) => export::run(store, options),
+            Self::Changes(options) => changes::run(store, options),
+            Self::RetainChanges(options) => retain_changes::run(store, options),
             Self::Verify(options) => verify::run(store, options),
             Self::Heartbeat(options) => heartbeat::run(store, options),
             Self::Stats(options) => stats::run(store, options),
@@ -120,8 +144,10 @@ impl Command {
             Self::Salvage(options) => salvage::run(store, options),
             Self::Keyspace(command) => keyspace::run(store, command),
             Self::Key(command) => key::run(store, command),
+            Self::Secrets(command) => secrets::run(&store.secrets, command),
             Self::Reencrypt(options) => reencrypt::run(store, options),
             Self::UpgradeFormat(options) => upgrade_format::run(store, options),
+            Self::ResetTime(options) => reset_time::run(store, options),
             Self::Enrol(options) => enrol::run(store, options),
             Self::Proof(command) => proof::run(store, command),
             Self::Volume(command) => volume::run(store, command),
@@ -139,9 +165,12 @@ impl Command {
             Self::Put(_)
                 | Self::Get(_)
                 | Self::Delete(_)
+                | Self::Ttl(_)
+                | Self::Expire(_)
                 | Self::Scan(_)
                 | Self::Import(_)
                 | Self::Export(_)
+                | Self::Changes(_)
                 | Self::Stats(_)
                 | Self::Compact(_)
                 | Self::Proof(_)

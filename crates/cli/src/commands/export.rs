@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use sealstone::Iter;
+use sealstone::{Db, Keyspace};
 
 use crate::failure::{Code, Failure};
-use crate::format::record;
-use crate::format::table::exported;
+use crate::format::table::exported::Layout;
 use crate::open::{Mode, StoreOptions};
-use crate::output::{is_json, note, print, print_entries};
+use crate::output::{is_json, note, print, print_entries, write_entry};
 
 #[derive(Args)]
 pub struct Options {
@@ -35,16 +34,29 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
         if store.keyspace.is_none() && db.keyspace_names()?.len() > 1 {
             note("this is only the default keyspace; export the others with --keyspace");
         }
-        let entries = store.existing_keyspace(db, Code::BadInput)?.iter();
+        let keyspace = store.existing_keyspace(db, Code::BadInput)?;
         match options.format {
-            Format::Jsonl => print_entries(entries, record::write),
-            Format::Csv => print_table(entries, b','),
-            Format::Tsv => print_table(entries, b'\t'),
+            Format::Jsonl => print_entries(keyspace.iter(), write_entry),
+            Format::Csv => print_table(db, &keyspace, b','),
+            Format::Tsv => print_table(db, &keyspace, b'\t'),
         }
     })
 }
 
-fn print_table(entries: Iter, delimiter: u8) -> Result<(), Failure> {
-    print(|out| exported::write_header(out, delimiter))?;
-    print_entries(entries, |out, key, value| exported::write(out, delimiter, key, value))
+fn print_table(db: &Db, keyspace: &Keyspace, delimiter: u8) -> Result<(), Failure> {
+    let layout = Layout { delimiter, has_deadlines: may_have_deadlines(db, keyspace)? };
+    print(|out| layout.write_header(out))?;
+    print_entries(keyspace.iter(), |out, entry| {
+        layout.write(out, &entry.key, &entry.value, entry.deadline)
+    })
+}
+
+/// The header comes first, so this reads ahead, unless the store has never had a deadline.
+fn may_have_deadlines(db: &Db, keyspace: &Keyspace) -> Result<bool, Failure> {
+    if db.stats()?.time.is_none() {
+        return Ok(false);
+    }
+    // An error is left to the export itself, which first prints all that it can.
+    let mut entries = keyspace.iter().entries();
+    Ok(!entries.all(|entry| entry.is_ok_and(|entry| entry.deadline.is_none())))
 }

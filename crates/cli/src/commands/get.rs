@@ -8,9 +8,8 @@ use clap::Args;
 
 use crate::failure::{Code, Failure};
 use crate::format::escape::{Layout, write_escaped};
-use crate::format::record;
 use crate::open::{Mode, StoreOptions};
-use crate::output::{is_json, print};
+use crate::output::{is_json, print, write_entry};
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
@@ -28,22 +27,22 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     }
 
     let key = options.key.as_encoded_bytes();
-    let value = store.with_store(&options.dir, Mode::Read, |db| {
-        Ok(store.existing_keyspace(db, Code::NotFound)?.get(key)?)
+    let entry = store.with_store(&options.dir, Mode::Read, |db| {
+        Ok(store.existing_keyspace(db, Code::NotFound)?.get_entry(key)?)
     })?;
-    let value = value.ok_or_else(|| Failure::new(Code::NotFound, "the key was not found"))?;
+    let entry = entry.ok_or_else(Failure::no_key)?;
 
     print(|out| {
         if options.raw {
-            return out.write_all(&value);
+            return out.write_all(&entry.value);
         }
         if is_json() {
-            return record::write(out, key, &value);
+            return write_entry(out, &entry);
         }
         if io::stdout().is_terminal() {
-            write_escaped(out, &value, Layout::Lines)?;
+            write_escaped(out, &entry.value, Layout::Lines)?;
         } else {
-            out.write_all(&value)?;
+            out.write_all(&entry.value)?;
         }
         writeln!(out)
     })

@@ -6,7 +6,7 @@ use clap::Args;
 use sealstone::{ErrorKind, KeyspaceOptions};
 
 use crate::failure::Failure;
-use crate::input::read_key;
+use crate::input::{parse_retention, read_key};
 use crate::open::{Mode, StoreOptions, run_and_close};
 
 #[derive(Args)]
@@ -21,6 +21,9 @@ pub struct Options {
     /// An earlier file format, so that earlier releases can open the store: 1 for release 0.1.0
     #[arg(long, value_name = "N")]
     format_version: Option<u16>,
+    /// Turn the change feed on, and keep at least this much of the last commits, such as 256MiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_retention)]
+    retain_changes: Option<u64>,
 }
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
@@ -29,6 +32,14 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     let mut builder = store.builder(Mode::Create)?;
     if let Some(version) = options.format_version {
         builder = builder.new_store_format(version);
+    }
+    if let Some(bytes @ 1..) = options.retain_changes {
+        if options.format_version == Some(1) {
+            return Err(Failure::bad_input(
+                "format 1 has no change feed; leave out --format-version or --retain-changes",
+            ));
+        }
+        builder = builder.retain_changes(bytes);
     }
     let key = store.key()?;
 

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
+use sealstone::stats::KeyspaceState;
 use sealstone::{Db, KeyProvider, KeySlot};
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::failure::Failure;
 use crate::format::json::byte_fields;
 use crate::input::read_key;
 use crate::open::{Mode, NewKeys, Rotation, StoreOptions, run_and_close};
-use crate::output::{Output, report, write_row};
+use crate::output::{Output, note, report, write_row};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -65,13 +66,26 @@ pub fn run(store: &StoreOptions, command: Command) -> Result<(), Failure> {
             run_and_list(store, &dir, Mode::Write, &key, |db| {
                 let kept = rotation.keys_to_keep(&new_keys, &key, db.id()?, &db.key_slots()?)?;
                 if rotation.drop_recovery {
-                    Ok(db.rotate_keys_dropping_recovery(&kept)?)
+                    db.rotate_keys_dropping_recovery(&kept)?;
                 } else {
-                    Ok(db.rotate_keys(&kept)?)
+                    db.rotate_keys(&kept)?;
                 }
+                note_key_directory(db)
             })
         }
     }
+}
+
+/// The user may have given a key directory the store's old key, and may be about to delete that.
+fn note_key_directory(db: &Db) -> Result<(), Failure> {
+    let mut keyspaces = db.stats()?.keyspaces.into_iter();
+    if keyspaces.any(|found| found.options.erasable && found.state != KeyspaceState::Erased) {
+        note(
+            "this changes no key of a key directory; if a removed key opens one, run `sealstone \
+             secrets rotate` before you delete that key",
+        );
+    }
+    Ok(())
 }
 
 /// Opens the store, runs `work`, and prints the key slots as they then are.

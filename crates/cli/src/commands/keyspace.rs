@@ -1,19 +1,21 @@
-//! `sealstone keyspace`: lists, sets up and drops keyspaces.
+//! `sealstone keyspace`: lists, sets up, drops and erases keyspaces.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
-use sealstone::{CompactionStyle, Db, KeyspaceOptions, ValueSeparation};
+use sealstone::stats::{KeyspaceState, KeyspaceStats};
+use sealstone::{CompactionStyle, DEFAULT_KEYSPACE, Db, KeyspaceOptions, ValueSeparation};
 use serde_json::json;
 
 use crate::failure::{Code, Failure};
-use crate::input::parse_size;
-use crate::open::{Mode, StoreOptions, no_keyspace, run_and_close};
+use crate::input::{parse_size, parse_ttl};
+use crate::open::{Mode, StoreOptions, no_keyspace, note_upgrade, run_and_close};
 use crate::output::{note, progress, report, write_row};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print the name of each keyspace
+    /// Print the name of each keyspace, and after a tab whether it is locked or erased
     List { dir: PathBuf },
     /// Create a keyspace, and the store if need be, or change the options that are given
     Set {
@@ -21,9 +23,22 @@ pub enum Command {
         name: String,
         #[command(flatten)]
         options: KeyspaceArguments,
+        /// Give a new keyspace a secret of its own in --secrets, so that it can be erased
+        #[arg(long)]
+        erasable: bool,
     },
     /// Delete a keyspace and all that it holds
-    Drop { dir: PathBuf, name: String },
+    Drop {
+        dir: PathBuf,
+        name: String,
+        /// Drop a locked keyspace whose source of secrets is lost; this does not erase its copies
+        #[arg(long)]
+        abandon_secret: bool,
+    },
+    /// Destroy an erasable keyspace's secret, so that no copy or backup gives its data up
+    ///
+    /// This cannot be undone. The name stays taken until the keyspace is dropped.
+    Erase { dir: PathBuf, name: String },
 }
 
 #[derive(Args)]
@@ -51,7 +66,14 @@ pub struct KeyspaceArguments {
     /// Whether the keyspace gives proofs; turning them on rewrites its tables
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     proofs: Option<bool>,
+    /// The time to live of entries that are written from now on without one, such as 12h
+    #[arg(long, value_name = "TIME|off", value_parser = parse_default_ttl)]
+    default_ttl: Option<DefaultTtl>,
 }
+
+/// `None` is off.
+#[derive(Clone, Copy)]
+struct DefaultTtl(Option<Duration>);
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Sealing {
@@ -76,43 +98,115 @@ pub enum Compaction {
 pub fn run(store: &StoreOptions, command: Command) -> Result<(), Failure> {
     match command {
         Command::List { dir } => list(store, &dir),
-        Command::Set { dir, name, options } => {
-            let apply = |db: &Db| set(db, &name, &options);
-            let db = store.open_or_create(&dir, &store.key()?, apply)?;
-            run_and_close(db, apply)
+        Command::Set { dir, name, options, erasable } => {
+            if erasable {
+                check_can_be_erasable(store, &name)?;
+            }
+            // The dry run's keyspace is not erasable, since its secret would outlive it.
+            let dry_run = |db: &Db| set(db, &name, &options, false);
+            let db = store.open_or_create(&dir, &store.key()?, dry_run)?;
+            run_and_close(db, |db| set(db, &name, &options, erasable))
         }
-        Command::Drop { dir, name } => store.with_store(&dir, Mode::Write, |db| {
-            if !db.drop_keyspace(name)? {
+        Command::Drop { dir, name, abandon_secret } => {
+            store.with_store(&dir, Mode::Write, |db| drop_keyspace(db, &name, abandon_secret))
+        }
+        Command::Erase { dir, name } => {
+            if !store.with_store(&dir, Mode::Write, |db| Ok(db.erase_keyspace(name)?))? {
                 return Err(no_keyspace(Code::BadInput));
             }
             Ok(())
-        }),
+        }
     }
 }
 
 fn list(store: &StoreOptions, dir: &Path) -> Result<(), Failure> {
-    let names = store.with_store(dir, Mode::Read, |db| Ok(db.keyspace_names()?))?;
+    let mut keyspaces = store.with_store(dir, Mode::Read, |db| Ok(db.stats()?.keyspaces))?;
+    keyspaces.sort_by(|left, right| left.name.cmp(&right.name));
+    let names_in = |state| {
+        let chosen = keyspaces.iter().filter(|keyspace| keyspace.state == state);
+        Vec::from_iter(chosen.map(|keyspace| &keyspace.name))
+    };
+
     report(
-        || json!({ "keyspaces": names }),
+        || {
+            json!({
+                "keyspaces": Vec::from_iter(keyspaces.iter().map(|keyspace| &keyspace.name)),
+                "locked": names_in(KeyspaceState::Locked),
+                "erased": names_in(KeyspaceState::Erased),
+            })
+        },
         |out| {
-            for name in &names {
-                write_row(out, &[name.as_bytes()])?;
+            for KeyspaceStats { name, state, .. } in &keyspaces {
+                match state {
+                    KeyspaceState::Locked => write_row(out, &[name.as_bytes(), b"locked"])?,
+                    KeyspaceState::Erased => write_row(out, &[name.as_bytes(), b"erased"])?,
+                    _ => write_row(out, &[name.as_bytes()])?,
+                }
             }
             Ok(())
         },
     )
 }
 
-fn set(db: &Db, name: &str, arguments: &KeyspaceArguments) -> Result<(), Failure> {
-    let old = db.find_keyspace(name)?.map(|keyspace| keyspace.options()).transpose()?;
-    let old_format = db.format_version();
-    let keyspace = db.keyspace_with(name, arguments.apply_to(old.unwrap_or_default()))?;
-
-    let format = db.format_version();
-    if format > old_format {
-        note(&format!("upgraded the store to format {format}, which these options need"));
+fn drop_keyspace(db: &Db, name: &str, abandons_secret: bool) -> Result<(), Failure> {
+    // After the drop, nothing says which secret was this keyspace's, so it could never be erased.
+    if !abandons_secret && locked_names(db)?.iter().any(|locked| locked == name) {
+        return Err(Failure::bad_input(
+            "the keyspace is locked, and a drop would leave its secret behind; erase it first with \
+             the right --secrets, or pass --abandon-secret if that source is lost",
+        ));
     }
-    if format == 1 && arguments.value_separation == Some(ValueSeparation::Off) {
+    if !db.drop_keyspace(name)? {
+        return Err(no_keyspace(Code::BadInput));
+    }
+    Ok(())
+}
+
+fn check_can_be_erasable(store: &StoreOptions, name: &str) -> Result<(), Failure> {
+    if name == DEFAULT_KEYSPACE {
+        return Err(Failure::bad_input("the default keyspace cannot be erasable; name another"));
+    }
+    if !store.secrets.has_source() {
+        return Err(Failure::bad_input("--erasable needs a place for the secret; pass --secrets"));
+    }
+    Ok(())
+}
+
+/// A mistyped path in Vault would take a new secret as well as the right one does.
+fn check_source_is_the_usual_one(db: &Db) -> Result<(), Failure> {
+    if locked_names(db)?.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Code::WrongKey,
+        "--secrets is not the source of the store's other erasable keyspaces; pass that one",
+    ))
+}
+
+fn locked_names(db: &Db) -> Result<Vec<String>, Failure> {
+    let keyspaces = db.stats()?.keyspaces.into_iter();
+    let locked = keyspaces.filter(|keyspace| keyspace.state == KeyspaceState::Locked);
+    Ok(locked.map(|keyspace| keyspace.name).collect())
+}
+
+/// Without `is_erasable`, a keyspace stays as erasable as it is.
+fn set(
+    db: &Db,
+    name: &str,
+    arguments: &KeyspaceArguments,
+    is_erasable: bool,
+) -> Result<(), Failure> {
+    let old = db.find_keyspace(name)?.map(|keyspace| keyspace.options()).transpose()?;
+    let mut options = arguments.apply_to(old.unwrap_or_default());
+    if is_erasable {
+        check_source_is_the_usual_one(db)?;
+        options.erasable = true;
+    }
+
+    let old_format = db.format_version();
+    let keyspace = db.keyspace_with(name, options)?;
+    note_upgrade(db, old_format, "these options");
+    if db.format_version() == 1 && arguments.value_separation == Some(ValueSeparation::Off) {
         note("format 1 has no value files and forgets this option; set it again after an upgrade");
     }
 
@@ -133,6 +227,14 @@ fn parse_value_separation(text: &str) -> Result<ValueSeparation, &'static str> {
             Ok(ValueSeparation::AtLeast(bytes.try_into().unwrap_or(usize::MAX)))
         }
     }
+}
+
+fn parse_default_ttl(text: &str) -> Result<DefaultTtl, String> {
+    if text.trim().eq_ignore_ascii_case("off") {
+        return Ok(DefaultTtl(None));
+    }
+    let ttl = parse_ttl(text).map_err(|advice| format!("{advice}, or off"))?;
+    Ok(DefaultTtl(Some(ttl)))
 }
 
 impl KeyspaceArguments {
@@ -165,6 +267,9 @@ impl KeyspaceArguments {
         }
         if let Some(separation) = self.value_separation {
             options.value_separation = separation;
+        }
+        if let Some(DefaultTtl(ttl)) = self.default_ttl {
+            options.default_ttl = ttl;
         }
         options.proofs(self.proofs.unwrap_or(options.proofs))
     }

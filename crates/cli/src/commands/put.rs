@@ -5,12 +5,12 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
-use sealstone::MAX_VALUE_BYTES;
+use sealstone::{Db, MAX_VALUE_BYTES};
 
 use crate::failure::Failure;
 use crate::format::record;
 use crate::input::Input;
-use crate::open::{StoreOptions, run_and_close};
+use crate::open::{ExpiryArguments, StoreOptions, note_upgrade, run_and_close};
 use crate::output::note;
 
 #[derive(Args)]
@@ -20,6 +20,8 @@ pub struct Options {
     key: OsString,
     /// Without it, or for -, the value is exactly the bytes of standard input
     value: Option<OsString>,
+    #[command(flatten)]
+    when: ExpiryArguments,
 }
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
@@ -32,8 +34,21 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     };
     record::check_size(key, &value).map_err(Failure::bad_input)?;
 
-    let db = store.open_or_create(&options.dir, &store.key()?, |db| store.open_keyspace(db))?;
-    run_and_close(db, |db| Ok(store.open_keyspace(db)?.put(key, value)?))
+    let prepare = |db: &Db| {
+        options.when.check(db)?;
+        store.open_keyspace(db)
+    };
+    let db = store.open_or_create(&options.dir, &store.key()?, prepare)?;
+    run_and_close(db, |db| {
+        let keyspace = prepare(db)?;
+        let old_format = db.format_version();
+        match options.when.expiry() {
+            Some(expiry) => keyspace.put_with_expiry(key, value, expiry)?,
+            None => keyspace.put(key, value)?,
+        }
+        note_upgrade(db, old_format, "deadlines");
+        Ok(())
+    })
 }
 
 fn read_value() -> Result<Vec<u8>, Failure> {

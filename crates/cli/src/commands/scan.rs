@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::failure::{Code, Failure};
-use crate::format::record;
 use crate::open::{Mode, StoreOptions};
-use crate::output::{is_json, print_entries, write_row};
+use crate::output::{is_json, print_entries, write_entry, write_row};
 
 #[derive(Args)]
 pub struct Options {
@@ -24,9 +23,9 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
         let entries =
             store.existing_keyspace(db, Code::BadInput)?.prefix(prefix.as_encoded_bytes());
         if is_json() {
-            print_entries(entries, record::write)
+            print_entries(entries, write_entry)
         } else {
-            print_entries(entries, |out, key, value| write_row(out, &[key, value]))
+            print_entries(entries, |out, entry| write_row(out, &[&entry.key, &entry.value]))
         }
     })
 }

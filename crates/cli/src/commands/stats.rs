@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
-use sealstone::stats::{DataKey, KeyspaceStats, Level, ValueFiles};
+use sealstone::stats::{ChangeFeed, DataKey, KeyspaceState, KeyspaceStats, Level, ValueFiles};
 use sealstone::{CompactionStyle, Db, KeyspaceOptions, Sealing, Stats, ValueSeparation};
 use serde_json::{Value, json};
 
 use crate::failure::{Code, Failure};
 use crate::format::escape::{Layout, write_escaped};
-use crate::open::{Mode, StoreOptions};
+use crate::format::time;
+use crate::open::{Mode, StoreOptions, no_keyspace};
 use crate::output::report;
 
 #[derive(Args)]
@@ -23,15 +24,24 @@ pub struct Options {
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     store.with_store(&options.dir, Mode::Read, |db| {
         let mut stats = db.stats()?;
-        let chosen = store.existing_keyspace(db, Code::BadInput)?;
-        if store.keyspace.is_some() {
-            stats.keyspaces.retain(|keyspace| keyspace.name == chosen.name());
+        if let Some(name) = &store.keyspace {
+            stats.keyspaces.retain(|keyspace| keyspace.name == *name);
+            if stats.keyspaces.is_empty() {
+                return Err(no_keyspace(Code::BadInput));
+            }
         }
-        report(|| as_json(db, &stats), |out| write(out, db, &stats))
+        let feed = db.change_feed_stats()?;
+        let feed = feed.as_ref();
+        report(|| as_json(db, &stats, feed), |out| write(out, db, &stats, feed))
     })
 }
 
-fn write(out: &mut impl Write, db: &Db, stats: &Stats) -> io::Result<()> {
+fn write(
+    out: &mut impl Write,
+    db: &Db,
+    stats: &Stats,
+    feed: Option<&ChangeFeed>,
+) -> io::Result<()> {
     let report = db.open_report();
     writeln!(out, "epoch            {}", report.epoch)?;
     writeln!(out, "sequence         {}", stats.sequence)?;
@@ -40,6 +50,15 @@ fn write(out: &mut impl Write, db: &Db, stats: &Stats) -> io::Result<()> {
         writeln!(out, "oldest data key  {}, for {}", issued(key), key.file)?;
     }
     writeln!(out, "format version   {}", db.format_version())?;
+    if let Some(now) = stats.time {
+        writeln!(out, "time             {}", time::to_text(now))?;
+    }
+    if let Some(ChangeFeed { retention_bytes, retained_bytes, starts_after, .. }) = feed {
+        writeln!(
+            out,
+            "change feed      {retained_bytes} of {retention_bytes} bytes, after sequence {starts_after}"
+        )?;
+    }
     for keyspace in &stats.keyspaces {
         write_keyspace(out, keyspace)?;
     }
@@ -64,7 +83,19 @@ fn write_keyspace(out: &mut impl Write, keyspace: &KeyspaceStats) -> io::Result<
     if let Some(bytes) = separation_bytes {
         write!(out, " {bytes} bytes")?;
     }
+    if let Some(ttl) = keyspace.options.default_ttl {
+        write!(out, ", default TTL {}", humantime::format_duration(ttl))?;
+    }
+    if keyspace.options.erasable {
+        write!(out, ", erasable")?;
+    }
     writeln!(out)?;
+
+    match keyspace.state {
+        KeyspaceState::Locked => return writeln!(out, "  locked: it needs the right --secrets"),
+        KeyspaceState::Erased => return writeln!(out, "  erased"),
+        _ => {}
+    }
 
     if keyspace.levels.is_empty() {
         return writeln!(out, "  no tables");
@@ -84,7 +115,7 @@ fn write_keyspace(out: &mut impl Write, keyspace: &KeyspaceStats) -> io::Result<
     Ok(())
 }
 
-fn as_json(db: &Db, stats: &Stats) -> Value {
+fn as_json(db: &Db, stats: &Stats, feed: Option<&ChangeFeed>) -> Value {
     let report = db.open_report();
     let data_key = |key: &DataKey| json!({ "id": key.id, "file": key.file, "issued": issued(key) });
     json!({
@@ -93,7 +124,17 @@ fn as_json(db: &Db, stats: &Stats) -> Value {
         "only_in_wal": report.replayed_operations,
         "oldest_data_key": stats.oldest_data_key.as_ref().map(data_key),
         "format_version": db.format_version(),
+        "time": stats.time.map(time::to_text),
+        "change_feed": feed.map(feed_as_json),
         "keyspaces": Vec::from_iter(stats.keyspaces.iter().map(keyspace_as_json)),
+    })
+}
+
+fn feed_as_json(feed: &ChangeFeed) -> Value {
+    json!({
+        "retention_bytes": feed.retention_bytes,
+        "retained_bytes": feed.retained_bytes,
+        "starts_after": feed.starts_after,
     })
 }
 
@@ -109,6 +150,9 @@ fn keyspace_as_json(keyspace: &KeyspaceStats) -> Value {
         "proofs": keyspace.options.proofs,
         "value_separation": names.separation,
         "value_separation_bytes": names.separation_bytes,
+        "default_ttl_ms": keyspace.options.default_ttl.map(|ttl| ttl.as_millis() as u64),
+        "erasable": keyspace.options.erasable,
+        "state": format!("{:?}", keyspace.state).to_lowercase(),
         "levels": Vec::from_iter(keyspace.levels.iter().map(level_as_json)),
         "value_files": value_files_as_json(&keyspace.value_files),
     })

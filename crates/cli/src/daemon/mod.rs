@@ -1,4 +1,5 @@
-//! What the commands that keep running share: `serve`, `volume serve`, `compactor` and `host`.
+//! What the commands that keep running share: `serve`, `volume serve`, `compactor`, `host` and
+//! `changes --follow`.
 
 pub mod descriptors;
 pub mod signals;

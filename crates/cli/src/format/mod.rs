@@ -10,3 +10,4 @@ pub mod reader;
 pub mod record;
 pub mod table;
 pub mod text;
+pub mod time;

@@ -3,12 +3,18 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::time::SystemTime;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use sealstone::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
+
+use super::time;
+
+/// The name of the field or column that holds an entry's deadline.
+pub const DEADLINE_FIELD: &str = "expires_at";
 
 const SHAPE: &str = r#"each line must be one object such as {"key":"a","value":"1"}"#;
 
@@ -17,14 +23,23 @@ const SHAPE: &str = r#"each line must be one object such as {"key":"a","value":"
 pub struct Record {
     pub key: Vec<u8>,
     pub value: Vec<u8>,
+    pub deadline: Option<SystemTime>,
 }
 
 impl Record {
     /// Refuses a key or a value that is too large.
     pub fn new(key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Result<Self, String> {
-        let record = Self { key: key.into(), value: value.into() };
+        let record = Self { key: key.into(), value: value.into(), deadline: None };
         check_size(&record.key, &record.value)?;
         Ok(record)
+    }
+
+    /// Gives it the deadline in `text`, if there is one.
+    pub fn with_deadline(self, text: Option<&str>) -> Result<Self, String> {
+        let deadline = text.map(time::parse).transpose();
+        let deadline =
+            deadline.map_err(|advice| format!("{DEADLINE_FIELD} is no deadline; {advice}"))?;
+        Ok(Self { deadline, ..self })
     }
 }
 
@@ -39,12 +54,20 @@ struct Line<'a> {
     value: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     value_base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<String>,
 }
 
-pub fn write(out: &mut impl Write, key: &[u8], value: &[u8]) -> io::Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    key: &[u8],
+    value: &[u8],
+    deadline: Option<SystemTime>,
+) -> io::Result<()> {
     let (key, key_base64) = encode_field(key);
     let (value, value_base64) = encode_field(value);
-    super::json::write_line(out, &Line { key, key_base64, value, value_base64 })
+    let expires_at = deadline.map(time::to_text);
+    super::json::write_line(out, &Line { key, key_base64, value, value_base64, expires_at })
 }
 
 /// Returns the bytes as text if they are UTF-8, and otherwise as base64.
@@ -69,7 +92,7 @@ pub fn parse(line: &str) -> Result<Record, String> {
     let fields: Line = serde_json::from_str(line).map_err(|error| describe(&error))?;
     let key = decode_field("key", fields.key, fields.key_base64)?;
     let value = decode_field("value", fields.value, fields.value_base64)?;
-    Record::new(key, value)
+    Record::new(key, value)?.with_deadline(fields.expires_at.as_deref())
 }
 
 fn describe(error: &serde_json::Error) -> String {

@@ -1,9 +1,11 @@
-//! Reads what the user gives: files, standard input, secrets and sizes.
+//! Reads what the user gives: files, standard input, secrets, sizes and durations.
 
 mod file;
 mod secrets;
 mod size;
+mod ttl;
 
 pub use file::{Input, read_file};
 pub use secrets::{read_key, read_passphrase, read_password};
-pub use size::{parse_disk_size, parse_size};
+pub use size::{parse_disk_size, parse_retention, parse_size};
+pub use ttl::parse_ttl;

@@ -13,3 +13,11 @@ pub fn parse_disk_size(text: &str) -> Result<u64, &'static str> {
     }
     parse_size(text)
 }
+
+/// How much the change feed retains. The store takes 0 for off.
+pub fn parse_retention(text: &str) -> Result<u64, &'static str> {
+    if text.trim().eq_ignore_ascii_case("off") {
+        return Ok(0);
+    }
+    parse_size(text).map_err(|_| "write a size such as 256MiB, or off")
+}

@@ -3,19 +3,24 @@
 //! Most commands need only [`StoreOptions::with_store`]. The options that several commands share
 //! are here too.
 
+mod clock;
 mod credentials;
+mod expiry;
 mod location;
 mod new_keys;
 mod offloading;
 mod options;
 mod prompt;
+mod secrets;
 mod store;
 mod tee;
 pub mod urls;
 
+pub use expiry::ExpiryArguments;
 pub use location::{IfMissing, bucket_url};
 pub use new_keys::{NewKeys, Rotation};
 pub use offloading::Offloading;
 pub use options::StoreOptions;
-pub use store::{Mode, no_keyspace, note_torn_bytes, run_and_close};
+pub use secrets::SecretOptions;
+pub use store::{Mode, no_keyspace, note_torn_bytes, note_upgrade, run_and_close};
 pub use tee::TeeKind;

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use sealstone::Heartbeat;
 
+use super::clock::ClockOptions;
 use super::location::Location;
+use super::secrets::SecretOptions;
 use super::tee::TeeKind;
 
 #[derive(Args)]
@@ -59,4 +61,8 @@ pub struct StoreOptions {
     pub keyspace: Option<String>,
     #[command(flatten)]
     pub location: Location,
+    #[command(flatten)]
+    pub secrets: SecretOptions,
+    #[command(flatten)]
+    pub clock: ClockOptions,
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sealstone::{
     Builder, DEFAULT_KEYSPACE, DataKeyCache, Db, ErrorKind, KeyProvider, Keyspace, MemoryStorage,
-    RootKey,
+    Replica, RootKey,
 };
 use serde_json::json;
 
@@ -35,10 +35,7 @@ impl StoreOptions {
     ) -> Result<T, Failure> {
         let builder = self.builder(mode)?;
         if self.location.is_replica && mode == Mode::Read {
-            let key = self.key()?;
-            let storage = self.location.storage(dir, IfMissing::Fail)?;
-            let replica = builder.background_threads(0).open_replica(storage, key)?;
-            return work(&replica.current()?);
+            return work(&self.open_replica(builder, dir)?.current()?);
         }
         run_and_close(self.open(builder, dir)?, work)
     }
@@ -46,6 +43,13 @@ impl StoreOptions {
     /// Reads the key and opens the store, for a command that adds to [`Self::builder`].
     pub fn open(&self, builder: Builder, dir: &Path) -> Result<Db, Failure> {
         self.location.open(builder, dir, &self.key()?)
+    }
+
+    /// Opens a replica that moves on only when it is told to refresh.
+    pub fn open_replica(&self, builder: Builder, dir: &Path) -> Result<Replica, Failure> {
+        let key = self.key()?;
+        let storage = self.location.storage(dir, IfMissing::Fail)?;
+        Ok(builder.background_threads(0).open_replica(storage, key)?)
     }
 
     /// Opens the store for writing, or creates it.
@@ -84,6 +88,8 @@ impl StoreOptions {
         if let Some(url) = &self.anchor {
             builder = builder.anchor(urls::anchor(url)?);
         }
+        builder = self.clock.apply(builder)?;
+        builder = self.secrets.apply(builder)?;
         self.add_data_keys(builder)
     }
 
@@ -160,6 +166,14 @@ pub fn no_keyspace(code: Code) -> Failure {
         code,
         "the store has no such keyspace; `sealstone keyspace list DIR` shows its names",
     )
+}
+
+/// Says so if the store no longer has `old_format`. `cause` is what has needed the new one.
+pub fn note_upgrade(db: &Db, old_format: u16, cause: &str) {
+    let format = db.format_version();
+    if format > old_format {
+        note(&format!("upgraded the store to format {format}, which {cause} need"));
+    }
 }
 
 pub fn note_torn_bytes(bytes: u64) {

@@ -1,8 +1,12 @@
-//! Parses the URLs of keys, anchors and data keys. No message quotes one, in case it holds a password.
+//! Parses the URLs of keys, anchors, data keys and secrets. No message quotes one, in case it holds a
+//! password.
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use sealstone::{Anchor, DataKeySource, Etcd, FileAnchor, InstanceKey, Vault, VaultKey};
+use sealstone::{
+    Anchor, DataKeySource, Etcd, FileAnchor, InstanceKey, Vault, VaultDataKeys, VaultKey,
+};
 use sealstone_server::provision::AnchorSettings;
 
 use crate::failure::Failure;
@@ -12,6 +16,12 @@ enum Url<'a> {
     File(&'a str),
     Etcd { endpoints: &'a str, key: &'a str },
     Vault { mount: &'a str, path: &'a str },
+}
+
+/// Where the secrets of erasable keyspaces are kept.
+pub(super) enum SecretsPlace<'a> {
+    Directory(&'a Path),
+    Vault(Box<VaultDataKeys>),
 }
 
 pub fn key(url: &str) -> Result<VaultKey, Failure> {
@@ -65,8 +75,18 @@ pub fn data_keys(url: &str) -> Result<Arc<dyn DataKeySource>, Failure> {
     })
 }
 
-/// All URLs share one client, so that a command logs in once.
-fn vault() -> sealstone::Result<Vault> {
+pub(super) fn secrets(url: &str) -> Result<SecretsPlace<'_>, Failure> {
+    match parse(url) {
+        Some(Url::File(path)) => Ok(SecretsPlace::Directory(path.as_ref())),
+        Some(Url::Vault { mount, path }) => {
+            Ok(SecretsPlace::Vault(Box::new(vault()?.data_keys(mount, path)?)))
+        }
+        _ => Err(malformed("the secrets'", "file:DIR or vault://MOUNT/PATH")),
+    }
+}
+
+/// All URLs and the clock share one client, so that a command logs in once.
+pub(super) fn vault() -> sealstone::Result<Vault> {
     static VAULT: LazyLock<sealstone::Result<Vault>> = LazyLock::new(Vault::from_env);
     VAULT.clone()
 }

@@ -4,22 +4,28 @@ use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustix::fs::{FileType, fstat};
-use sealstone::Iter;
+use sealstone::{Entry, Iter};
 
 use super::print::{Output, buffered_stdout};
 use super::progress::{self, Progress};
 use crate::failure::Failure;
+use crate::format::record;
+
+/// Writes an entry as a line of JSON, as `import` reads it.
+pub fn write_entry(out: &mut Output, entry: &Entry) -> io::Result<()> {
+    record::write(out, &entry.key, &entry.value, entry.deadline)
+}
 
 pub fn print_entries(
     entries: Iter,
-    write: impl Fn(&mut Output, &[u8], &[u8]) -> io::Result<()>,
+    write: impl Fn(&mut Output, &Entry) -> io::Result<()>,
 ) -> Result<(), Failure> {
     let mut out = buffered_stdout();
     let printed_count = AtomicU64::new(0);
     let work = || {
-        for (count, entry) in (1..).zip(entries) {
-            let (key, value) = entry.map_err(incomplete)?;
-            write(&mut out, &key, &value).map_err(Failure::stdout)?;
+        for (count, entry) in (1..).zip(entries.entries()) {
+            let entry = entry.map_err(incomplete)?;
+            write(&mut out, &entry).map_err(Failure::stdout)?;
             printed_count.store(count, Relaxed);
         }
         out.flush().map_err(Failure::stdout)

@@ -6,7 +6,7 @@ mod print;
 pub mod progress;
 pub mod warnings;
 
-pub use entries::print_entries;
+pub use entries::{print_entries, write_entry};
 pub use print::{
     Output, is_json, note, print, print_error, report, report_heartbeat, use_json, write_row,
 };

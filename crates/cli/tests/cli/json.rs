@@ -15,7 +15,7 @@ fn parse(lines: &[u8]) -> Vec<Value> {
 #[test]
 fn results_have_the_documented_fields() {
     let scratch = Scratch::new();
-    scratch.ok("init data --proofs");
+    scratch.ok("init data --proofs --retain-changes 1MiB");
     scratch.ok("volume create disk --size 1M");
     assert_eq!(scratch.feed("put data a", b"\xff").code, 0);
     std::fs::write(scratch.path("proof"), scratch.feed("proof get data a", b"").out).unwrap();
@@ -31,9 +31,16 @@ fn results_have_the_documented_fields() {
         ("backup data copy", "heartbeat"),
         ("restore copy restored", "heartbeat"),
         ("salvage data salvaged", "doubts may_lack_commits"),
-        ("stats data", "epoch format_version keyspaces oldest_data_key only_in_wal sequence"),
+        (
+            "stats data",
+            "change_feed epoch format_version keyspaces oldest_data_key only_in_wal sequence time",
+        ),
+        ("ttl data a", "expires_at ttl_ms"),
+        ("reset-time data", "time"),
+        ("changes data --cursor", "cursor sequence"),
+        ("changes data --since oldest", "changes cursor sequence"),
         ("upgrade-format data", "format_version previous_format_version"),
-        ("keyspace list data", "keyspaces"),
+        ("keyspace list data", "erased keyspaces locked"),
         ("key list data", "slots"),
         ("proof key data", "public_key"),
         ("proof sequence data", "sequence"),

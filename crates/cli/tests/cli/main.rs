@@ -1,11 +1,15 @@
 //! Runs the real binary in a scratch folder.
 
+mod changes;
 mod cluster;
 mod commands;
 mod compaction;
 mod daemons;
 mod enclave;
+mod erasure;
+mod expiry;
 mod export_tables;
+mod following;
 mod formats;
 mod import;
 mod import_records;

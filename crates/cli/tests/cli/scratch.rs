@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use sealstone::{Builder, Db, RootKey};
 use sealstone_testkit::folder;
 use sealstone_testkit::services::{Pki, Process};
 use serde_json::Value;
@@ -116,6 +117,17 @@ impl Scratch {
     #[track_caller]
     pub fn json(&self, words: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("{words} --json"))).unwrap()
+    }
+
+    /// Runs a command that must succeed, and returns its JSON Lines.
+    #[track_caller]
+    pub fn json_lines(&self, words: &str) -> Vec<Value> {
+        self.ok(words).lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+    }
+
+    /// Opens the store in `data` with the library.
+    pub fn open_with(&self, builder: Builder) -> Db {
+        builder.open(self.path("data"), &RootKey::from_file(self.path("key")).unwrap()).unwrap()
     }
 
     /// What `stats` says of one keyspace of the store in `data`.

@@ -1,15 +1,16 @@
 //! The command against a real etcd and a real Vault.
 
-use std::fs;
+use std::net::TcpListener;
+use std::{fs, thread};
 
 use sealstone::{Anchor, AnchorSettings};
 use sealstone_testkit::eventually;
 use sealstone_testkit::resp::Client;
-use sealstone_testkit::services::{EtcdServer, Pod, VaultServer};
+use sealstone_testkit::services::{EtcdServer, Pod, Process, VaultServer};
 use serde_json::json;
 
-use crate::keys;
 use crate::scratch::Scratch;
+use crate::{erasure, expiry, keys};
 
 #[test]
 #[ignore = "needs etcd: cargo xtask services"]
@@ -153,9 +154,70 @@ fn a_server_outlives_the_replacement_of_its_secret_id_and_locks_no_role_out() {
     server.revoke_logins("approle");
     for _ in 0..12 {
         assert_ne!(client.call("SET a 1"), "+OK");
-        std::thread::sleep(std::time::Duration::from_secs(1));
+        thread::sleep(std::time::Duration::from_secs(1));
     }
     let fresh = server.post("auth/approle/role/store/secret-id", json!({}));
     fs::write(scratch.path("secret-id"), fresh["data"]["secret_id"].as_str().unwrap()).unwrap();
     eventually(|| client.call("SET a 1") == "+OK");
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn erasing_a_secret_in_vault_reaches_every_copy() {
+    let server = VaultServer::start();
+    let mut scratch = Scratch::new();
+    scratch.set_variables(server.variables());
+    scratch.set_variable("SEALSTONE_SECRETS", "vault://secret/erasable");
+    erasure::erasure_reaches_every_copy(&scratch);
+
+    let mistyped = "--secrets vault://secret/erasible";
+    scratch.fails(&format!("get data card --keyspace bo {mistyped}"), 3, "not the one");
+    scratch.fails(&format!("keyspace erase data bo {mistyped}"), 3, "not the one");
+    scratch.fails(&format!("keyspace set data cy --erasable {mistyped}"), 3, "not the source");
+    assert_eq!(scratch.ok("get data card --keyspace bo"), "5555\n");
+
+    server.post("sys/seal", json!({}));
+    scratch.fails("get data card --keyspace bo", 6, "sealed");
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn vaults_clock_refuses_a_time_beyond_its_slack_until_that_is_reset() {
+    let server = VaultServer::start();
+    let mut scratch = Scratch::new();
+    scratch.set_variables(server.variables());
+    scratch.set_variable("SEALSTONE_TRUSTED_CLOCK", "vault");
+    scratch.ok("put data session ada --ttl 1d");
+    assert_eq!(scratch.ok("get data session"), "ada\n");
+
+    expiry::move_time_ahead(&scratch, "2d");
+    scratch.fails("get data session", 6, "sealstone reset-time DIR");
+    scratch.fails("get data session --clock-slack 3d", 1, "not found");
+    scratch.ok("reset-time data");
+    assert_eq!(scratch.ok("get data session"), "ada\n");
+
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    scratch.set_variable("VAULT_ADDR", format!("https://{}", silent.local_addr().unwrap()));
+    thread::spawn(move || silent.incoming().for_each(drop));
+    scratch.fails("get data session", 6, "trusted clock gives no reading");
+}
+
+#[test]
+#[ignore = "needs Vault: cargo xtask services"]
+fn a_follower_waits_out_an_outage_of_its_anchor() {
+    let server = VaultServer::start();
+    let mut scratch = Scratch::new();
+    scratch.set_variables(server.variables());
+    scratch.set_variable("SEALSTONE_ANCHOR", "vault://secret/anchor");
+    scratch.ok("init data --retain-changes 1MiB");
+    scratch.ok("put data before 1");
+    let mut command = scratch.command("changes data --since oldest --follow");
+    let (follower, _) = Process::until_it_says(&mut command, scratch.dir(), "before");
+
+    server.post("sys/seal", json!({}));
+    eventually(|| follower.log().contains("the feed waits"));
+    server.unseal();
+    scratch.ok("put data after 2");
+    eventually(|| follower.log().contains(r#""key":"after""#));
+    assert!(follower.terminate().success());
 }

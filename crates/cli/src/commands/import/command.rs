@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use clap::Args;
-use sealstone::Db;
+use sealstone::{Db, KeyProvider};
 use serde_json::json;
 
+use super::destination::Destination;
 use super::faults::{in_input, nothing_stored};
 use super::load::{EntryReader, load};
 use super::source::{Source, SourceOptions};
 use super::staging::Staging;
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::open::{StoreOptions, run_and_close};
+use crate::open::{ExpiryArguments, StoreOptions, note_upgrade, run_and_close};
 use crate::output::progress::{self, Progress};
 use crate::output::{note, report};
 
@@ -25,6 +26,11 @@ pub struct Options {
     file: PathBuf,
     #[command(flatten)]
     source: SourceOptions,
+    #[command(flatten)]
+    when: ExpiryArguments,
+    /// Bulk-load a large file even if the store has a change feed, which then shows only its range of keys
+    #[arg(long)]
+    allow_bulk_load: bool,
 }
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
@@ -35,21 +41,20 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     let bar = ReadingBar { bytes_read: &bytes_read, total, is_typed };
     let source =
         options.source.open(&options.file, CountingReader { reader, bytes_read: &bytes_read });
-    let open_store = || store.open_or_create(&options.dir, &key, |db| store.open_keyspace(db));
 
     let count = match source.map_err(|fault| nothing_stored(in_input(&name, fault)))? {
         Source::ExportedLines(text) => {
             let entries = EntryReader::new(text, &name)?;
-            run_and_close(open_store()?, |db| {
-                bar.show("importing", || load(db, &store.open_keyspace(db)?, entries))
+            options.with_destination(store, &key, |destination| {
+                bar.show("importing", || load(destination, entries))
             })?
         }
         Source::Records(mut records) => {
             let staging = bar.show("checking", || Staging::read(&mut *records, &name));
             let staging = staging.map_err(nothing_stored)?;
-            let commit = |db: &Db| staging.commit(db, &store.open_keyspace(db)?);
-            let count =
-                run_and_close(open_store()?, |db| progress::spin("importing", || commit(db)))?;
+            let count = options.with_destination(store, &key, |destination| {
+                progress::spin("importing", || staging.commit(destination, options.allow_bulk_load))
+            })?;
             if let Some(remark) = records.remark() {
                 note(&remark);
             }
@@ -57,6 +62,29 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
         }
     };
     report_count(count)
+}
+
+impl Options {
+    /// Opens or creates the store and the keyspace, runs `import`, and closes the store.
+    fn with_destination(
+        &self,
+        store: &StoreOptions,
+        key: &dyn KeyProvider,
+        import: impl FnOnce(&mut Destination) -> Result<u64, Failure>,
+    ) -> Result<u64, Failure> {
+        let prepare = |db: &Db| {
+            self.when.check(db)?;
+            store.open_keyspace(db)
+        };
+
+        run_and_close(store.open_or_create(&self.dir, key, prepare)?, |db| {
+            let mut destination = Destination::new(db, prepare(db)?, self.when.expiry())?;
+            let old_format = db.format_version();
+            let outcome = import(&mut destination);
+            note_upgrade(db, old_format, "deadlines");
+            outcome.inspect(|_| destination.note_expired())
+        })
+    }
 }
 
 fn report_count(count: u64) -> Result<(), Failure> {

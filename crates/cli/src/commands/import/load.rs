@@ -2,8 +2,9 @@
 
 use std::io;
 
-use sealstone::{Batch, Db, Keyspace};
+use sealstone::{Batch, Db};
 
+use super::destination::Destination;
 use super::faults::in_input;
 use crate::failure::Failure;
 use crate::format::lines::Lines;
@@ -55,17 +56,18 @@ impl<'a> EntryReader<'a> {
 
 /// Stores the entries in order, and returns how many there were. If a line is bad, exactly the
 /// lines before it are stored.
-pub fn load(db: &Db, keyspace: &Keyspace, mut entries: EntryReader) -> Result<u64, Failure> {
+pub fn load(destination: &mut Destination, mut entries: EntryReader) -> Result<u64, Failure> {
+    let db = destination.db;
     let mut pending = PendingBatch { db, batch: db.batch(), bytes: 0, committed_lines: 0 };
     let mut count = 0;
     let mut next = Ok(entries.first.take());
-    while let Ok(Some(Record { key, value })) = next {
+    while let Ok(Some(record)) = next {
         if pending.bytes >= BATCH_BYTES {
             // This entry's own line is not in the batch.
             pending.commit(entries.valid_lines - 1)?;
         }
-        pending.bytes += key.len() + value.len() + ENTRY_OVERHEAD_BYTES;
-        pending.batch.put_in(keyspace, key, value);
+        pending.bytes += record.key.len() + record.value.len() + ENTRY_OVERHEAD_BYTES;
+        destination.add_to_batch(&mut pending.batch, record);
         count += 1;
         next = entries.next();
     }

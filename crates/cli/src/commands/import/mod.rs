@@ -4,6 +4,7 @@
 //! is checked to its end first, and then committed at once (`staging`).
 
 mod command;
+mod destination;
 mod faults;
 mod load;
 mod source;

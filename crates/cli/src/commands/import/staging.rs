@@ -5,8 +5,9 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use sealstone::{Db, Keyspace};
+use sealstone::ErrorKind;
 
+use super::destination::Destination;
 use super::faults::in_input;
 use super::spill::{Spill, Staged};
 use crate::failure::Failure;
@@ -44,24 +45,22 @@ impl Staging {
     }
 
     /// Stores all the records or none, and returns how many there are.
-    pub fn commit(self, db: &Db, keyspace: &Keyspace) -> Result<u64, Failure> {
-        if let Some(spill) = &self.spill {
-            let mut load = keyspace.bulk_load()?;
-            for record in spill.records() {
-                let Record { key, value } = record?;
-                load.put(key, value)?;
-            }
-            return Ok(load.commit()?);
-        }
+    pub fn commit(
+        self,
+        destination: &mut Destination,
+        allows_bulk_load: bool,
+    ) -> Result<u64, Failure> {
+        let Some(spill) = &self.spill else {
+            let records = self.buffer.into_iter().map(|(key, staged)| Ok(staged.into_record(key)));
+            return commit_batch(destination, records);
+        };
 
-        let mut batch = db.batch();
-        for (key, staged) in self.buffer {
-            batch.put_in(keyspace, key, staged.value);
+        // A change feed shows a bulk load only as a range, so its consumers would get no entries.
+        if allows_bulk_load || destination.db.change_feed_stats()?.is_none() {
+            commit_load(destination, spill.records())
+        } else {
+            commit_batch(destination, spill.records())
         }
-        if !batch.is_empty() {
-            batch.commit()?;
-        }
-        Ok(batch.len() as u64)
     }
 
     fn place_of(&self, key: &[u8]) -> Result<Option<Place>, Failure> {
@@ -72,12 +71,13 @@ impl Staging {
         }
     }
 
-    fn add(&mut self, place: Place, Record { key, value }: Record) -> Result<(), Failure> {
+    fn add(&mut self, place: Place, record: Record) -> Result<(), Failure> {
+        let Record { key, value, deadline } = record;
         if self.buffer_bytes >= BUFFER_BYTES {
             self.spill_buffer()?;
         }
         self.buffer_bytes += key.capacity() + value.capacity() + RECORD_OVERHEAD_BYTES;
-        self.buffer.insert(key, Staged { place, value });
+        self.buffer.insert(key, Staged { place, value, deadline });
         Ok(())
     }
 
@@ -89,4 +89,39 @@ impl Staging {
         self.buffer_bytes = 0;
         spill.add(mem::take(&mut self.buffer))
     }
+}
+
+fn commit_batch(
+    destination: &mut Destination,
+    records: impl Iterator<Item = Result<Record, Failure>>,
+) -> Result<u64, Failure> {
+    let mut batch = destination.db.batch();
+    for record in records {
+        destination.add_to_batch(&mut batch, record?);
+    }
+
+    if batch.is_empty() {
+        return Ok(0);
+    }
+
+    match batch.commit() {
+        Ok(()) => Ok(batch.len() as u64),
+        // Each record's own size and deadline have been checked, which leaves the size of them all.
+        Err(error) if error.kind() == ErrorKind::InvalidInput => Err(Failure::bad_input(format!(
+            "the records do not fit into one commit of the change feed ({error}). Nothing was \
+             stored. Split the file, or pass --allow-bulk-load"
+        ))),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn commit_load(
+    destination: &mut Destination,
+    records: impl Iterator<Item = Result<Record, Failure>>,
+) -> Result<u64, Failure> {
+    let mut load = destination.keyspace.bulk_load()?;
+    for record in records {
+        destination.add_to_load(&mut load, record?)?;
+    }
+    Ok(load.commit()?)
 }

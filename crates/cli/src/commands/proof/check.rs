@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use super::challenge::parse_challenge;
 use crate::failure::Failure;
 use crate::format::json::byte_fields;
+use crate::format::record::DEADLINE_FIELD;
+use crate::format::time;
 use crate::input::Input;
 use crate::output::{Output, report, write_row};
 
@@ -49,7 +51,7 @@ impl Check {
         report(|| as_json(keyspace, &digest, &page), |out| write(out, keyspace, &digest, &page))
     }
 
-    /// Returns the digest and the first page, into which it puts the entries of all pages.
+    /// Returns the digest and the first page, into which it puts the entries and deadlines of all pages.
     fn verify(&self, keyspace: &str, proof: &[u8]) -> Result<(Digest, Page), Error> {
         let freshness = match self.challenge {
             Some(challenge) => Freshness::Challenge(challenge),
@@ -70,6 +72,11 @@ impl Check {
         } else {
             digest.range(&page.start, page.end.as_deref(), proof)?
         };
+        if digest.time().is_some() {
+            for later in pages(proof).skip(1) {
+                page.deadlines.extend(digest.check(later?)?.deadlines);
+            }
+        }
         Ok((digest, page))
     }
 }
@@ -78,6 +85,9 @@ fn write(out: &mut Output, keyspace: &str, digest: &Digest, page: &Page) -> io::
     writeln!(out, "store\t{}", hex::encode(digest.store()))?;
     write_row(out, &[b"keyspace", keyspace.as_bytes()])?;
     writeln!(out, "epoch\t{}\nsequence\t{}", digest.epoch(), digest.sequence())?;
+    if let Some(millis) = digest.time() {
+        writeln!(out, "time\t{}", time_text(millis))?;
+    }
     match (page.key(), &page.end) {
         (Some(key), _) if page.entries.is_empty() => write_row(out, &[b"absent", key])?,
         (Some(_), _) => {}
@@ -86,7 +96,12 @@ fn write(out: &mut Output, keyspace: &str, digest: &Digest, page: &Page) -> io::
     }
 
     for (key, value) in &page.entries {
-        write_row(out, &[b"present", key, value])?;
+        match page.deadlines.get(key) {
+            Some(millis) => {
+                write_row(out, &[b"present", key, value, time_text(*millis).as_bytes()])?
+            }
+            None => write_row(out, &[b"present", key, value])?,
+        }
     }
     Ok(())
 }
@@ -96,16 +111,28 @@ fn as_json(keyspace: &str, digest: &Digest, page: &Page) -> Value {
         Some(key) => byte_fields([("key", Some(key))]),
         None => byte_fields([("start", Some(&page.start)), ("end", page.end.as_deref())]),
     };
-    let entries = page
-        .entries
-        .iter()
-        .map(|(key, value)| byte_fields([("key", Some(key)), ("value", Some(value))]));
-    json!({
+    let entries = page.entries.iter().map(|(key, value)| {
+        let mut entry = byte_fields([("key", Some(key)), ("value", Some(value))]);
+        if let Some(millis) = page.deadlines.get(key) {
+            entry[DEADLINE_FIELD] = time_text(*millis).into();
+        }
+        entry
+    });
+
+    let mut proven = json!({
         "store": hex::encode(digest.store()),
         "keyspace": keyspace,
         "epoch": digest.epoch(),
         "sequence": digest.sequence(),
         "about": question,
         "entries": Vec::from_iter(entries),
-    })
+    });
+    if let Some(millis) = digest.time() {
+        proven["time"] = time_text(millis).into();
+    }
+    proven
+}
+
+fn time_text(millis: u64) -> String {
+    time::to_text(time::from_millis(millis))
 }

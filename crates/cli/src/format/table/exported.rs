@@ -6,13 +6,15 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::rows::is_blank;
 use crate::format::escape::is_terminal_control;
-use crate::format::record::{Record, decode_field};
+use crate::format::record::{DEADLINE_FIELD, Record, decode_field};
 use crate::format::text::trim;
+use crate::format::time;
 
 pub const COLUMNS: [&str; 4] = ["key", "value", "key_base64", "value_base64"];
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
@@ -34,40 +36,60 @@ struct Cells {
     base64: String,
 }
 
-pub fn write_header(out: &mut impl Write, delimiter: u8) -> io::Result<()> {
-    write_row(out, delimiter, csv::QuoteStyle::Necessary, COLUMNS)
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub delimiter: u8,
+    /// Whether a column of deadlines follows [`COLUMNS`]. It must, if any entry has a deadline.
+    pub has_deadlines: bool,
 }
 
-pub fn write(out: &mut impl Write, delimiter: u8, key: &[u8], value: &[u8]) -> io::Result<()> {
-    let key = encode(key, Column::Key);
-    let value = encode(value, Column::Other);
-    // A spreadsheet may split at other delimiters as well, but not inside quotes.
-    let cells: [&str; 4] = [&key.text, &value.text, &key.base64, &value.base64];
-    write_row(out, delimiter, csv::QuoteStyle::Always, cells)
+impl Layout {
+    pub fn write_header(self, out: &mut impl Write) -> io::Result<()> {
+        self.write_row(out, csv::QuoteStyle::Necessary, COLUMNS, DEADLINE_FIELD)
+    }
+
+    pub fn write(
+        self,
+        out: &mut impl Write,
+        key: &[u8],
+        value: &[u8],
+        deadline: Option<SystemTime>,
+    ) -> io::Result<()> {
+        let key = encode(key, Column::Key);
+        let value = encode(value, Column::Other);
+        let cells: [&str; 4] = [&key.text, &value.text, &key.base64, &value.base64];
+        let deadline = deadline.map(time::to_text).unwrap_or_default();
+        // A spreadsheet may split at other delimiters as well, but not inside quotes.
+        self.write_row(out, csv::QuoteStyle::Always, cells, &deadline)
+    }
+
+    fn write_row(
+        self,
+        out: &mut impl Write,
+        style: csv::QuoteStyle,
+        cells: [&str; 4],
+        deadline: &str,
+    ) -> io::Result<()> {
+        // A writer flushes what it writes to when it is dropped, so it is not given `out` itself.
+        let mut builder = csv::WriterBuilder::new();
+        let mut row = builder.delimiter(self.delimiter).quote_style(style).from_writer(Vec::new());
+        row.write_record(cells.into_iter().chain(self.has_deadlines.then_some(deadline)))?;
+        row.flush()?;
+        out.write_all(row.get_ref())
+    }
 }
 
-/// Undoes [`write`]. The cells are in the order of [`COLUMNS`].
-pub fn parse([key, value, key_base64, value_base64]: [&str; 4]) -> Result<Record, String> {
+/// Undoes [`Layout::write`]. The cells are in the order of [`COLUMNS`].
+pub fn parse(
+    [key, value, key_base64, value_base64]: [&str; 4],
+    deadline: Option<&str>,
+) -> Result<Record, String> {
     let key = decode_field("key", unguard(key, Column::Key), base64_in(key_base64))?;
     let value = match (unguard(value, Column::Other), base64_in(value_base64)) {
         (None, None) => Vec::new(),
         (text, base64) => decode_field("value", text, base64)?,
     };
-    Record::new(key, value)
-}
-
-fn write_row(
-    out: &mut impl Write,
-    delimiter: u8,
-    style: csv::QuoteStyle,
-    cells: [&str; 4],
-) -> io::Result<()> {
-    // A writer flushes what it writes to when it is dropped, so it is not given `out` itself.
-    let mut builder = csv::WriterBuilder::new();
-    let mut row = builder.delimiter(delimiter).quote_style(style).from_writer(Vec::new());
-    row.write_record(cells)?;
-    row.flush()?;
-    out.write_all(row.get_ref())
+    Record::new(key, value)?.with_deadline(deadline.filter(|cell| !is_blank(cell)))
 }
 
 fn encode(bytes: &[u8], column: Column) -> Cells {

@@ -10,7 +10,7 @@ use super::exported;
 use super::rows::is_blank;
 use crate::format::json::object_of;
 use crate::format::reader::Fields;
-use crate::format::record::Record;
+use crate::format::record::{DEADLINE_FIELD, Record};
 use crate::format::text::trim;
 
 const HEADER_ADVICE: &str = "the first row must name the columns, so remove any title above it";
@@ -23,8 +23,11 @@ pub struct Header {
 
 /// Columns are counted from 0.
 enum Layout {
-    /// Where each of [`exported::COLUMNS`] is.
-    Exported([usize; 4]),
+    Exported {
+        /// Where each of [`exported::COLUMNS`] is.
+        columns: [usize; 4],
+        deadline: Option<usize>,
+    },
     KeyAndValue {
         key: usize,
         value: usize,
@@ -42,7 +45,7 @@ impl Header {
             names.pop();
         }
         let layout = match (positions_of(&names, exported::COLUMNS), fields) {
-            (Some(columns), _) => exported_layout(columns, names.len(), fields)?,
+            (Some(columns), _) => exported_layout(columns, &names, fields)?,
             (None, Some(fields)) => chosen_layout(&names, fields)?,
             (None, None) => plain_layout(&names)?,
         };
@@ -51,7 +54,7 @@ impl Header {
 
     /// Whether spaces around the cells are known to be data.
     pub fn is_exported(&self) -> bool {
-        matches!(self.layout, Layout::Exported(_))
+        matches!(self.layout, Layout::Exported { .. })
     }
 
     /// The cells that become the key or part of the value. `cells` must fit the header.
@@ -65,7 +68,10 @@ impl Header {
     pub fn record_of(&self, cells: &[&str]) -> Result<Record, String> {
         self.check_fit(cells)?;
         match self.layout {
-            Layout::Exported(columns) => exported::parse(columns.map(|column| cells[column])),
+            Layout::Exported { columns, deadline } => {
+                let cell = |column: usize| cells[column];
+                exported::parse(columns.map(cell), deadline.map(cell))
+            }
             Layout::KeyAndValue { key, value } => Record::new(key_in(cells, key)?, cells[value]),
             Layout::WholeRow { key } => Record::new(key_in(cells, key)?, self.json_of(cells)?),
         }
@@ -125,17 +131,19 @@ fn key_in<'a>(cells: &[&'a str], column: usize) -> Result<&'a str, String> {
 /// Read as ordinary records, an export would keep its guards and lose its binary entries.
 fn exported_layout(
     columns: [usize; 4],
-    width: usize,
+    names: &[String],
     fields: Option<&Fields>,
 ) -> Result<Layout, String> {
+    let deadline = positions_of(names, [DEADLINE_FIELD]).map(|[column]| column);
+    let exported_width = columns.len() + usize::from(deadline.is_some());
     let problem = match fields {
         Some(chosen) if chosen.key != "key" || chosen.value.as_deref() != Some("value") => {
             "it is the header of an export; leave out --key-field and --value-field"
         }
-        None if width > columns.len() => {
+        None if names.len() > exported_width => {
             "it is an export with added columns; pass --key-field key --value-field value to ignore them"
         }
-        _ => return Ok(Layout::Exported(columns)),
+        _ => return Ok(Layout::Exported { columns, deadline }),
     };
     Err(problem.into())
 }

@@ -1,0 +1,33 @@
+//! Points in time, written as in RFC 3339. Messages never quote the text, which may be from a file.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use chrono::{DateTime, FixedOffset, SecondsFormat, Utc};
+
+/// The end of the year 9999, which is the latest deadline that a store takes.
+const MAX_MILLIS: u64 = 253_402_300_799_999;
+
+/// A time without a zone is refused, since any guess would shift it for someone. A fraction of a
+/// millisecond is rounded up, as the store does.
+pub fn parse(text: &str) -> Result<SystemTime, &'static str> {
+    let time: DateTime<FixedOffset> = text.trim().parse().map_err(|_| {
+        "write a date, a time and a zone, such as 2030-01-31T18:00:00Z or 2030-01-31T19:00:00+01:00"
+    })?;
+
+    let has_fraction = !time.timestamp_subsec_nanos().is_multiple_of(1_000_000);
+    match u64::try_from(time.timestamp_millis() + i64::from(has_fraction)) {
+        Ok(millis @ ..=MAX_MILLIS) => Ok(from_millis(millis)),
+        _ => Err("write a time in the years 1970 to 9999"),
+    }
+}
+
+/// In UTC and with milliseconds, so that the texts sort as the times do. `time` must be a store's, or
+/// come from this module.
+pub fn to_text(time: SystemTime) -> String {
+    DateTime::<Utc>::from(time).to_rfc3339_opts(SecondsFormat::Millis, true)
+}
+
+/// From Unix time. It is capped, since a proof can hold any number.
+pub fn from_millis(millis: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(millis.min(MAX_MILLIS))
+}
