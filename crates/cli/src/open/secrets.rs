@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use sealstone::{Builder, ErrorKind, KeyDirectory, KeyProvider};
 
-use super::credentials::{Key, KeySource};
 use super::urls::{self, SecretsPlace};
 use crate::failure::Failure;
+use crate::input::{read_key, read_passphrase};
 
 #[derive(Args)]
 #[command(next_help_heading = "The secrets of erasable keyspaces")]
@@ -48,10 +48,10 @@ impl SecretOptions {
         })
     }
 
-    pub fn directory_key(&self) -> Result<Key, Failure> {
+    pub fn directory_key(&self) -> Result<Box<dyn KeyProvider>, Failure> {
         match (&self.secrets_key_file, &self.secrets_passphrase_file) {
-            (Some(path), None) => KeySource::KeyFile(path.clone()).read(),
-            (None, Some(path)) => KeySource::PassphraseFile(path.clone()).read(),
+            (Some(path), None) => Ok(Box::new(read_key(path)?)),
+            (None, Some(path)) => Ok(Box::new(read_passphrase(path)?)),
             _ => Err(Failure::bad_input(
                 "a key directory has a key of its own; pass just one of --secrets-key-file and \
                  --secrets-passphrase-file",

@@ -223,6 +223,17 @@ fn a_deadline_that_would_have_to_be_guessed_stops_an_import() {
 }
 
 #[test]
+fn a_padded_export_is_refused_until_it_is_trimmed() {
+    let scratch = Scratch::new();
+    let table = format!("key, value, key_base64, value_base64, expires_at\na, 1, , , {DEADLINE}\n");
+    fs::write(scratch.path("file.csv"), table).unwrap();
+
+    scratch.fails("import data file.csv", 2, "pass --trim");
+    scratch.ok("import data file.csv --trim");
+    assert_eq!(deadline_of(&scratch, "a"), DEADLINE);
+}
+
+#[test]
 fn a_proof_shows_its_time_and_the_deadlines_on_all_its_pages() {
     let scratch = Scratch::new();
     scratch.ok("init data --proofs");

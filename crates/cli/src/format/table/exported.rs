@@ -84,6 +84,11 @@ pub fn parse(
     [key, value, key_base64, value_base64]: [&str; 4],
     deadline: Option<&str>,
 ) -> Result<Record, String> {
+    // Spaces are data in the text columns, so only here do they show that the table was padded.
+    if !key.is_empty() && !key_base64.is_empty() && is_blank(key_base64) {
+        return Err("it has spaces around its cells; pass --trim to remove them".into());
+    }
+
     let key = decode_field("key", unguard(key, Column::Key), base64_in(key_base64))?;
     let value = match (unguard(value, Column::Other), base64_in(value_base64)) {
         (None, None) => Vec::new(),
