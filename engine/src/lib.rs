@@ -111,14 +111,17 @@ pub use sealstone_trust::freshness::Heartbeat;
 
 #[cfg(feature = "tokio")]
 pub use crate::api::asynchronous::{
-    AsyncDb, AsyncKeyspace, AsyncSnapshot, AsyncTransaction, EntryStream,
+    AsyncDb, AsyncKeyspace, AsyncSnapshot, AsyncTransaction, ChangeStream, EntryStream, ScanStream,
 };
+#[cfg(all(feature = "serde", feature = "tokio"))]
+pub use crate::api::asynchronous::{AsyncTypedKeyspace, TypedStream};
 pub use crate::api::stats::Stats;
 #[cfg(feature = "serde")]
-pub use crate::api::typed::{TypedIter, TypedKeyspace};
+pub use crate::api::typed::{TypedIter, TypedKeys, TypedKeyspace};
 pub use crate::api::{
-    Batch, Builder, BulkLoad, Changes, Db, Entries, Entry, Expiry, Iter, KeyRange, Keyspace,
-    ProofPages, Replica, ReplicaLag, SignedDigest, Snapshot, Transaction, stats,
+    Batch, Builder, BulkLoad, Changes, Cursor, Db, Entries, Entry, Expiry, Iter, KeyRange, Keys,
+    Keyspace, ProofPages, Readable, Replica, ReplicaLag, SignedDigest, Snapshot, Transaction,
+    stats,
 };
 pub use crate::backup::{Doubt, SalvageReport};
 pub use crate::compaction::CompactionWorker;
@@ -130,6 +133,7 @@ pub use crate::manifest::DEFAULT_KEYSPACE;
 pub use crate::options::{
     CompactionStyle, Compression, Durability, KeyspaceOptions, Sealing, ValueSeparation,
 };
+pub use crate::read::Estimate;
 pub use crate::recovery::{Enrolment, OpenReport};
 #[cfg(unix)]
 pub use crate::storage::DirectoryStorage;

@@ -8,6 +8,7 @@ use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::expiry::Expiry;
 use super::keyspace::Keyspace;
+use super::outer_commits;
 use super::range::KeyRange;
 use crate::commit::Request;
 use crate::options::Durability;
@@ -85,6 +86,11 @@ impl Batch {
         self.add_delete_range(None, range)
     }
 
+    /// Removes every key that begins with `prefix`.
+    pub fn delete_prefix(&mut self, prefix: impl AsRef<[u8]>) -> &mut Self {
+        self.add_delete_prefix(None, prefix.as_ref())
+    }
+
     /// Commits only if `key` has no value.
     #[doc(alias("put_if_absent"))]
     pub fn require_absent(&mut self, key: impl AsRef<[u8]>) -> &mut Self {
@@ -147,6 +153,15 @@ impl Batch {
         range: impl KeyRange,
     ) -> &mut Self {
         self.add_delete_range(Some(keyspace.as_ref()), range)
+    }
+
+    /// Removes every key that begins with `prefix` from `keyspace`.
+    pub fn delete_prefix_in(
+        &mut self,
+        keyspace: &impl AsRef<Keyspace>,
+        prefix: impl AsRef<[u8]>,
+    ) -> &mut Self {
+        self.add_delete_prefix(Some(keyspace.as_ref()), prefix.as_ref())
     }
 
     /// Commits only if `key` has no value in `keyspace`.
@@ -214,6 +229,12 @@ impl Batch {
     }
 
     fn store_to_commit_to(&self) -> Result<Arc<Store>> {
+        let store = self.store()?;
+        outer_commits::check(&store)?;
+        Ok(store)
+    }
+
+    fn store(&self) -> Result<Arc<Store>> {
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
         }
@@ -245,6 +266,10 @@ impl Batch {
         self.add(keyspace, |_, _| Operation::delete_range(range.bounds()))
     }
 
+    fn add_delete_prefix(&mut self, keyspace: Option<&Keyspace>, prefix: &[u8]) -> &mut Self {
+        self.add(keyspace, |_, _| Operation::delete_prefix(prefix).map(Some))
+    }
+
     /// Adds the operation that `make` gives, if any.
     fn add<'a>(
         &mut self,
@@ -264,7 +289,7 @@ impl Batch {
         match expiry {
             Some(expiry) => expiry.deadline(now),
             None if !self.time.is_in_use() => Ok(Timestamp::NEVER),
-            None => self.store_to_commit_to()?.tree.default_deadline(keyspace, now),
+            None => self.store()?.tree.default_deadline(keyspace, now),
         }
     }
 

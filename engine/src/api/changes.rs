@@ -172,17 +172,8 @@ impl Changes {
 
     /// The next commit, or `None` if every visible one has been yielded. It does not wait for one.
     pub fn try_next(&mut self) -> Result<Option<Commit>> {
-        if self.ready.is_empty() {
-            self.yielded = self.reader.position.clone();
-            let outcome = self.read_ahead();
-            // An error comes again once the commits before it have been yielded.
-            if self.ready.is_empty() {
-                return outcome.map(|()| None);
-            }
-        }
-        let commit = self.ready.pop_front().expect("there is one");
-        self.yielded = commit.position.clone();
-        Ok(Some(commit))
+        self.fill()?;
+        Ok(self.take_ready())
     }
 
     /// The next commit, or `None` if there is none within `timeout`.
@@ -193,19 +184,50 @@ impl Changes {
         let began = Instant::now();
         let remaining = || timeout.saturating_sub(began.elapsed());
         loop {
-            if let Some(caught_up_at) = self.caught_up_at.take() {
-                std::thread::sleep(
-                    GATHER_TIME.saturating_sub(caught_up_at.elapsed()).min(remaining()),
-                );
-            }
+            self.gather(remaining());
             let commit = self.try_next()?;
-            if commit.is_some() || remaining().is_zero() || self.origin.is_fixed() {
+            if commit.is_some() || remaining().is_zero() || self.is_fixed() {
                 return Ok(commit);
             }
-            if self.caught_up_at.is_none() {
+            if !self.must_gather() {
                 self.sleep(remaining());
             }
         }
+    }
+
+    /// Reads ahead, unless commits are ready.
+    pub(super) fn fill(&mut self) -> Result<()> {
+        if !self.ready.is_empty() {
+            return Ok(());
+        }
+        self.yielded = self.reader.position.clone();
+        let outcome = self.read_ahead();
+        // An error comes again once the commits before it have been yielded.
+        if self.ready.is_empty() { outcome } else { Ok(()) }
+    }
+
+    /// The next commit that has been read ahead. This never blocks.
+    pub(super) fn take_ready(&mut self) -> Option<Commit> {
+        let commit = self.ready.pop_front()?;
+        self.yielded = commit.position.clone();
+        Some(commit)
+    }
+
+    /// Whether the reader has just caught up. It must then gather and read again before it asks to be woken.
+    pub(super) fn must_gather(&self) -> bool {
+        self.caught_up_at.is_some()
+    }
+
+    /// Sleeps for the rest of [`GATHER_TIME`], up to `limit`.
+    pub(super) fn gather(&mut self, limit: Duration) {
+        if let Some(caught_up_at) = self.caught_up_at.take() {
+            std::thread::sleep(GATHER_TIME.saturating_sub(caught_up_at.elapsed()).min(limit));
+        }
+    }
+
+    /// Whether it reads a read-only handle, which shows one state for as long as it lives.
+    pub(super) fn is_fixed(&self) -> bool {
+        matches!(&self.origin, Origin::Store(store) if store.is_read_only())
     }
 
     /// Whether `try_next` has something new to look at. If not, `waker` is woken once it has.
@@ -281,11 +303,6 @@ impl Origin {
             Self::Store(store) => store.clone(),
             Self::Replica(replica) => replica.latest().store.clone(),
         }
-    }
-
-    /// Whether it is a read-only handle, which shows one state for as long as it lives.
-    fn is_fixed(&self) -> bool {
-        matches!(self, Self::Store(store) if store.is_read_only())
     }
 
     /// Fails if waiting for another commit would be in vain for now.

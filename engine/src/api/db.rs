@@ -11,6 +11,7 @@ use super::builder::Builder;
 use super::forward::{forward_reads, forward_writes};
 use super::keyspace::Keyspace;
 use super::load::BulkLoad;
+use super::readable::Sealed;
 use super::snapshot::Snapshot;
 use crate::keys::FormatVersion;
 use crate::recovery::OpenReport;
@@ -35,7 +36,7 @@ impl Db {
         Builder::default()
     }
 
-    forward_reads!();
+    forward_reads!(pub);
     forward_writes!();
 
     /// Starts an atomic batch.

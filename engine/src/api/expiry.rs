@@ -8,6 +8,7 @@ use sealstone_platform::Result;
 
 use super::db::Db;
 use super::keyspace::{Keyspace, Scope, snapshot_takes_no_writes};
+use super::outer_commits;
 use crate::commit::Target;
 use crate::types::entry_kind::Stored;
 use crate::types::limits::check_key;
@@ -39,6 +40,12 @@ pub struct Entry {
     pub value: Bytes,
     /// When it expires, if it does.
     pub deadline: Option<SystemTime>,
+}
+
+impl Entry {
+    pub(super) fn new(key: &[u8], Stored { value, deadline }: Stored) -> Self {
+        Self { key: Bytes::copy_from_slice(key), value, deadline: deadline.to_system_time() }
+    }
 }
 
 impl Expiry {
@@ -126,21 +133,15 @@ impl Keyspace {
     /// The value of `key` with its deadline, if it has a value.
     pub fn get_entry(&self, key: impl AsRef<[u8]>) -> Result<Option<Entry>> {
         let key = key.as_ref();
-        Ok(self.get_stored(key)?.map(|Stored { value, deadline }| Entry {
-            key: Bytes::copy_from_slice(key),
-            value,
-            deadline: deadline.to_system_time(),
-        }))
+        Ok(self.get_stored(key)?.map(|found| Entry::new(key, found)))
     }
 
     /// How long `key` still has to live. It is `None` if the key is absent or does not expire, which
     /// [`Keyspace::get_entry`] tells apart.
     #[doc(alias("time_to_live", "remaining"))]
     pub fn ttl(&self, key: impl AsRef<[u8]>) -> Result<Option<Duration>> {
-        match self.get_stored(key.as_ref())? {
-            Some(found) if !found.deadline.is_never() => {
-                Ok(Some(found.deadline.since(self.now()?)))
-            }
+        match self.get_deadline(key.as_ref())? {
+            Some(deadline) if !deadline.is_never() => Ok(Some(deadline.since(self.now()?))),
             _ => Ok(None),
         }
     }
@@ -162,11 +163,11 @@ impl Keyspace {
         let committer = self.store.committer()?;
         let deadline = expiry.into().deadline(|| self.now())?;
         match self.scope {
-            Scope::Latest => committer.set_deadline(
-                Target { keyspace: self.id, key },
-                deadline,
-                &self.store.limits,
-            ),
+            Scope::Latest => {
+                outer_commits::check(&self.store)?;
+                let target = Target { keyspace: self.id, key };
+                committer.set_deadline(target, deadline, &self.store.limits)
+            }
             Scope::Snapshot(_) => Err(snapshot_takes_no_writes()),
             Scope::Transaction(_) => {
                 let Some(found) = self.get_stored(key)? else { return Ok(false) };

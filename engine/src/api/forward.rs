@@ -1,51 +1,102 @@
-//! The methods that `Db`, `Snapshot` and `Transaction` pass on to their default keyspace.
+//! The methods that `Db`, `Snapshot` and `Transaction` pass on to their default keyspace. The reads are
+//! also those of `Readable`.
 
 macro_rules! forward_reads {
-    () => {
+    ($($visibility:ident)?) => {
         /// The value of `key`. See [`Keyspace::get`](crate::Keyspace::get).
-        pub fn get(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<$crate::Bytes>> {
-            self.default.get(key)
+        $($visibility)? fn get(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<$crate::Bytes>> {
+            self.keyspace_to_read().get(key)
         }
 
         /// The values of `keys`. See [`Keyspace::get_many`](crate::Keyspace::get_many).
         #[doc(alias("multi_get"))]
-        pub fn get_many(
+        $($visibility)? fn get_many(
             &self,
             keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
         ) -> $crate::Result<Vec<Option<$crate::Bytes>>> {
-            self.default.get_many(keys)
+            self.keyspace_to_read().get_many(keys)
         }
 
         /// The value of `key` with its deadline, if it has a value.
-        pub fn get_entry(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<$crate::Entry>> {
-            self.default.get_entry(key)
+        $($visibility)? fn get_entry(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<$crate::Entry>> {
+            self.keyspace_to_read().get_entry(key)
         }
 
         /// How long `key` still has to live. See [`Keyspace::ttl`](crate::Keyspace::ttl).
-        pub fn ttl(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<std::time::Duration>> {
-            self.default.ttl(key)
+        $($visibility)? fn ttl(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<std::time::Duration>> {
+            self.keyspace_to_read().ttl(key)
         }
 
         /// Whether `key` has a value.
-        pub fn contains_key(&self, key: impl AsRef<[u8]>) -> $crate::Result<bool> {
-            self.default.contains_key(key)
+        $($visibility)? fn contains_key(&self, key: impl AsRef<[u8]>) -> $crate::Result<bool> {
+            self.keyspace_to_read().contains_key(key)
         }
 
         /// The entries whose keys are in `range`. See [`Keyspace::range`](crate::Keyspace::range).
         #[doc(alias("scan", "seek"))]
-        pub fn range(&self, range: impl $crate::KeyRange) -> $crate::Iter {
-            self.default.range(range)
+        $($visibility)? fn range(&self, range: impl $crate::KeyRange) -> $crate::Iter {
+            self.keyspace_to_read().range(range)
         }
 
         /// The entries whose keys begin with `prefix`.
         #[doc(alias("scan_prefix", "prefix_iterator"))]
-        pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> $crate::Iter {
-            self.default.prefix(prefix)
+        $($visibility)? fn prefix(&self, prefix: impl AsRef<[u8]>) -> $crate::Iter {
+            self.keyspace_to_read().prefix(prefix)
         }
 
-        /// All entries of the default keyspace.
-        pub fn iter(&self) -> $crate::Iter {
-            self.default.iter()
+        /// All entries of this handle's keyspace.
+        $($visibility)? fn iter(&self) -> $crate::Iter {
+            self.keyspace_to_read().iter()
+        }
+
+        /// All keys, without their values. See [`Iter::keys`](crate::Iter::keys).
+        $($visibility)? fn keys(&self) -> $crate::Keys {
+            self.keyspace_to_read().keys()
+        }
+
+        /// A cursor over all entries as they are now.
+        $($visibility)? fn cursor(&self) -> $crate::Cursor {
+            self.keyspace_to_read().cursor()
+        }
+
+        /// The entry with the lowest key, if there is any.
+        #[doc(alias("first_key_value", "min"))]
+        $($visibility)? fn first(&self) -> $crate::Result<Option<($crate::Bytes, $crate::Bytes)>> {
+            self.keyspace_to_read().first()
+        }
+
+        /// The entry with the highest key, if there is any.
+        #[doc(alias("last_key_value", "max"))]
+        $($visibility)? fn last(&self) -> $crate::Result<Option<($crate::Bytes, $crate::Bytes)>> {
+            self.keyspace_to_read().last()
+        }
+
+        /// How many keys have a value. **It scans them all.** See [`Keyspace::len`](crate::Keyspace::len).
+        #[doc(alias("count"))]
+        $($visibility)? fn len(&self) -> $crate::Result<u64> {
+            self.keyspace_to_read().len()
+        }
+
+        /// Whether no key has a value.
+        $($visibility)? fn is_empty(&self) -> $crate::Result<bool> {
+            self.keyspace_to_read().is_empty()
+        }
+
+        /// About how much `range` holds. See [`Keyspace::estimate_range`](crate::Keyspace::estimate_range).
+        #[doc(alias("approximate_len", "approximate_size"))]
+        $($visibility)? fn estimate_range(
+            &self,
+            range: impl $crate::KeyRange,
+        ) -> $crate::Result<$crate::Estimate> {
+            self.keyspace_to_read().estimate_range(range)
+        }
+
+        /// Like `estimate_range`, for the keys that begin with `prefix`.
+        $($visibility)? fn estimate_prefix(
+            &self,
+            prefix: impl AsRef<[u8]>,
+        ) -> $crate::Result<$crate::Estimate> {
+            self.keyspace_to_read().estimate_prefix(prefix)
         }
     };
 }
@@ -115,6 +166,27 @@ macro_rules! forward_writes {
         #[doc(alias("remove_range"))]
         pub fn delete_range(&$($mutable)? self, range: impl $crate::KeyRange) -> $crate::Result<()> {
             self.default.delete_range(range)
+        }
+
+        /// Removes every key that begins with `prefix`, at the cost of one write.
+        #[doc(alias("remove_prefix"))]
+        pub fn delete_prefix(&$($mutable)? self, prefix: impl AsRef<[u8]>) -> $crate::Result<()> {
+            self.default.delete_prefix(prefix)
+        }
+
+        /// Removes every key of the default keyspace. Other keyspaces stay as they are.
+        #[doc(alias("truncate"))]
+        pub fn clear(&$($mutable)? self) -> $crate::Result<()> {
+            self.default.clear()
+        }
+
+        /// Removes `key`, and returns the value that it had. See [`Keyspace::take`](crate::Keyspace::take).
+        #[doc(alias("getdel", "pop"))]
+        pub fn take(
+            &$($mutable)? self,
+            key: impl AsRef<[u8]>,
+        ) -> $crate::Result<Option<$crate::Bytes>> {
+            self.default.take(key)
         }
 
         /// Replaces the value of `key` with what `change` makes of it, and returns the new value. See

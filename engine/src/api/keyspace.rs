@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sealstone_platform::{Error, ErrorKind, Result};
 
-use super::iter::Iter;
+use super::outer_commits;
 use super::range::KeyRange;
 use crate::manifest::KeyspaceMeta;
 use crate::options::KeyspaceOptions;
@@ -14,10 +14,10 @@ use crate::read::ReadView;
 use crate::store::Store;
 use crate::txn::TransactionState;
 use crate::types::entry_kind::Stored;
+use crate::types::fetch::{Fetch, KeyOnly, WithValue};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::check_key;
 use crate::types::operation::{Mutation, Operation};
-use crate::types::span::Span;
 use crate::types::timestamp::Timestamp;
 use crate::version::SnapshotGuard;
 
@@ -100,9 +100,9 @@ impl Keyspace {
         keys.into_iter().map(|key| get(key.as_ref())).collect()
     }
 
-    /// Whether `key` has a value.
+    /// Whether `key` has a value. Like [`Iter::keys`](crate::Iter::keys), it does not open that.
     pub fn contains_key(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.get(key)?.is_some())
+        Ok(self.get_deadline(key.as_ref())?.is_some())
     }
 
     /// Sets the value of `key`. It does not expire, unless the keyspace has a
@@ -139,30 +139,17 @@ impl Keyspace {
         Ok(())
     }
 
-    /// The entries whose keys are in `range`.
-    ///
-    /// ```
-    /// # use sealstone::{Db, MemoryStorage, RootKey};
-    /// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
-    /// db.batch().put("a", "1").put("b", "2").put("c", "3").commit()?;
-    /// let (key, value) = db.range("a".."c").next_back().unwrap()?;
-    /// assert_eq!((key, value), ("b".into(), "2".into()));
-    /// # Ok::<(), sealstone::Error>(())
-    /// ```
-    #[doc(alias("scan", "seek"))]
-    pub fn range(&self, range: impl KeyRange) -> Iter {
-        self.scan(Span::from_bounds(range.bounds()))
+    /// Removes every key that begins with `prefix`, at the cost of one write. The errors are those of
+    /// [`Keyspace::put`].
+    #[doc(alias("remove_prefix"))]
+    pub fn delete_prefix(&self, prefix: impl AsRef<[u8]>) -> Result<()> {
+        self.write(Operation::delete_prefix(prefix.as_ref())?)
     }
 
-    /// The entries whose keys begin with `prefix`.
-    #[doc(alias("scan_prefix", "prefix_iterator"))]
-    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Iter {
-        self.scan(Span::with_prefix(prefix.as_ref()))
-    }
-
-    /// All entries.
-    pub fn iter(&self) -> Iter {
-        self.scan(Span::ALL)
+    /// Removes every key, at the cost of one write. The errors are those of [`Keyspace::put`].
+    #[doc(alias("truncate"))]
+    pub fn clear(&self) -> Result<()> {
+        self.delete_range(..)
     }
 
     /// A handle to `other` in this handle's snapshot or transaction.
@@ -186,21 +173,33 @@ impl Keyspace {
 
     /// The value and the deadline of `key`, unless it is absent or has expired.
     pub(super) fn get_stored(&self, key: &[u8]) -> Result<Option<Stored>> {
+        self.fetch::<WithValue>(key)
+    }
+
+    /// The same without the value, which is not opened.
+    pub(super) fn get_deadline(&self, key: &[u8]) -> Result<Option<Timestamp>> {
+        Ok(self.fetch::<KeyOnly>(key)?.map(|found| found.deadline))
+    }
+
+    #[inline]
+    pub(super) fn fetch<F: Fetch>(&self, key: &[u8]) -> Result<Option<Stored>> {
         check_key(key)?;
         let tree = &self.store.tree;
         let found = match &self.scope {
-            Scope::Latest => tree.get(self.id, key)?,
-            Scope::Snapshot(snapshot) => tree.get_at(self.id, key, snapshot.moment.sequence)?,
+            Scope::Latest => tree.fetch::<F>(self.id, key)?,
+            Scope::Snapshot(snapshot) => {
+                tree.fetch_at::<F>(self.id, key, snapshot.moment.sequence)?
+            }
             Scope::Transaction(transaction) => {
                 let view = transaction.read_view(self.id)?;
-                return self.unless_expired(&view, transaction.get(&view, key)?);
+                return self.unless_expired(&view, transaction.get::<F>(&view, key)?);
             }
         };
         match &found {
             Some(Stored { deadline, .. }) if !deadline.is_never() && *deadline <= self.now()? => {
                 // It may have been renewed before the clock was read, so the two are taken together now.
                 let view = self.read_view()?;
-                self.unless_expired(&view, view.keyspace.get(key, view.sequence)?)
+                self.unless_expired(&view, view.keyspace.fetch::<F>(key, view.sequence)?)
             }
             _ => Ok(found),
         }
@@ -225,13 +224,16 @@ impl Keyspace {
         let scheduler = self.store.scheduler()?;
         let mutation = Mutation { keyspace: self.id, operation };
         match &self.scope {
-            Scope::Latest => scheduler.committer().commit_one(mutation),
+            Scope::Latest => {
+                outer_commits::check(&self.store)?;
+                scheduler.committer().commit_one(mutation)
+            }
             Scope::Transaction(transaction) => transaction.write(mutation),
             Scope::Snapshot(_) => Err(snapshot_takes_no_writes()),
         }
     }
 
-    fn read_view(&self) -> Result<ReadView> {
+    pub(super) fn read_view(&self) -> Result<ReadView> {
         let tree = &self.store.tree;
         match &self.scope {
             Scope::Latest => self.store.latest_view(self.id),
@@ -243,14 +245,6 @@ impl Keyspace {
             }),
             Scope::Transaction(transaction) => transaction.read_view(self.id),
         }
-    }
-
-    fn scan(&self, span: Span) -> Iter {
-        let progress = match &self.scope {
-            Scope::Transaction(transaction) => Some(transaction.begin_scan(self.id, &span)),
-            Scope::Latest | Scope::Snapshot(_) => None,
-        };
-        Iter::new(&self.store, self.read_view(), span, progress)
     }
 }
 

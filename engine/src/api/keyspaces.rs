@@ -4,6 +4,7 @@ use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::db::Db;
 use super::keyspace::Keyspace;
+use super::outer_commits;
 use crate::manifest::DEFAULT_KEYSPACE;
 use crate::options::KeyspaceOptions;
 use crate::types::limits::check_keyspace_name;
@@ -77,9 +78,10 @@ impl Db {
         let name = name.as_ref();
         check_keyspace_name(name)?;
         if name == DEFAULT_KEYSPACE {
-            let message = "the default keyspace cannot be dropped; empty it with delete_range(..)";
+            let message = "the default keyspace cannot be dropped; empty it with clear";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
+        outer_commits::check(self.store())?;
         self.store().drop_keyspace(name)
     }
 
@@ -111,6 +113,7 @@ impl Db {
     pub fn erase_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
         let name = name.as_ref();
         check_keyspace_name(name)?;
+        outer_commits::check(self.store())?;
         self.store().erase_keyspace(name)
     }
 
@@ -128,6 +131,7 @@ impl Db {
                 return Ok(found);
             }
         }
+        outer_commits::check(store)?;
         let meta = store.set_keyspace(name, options)?;
         Ok(Keyspace::new(store.clone(), &meta))
     }

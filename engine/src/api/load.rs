@@ -7,6 +7,7 @@ use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::expiry::Expiry;
 use super::keyspace::{Keyspace, Scope};
+use super::outer_commits;
 use crate::store::LoadTables;
 use crate::types::timestamp::Timestamp;
 
@@ -111,6 +112,7 @@ impl BulkLoad {
     /// It flushes first if there are unflushed writes in the load's range of keys, or if the store has
     /// [format 1](crate::Db::format_version). Other writers wait for that.
     pub fn commit(self) -> Result<u64> {
+        outer_commits::check(&self.keyspace.store)?;
         self.tables?.commit(&self.keyspace.store, self.keyspace.id)?;
         Ok(self.count)
     }

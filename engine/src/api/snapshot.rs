@@ -7,6 +7,7 @@ use sealstone_platform::Result;
 
 use super::forward::forward_reads;
 use super::keyspace::{Keyspace, Scope};
+use super::readable::Sealed;
 
 /// All keyspaces as they were at one moment. While it lives it keeps the store open, and compaction
 /// keeps the versions that it sees. It has one time, so nothing expires in it.
@@ -32,7 +33,7 @@ impl Snapshot {
         Self { default: default.with_scope(Scope::Snapshot(snapshot)) }
     }
 
-    forward_reads!();
+    forward_reads!(pub);
 
     /// A handle through which `keyspace` is read as of this snapshot. One that was created later
     /// is empty.

@@ -3,14 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use sealstone_platform::{Error, ErrorKind, Result};
+use sealstone_platform::Result;
 
 use super::db::Db;
 use super::forward::{forward_reads, forward_writes};
 use super::keyspace::{Keyspace, Scope};
+use super::outer_commits;
+use super::readable::Sealed;
 use crate::commit::Request;
 use crate::options::Durability;
-use crate::txn::{Retries, TransactionState};
+use crate::txn::TransactionState;
+use crate::types::sequence::Sequence;
 
 /// Reads and writes that take effect as if nothing else ran between them.
 ///
@@ -35,13 +38,20 @@ use crate::txn::{Retries, TransactionState};
 #[doc(alias("OptimisticTransaction", "WriteTransaction"))]
 #[must_use = "a transaction changes nothing until it is committed"]
 pub struct Transaction {
-    state: Arc<TransactionState>,
+    pub(super) state: Arc<TransactionState>,
     pub(crate) default: Keyspace,
     durability: Option<Durability>,
 }
 
+/// Whether the caller learns a commit's sequence. If so, no other commit may ever take that.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Numbering {
+    Hidden,
+    Final,
+}
+
 impl Transaction {
-    forward_reads!();
+    forward_reads!(pub);
     forward_writes!(mut);
 
     /// A handle through which `keyspace` is read and written inside this transaction.
@@ -64,17 +74,42 @@ impl Transaction {
     /// `Conflict` if what it read has changed; nothing is written then. Otherwise as for
     /// [`Keyspace::put`].
     pub fn commit(self) -> Result<()> {
-        let (request, _snapshot) = self.state.finish()?;
-        self.commit_request(&request)
+        self.finish_and_commit(Numbering::Hidden)?;
+        Ok(())
     }
 
-    fn commit_request(&self, request: &Request) -> Result<()> {
+    /// Like [`Transaction::commit`], and returns the sequence of its last write. Without writes, that is
+    /// the sequence at which it read.
+    ///
+    /// Like [`Batch::commit_numbered`](crate::Batch::commit_numbered), it always syncs, and anchors if
+    /// there is an anchor.
+    pub fn commit_numbered(self) -> Result<u64> {
+        Ok(self.finish_and_commit(Numbering::Final)?.0)
+    }
+
+    fn finish_and_commit(self, numbering: Numbering) -> Result<Sequence> {
+        let (request, snapshot) = self.state.finish()?;
+        self.commit_request(&request, snapshot.moment.sequence, numbering)
+    }
+
+    /// The caller must hold the transaction's snapshot, whose sequence is `read_at`.
+    pub(super) fn commit_request(
+        &self,
+        request: &Request,
+        read_at: Sequence,
+        numbering: Numbering,
+    ) -> Result<Sequence> {
         let store = &self.default.store;
         if request.mutation_count == 0 {
-            return store.health().check_open();
+            match numbering {
+                Numbering::Hidden => store.health().check_open()?,
+                Numbering::Final => store.sync()?,
+            }
+            return Ok(read_at);
         }
-        store.commit(request, self.durability)?;
-        Ok(())
+        outer_commits::check(store)?;
+        let least_durability = (numbering == Numbering::Final).then(|| store.final_durability());
+        store.commit(request, self.durability.max(least_durability))
     }
 }
 
@@ -86,59 +121,6 @@ impl Db {
         let state = Arc::new(TransactionState::new(snapshot, self.limits()));
         let default = self.default.with_scope(Scope::Transaction(state.clone()));
         Transaction { state, default, durability: None }
-    }
-
-    /// Runs `work` in a transaction and commits that, starting again after each `Conflict`. So `work`
-    /// should have no other effects. If it returns an error, nothing is written.
-    ///
-    /// It is fair. After two conflicts, the transaction waits for its turn, and other commits to what
-    /// it has read wait while it runs. For a single key, [`Keyspace::update`] and
-    /// [`Keyspace::increment`] are much faster under contention.
-    ///
-    /// ```
-    /// # use sealstone::{Db, MemoryStorage, RootKey};
-    /// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
-    /// let visits = db.transact(|tx| {
-    ///     let visits = tx.get("visits")?.map_or(0, |bytes| bytes[0]) + 1;
-    ///     tx.put("visits", [visits])?;
-    ///     Ok(visits)
-    /// })?;
-    /// assert_eq!(visits, 1);
-    /// # Ok::<(), sealstone::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// `Conflict` after 200 attempts. Other writers alone do not cause that, unless `work` takes over 10
-    /// seconds. It happens if `work` itself has a key that it read changed outside the transaction.
-    /// Otherwise as for [`Transaction::commit`].
-    pub fn transact<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
-        self.try_transact(work)
-    }
-
-    /// Like [`Db::transact`], for work that has errors of its own.
-    pub fn try_transact<T, E: From<Error>>(
-        &self,
-        mut work: impl FnMut(&mut Transaction) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let mut retries = Retries::default();
-        loop {
-            let (transaction, result) = retries.run(|| {
-                let mut transaction = self.transaction();
-                let result = work(&mut transaction);
-                (transaction, result)
-            })?;
-            let result = result?;
-
-            let (request, snapshot) = transaction.state.finish()?;
-            let Err(error) = transaction.commit_request(&request) else { return Ok(result) };
-            drop(snapshot);
-            if error.kind() != ErrorKind::Conflict || retries.is_exhausted() {
-                // Its reservation must end before more of the caller's code runs.
-                drop(retries);
-                return Err(error.into());
-            }
-            retries.record_conflict(self.store().committer()?, &request);
-        }
     }
 }
 

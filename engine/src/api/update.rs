@@ -4,6 +4,7 @@ use bytes::Bytes;
 use sealstone_platform::{Error, Result};
 
 use super::keyspace::{Keyspace, Scope, snapshot_takes_no_writes};
+use super::outer_commits;
 use crate::commit::{Target, add_to_counter};
 use crate::types::limits::check_key;
 use crate::types::timestamp::Timestamp;
@@ -85,10 +86,25 @@ impl Keyspace {
         };
 
         match self.scope {
-            Scope::Latest => committer.update(Target { keyspace: self.id, key }, checked_change),
+            Scope::Latest => {
+                outer_commits::check(&self.store)?;
+                committer.update(Target { keyspace: self.id, key }, checked_change)
+            }
             Scope::Transaction(_) => self.get_and_write(key, checked_change),
             Scope::Snapshot(_) => Err(snapshot_takes_no_writes().into()),
         }
+    }
+
+    /// Removes `key`, and returns the value that it had. It is an [update](Keyspace::update), with that
+    /// call's errors. So of several threads that take one value, only one gets it.
+    #[doc(alias("getdel", "pop"))]
+    pub fn take(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
+        let mut taken = None;
+        self.update(key, |old| {
+            taken = old.map(Bytes::copy_from_slice);
+            None::<Bytes>
+        })?;
+        Ok(taken)
     }
 
     /// Adds `delta`, which may be negative, to the counter at `key`, and returns the sum.
@@ -115,7 +131,10 @@ impl Keyspace {
         self.store.limits.check_entry(key, &delta.to_be_bytes())?;
         let committer = self.store.committer()?;
         match self.scope {
-            Scope::Latest => committer.increment(Target { keyspace: self.id, key }, delta),
+            Scope::Latest => {
+                outer_commits::check(&self.store)?;
+                committer.increment(Target { keyspace: self.id, key }, delta)
+            }
             Scope::Transaction(_) => {
                 let (old, deadline) = self.get_for_change(key)?;
                 let sum = add_to_counter(old.as_deref(), delta)?;

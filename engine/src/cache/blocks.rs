@@ -4,6 +4,7 @@
 
 use sealstone_platform::{HostBuffer, HostMemory, Result};
 
+use super::cache_only;
 use crate::sync::Lock;
 use crate::types::hash::bucket_of;
 
@@ -93,6 +94,8 @@ impl BlockCache {
             if shard.get(id, hash, buffer) {
                 return Ok(());
             }
+            // A read that will be repeated must not count as two misses, which would admit the block.
+            cache_only::check_may_block()?;
             admit = shard.record_miss(hash);
         }
 

@@ -2,6 +2,7 @@
 //! and `blocks` keeps sealed blocks in host memory.
 
 mod blocks;
+pub(crate) mod cache_only;
 mod slots;
 
 pub(crate) use blocks::{BlockCache, BlockId};

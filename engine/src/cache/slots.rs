@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 use arc_swap::{ArcSwapOption, Guard};
 use sealstone_platform::Result;
 
+use super::cache_only;
 use crate::sync::Lock;
 
 /// A limit on the total cost of what some [`Slots`] hold.
@@ -157,6 +158,7 @@ impl<T: Send + Sync + 'static> Slots<T> {
 
     #[cold]
     fn fill(&self, index: usize, load: impl FnOnce() -> Result<(T, usize)>) -> Result<Cached<T>> {
+        cache_only::check_may_block()?;
         let (value, cost) = load()?;
         let value = Some(Arc::new(value));
         let slot = &self.0.slots[index];

@@ -104,6 +104,33 @@ impl BTree {
         }
     }
 
+    /// The ids of the leaves that may hold entries from `start` to `end`. It does not check the nodes'
+    /// versions, so a leaf that the writer is moving may be missed or listed twice.
+    pub fn leaves_between(
+        &self,
+        start: &SearchKey<impl Fn(ArenaOffset) -> bool>,
+        end: Option<&SearchKey<impl Fn(ArenaOffset) -> bool>>,
+    ) -> Vec<u32> {
+        let root = self.root.load(Acquire);
+        let mut level = vec![root];
+        for _ in 0..self.node(root).height.load(Relaxed) {
+            let mut children = Vec::new();
+            for node in level.iter().map(|id| self.node(*id)) {
+                let first = node.rank(1, start) - 1;
+                let beyond = end.map_or(node.count(), |end| node.rank(1, end));
+                children.extend((first..beyond).map(|slot| node.child(slot)));
+            }
+            level = children;
+        }
+        level
+    }
+
+    /// Like [`BTree::leaves_between`], this may be slightly off while the writer changes the leaf.
+    pub fn entries_of_leaf(&self, id: u32) -> impl Iterator<Item = ArenaOffset> {
+        let leaf = self.node(id);
+        (0..leaf.count()).map(|slot| leaf.offset(slot))
+    }
+
     /// `key` is `None` if the whole node lies beyond it.
     fn next_newer_under(
         &self,

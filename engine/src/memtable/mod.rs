@@ -31,6 +31,7 @@ mod btree;
 mod btree_node;
 mod cursor;
 mod digest;
+mod estimate;
 mod filter;
 mod host_values;
 mod merkle_state;

@@ -17,6 +17,7 @@ use super::range_tombstones::{PinnedTombstones, RangeTombstones};
 use super::record::{Record, ValueLocation};
 use crate::types::cursor::{Entry, LookupKey};
 use crate::types::entry_kind::EntryKind;
+use crate::types::fetch::Fetch;
 use crate::types::range_tombstone::RangeTombstone;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
@@ -58,7 +59,7 @@ impl Memtable {
     /// The newest visible entry of a key, where a range tombstone counts as a delete. `None` means
     /// that older memtables and tables must be asked.
     #[inline]
-    pub fn get(&self, lookup: LookupKey) -> Result<Option<EntryKind<Bytes>>> {
+    pub fn get<F: Fetch>(&self, lookup: LookupKey<F>) -> Result<Option<EntryKind<Bytes>>> {
         let deleted_at = self.range_deleted_at(lookup.key, lookup.sequence);
         let may_hold = self.has_entries.load(Relaxed) && self.filter.may_contain(lookup.hash);
         let offset = if may_hold { self.find(lookup.key, lookup.sequence) } else { None };
@@ -67,6 +68,9 @@ impl Memtable {
         let record = self.record(offset);
         if deleted_at.is_some_and(|deleted_at| deleted_at >= record.entry.sequence) {
             return Ok(Some(EntryKind::Delete));
+        }
+        if !F::OPENS_VALUE {
+            return Ok(Some(record.entry.kind.map(|()| Bytes::new())));
         }
         record.entry.kind.try_map(|()| self.owned_value(&record)).map(Some)
     }
@@ -110,7 +114,7 @@ impl Memtable {
     }
 
     #[inline]
-    fn range_deleted_at(&self, key: &[u8], sequence: Sequence) -> Option<Sequence> {
+    pub(super) fn range_deleted_at(&self, key: &[u8], sequence: Sequence) -> Option<Sequence> {
         self.range_tombstones.covering(key, sequence, |fragment| fragment.sequence)
     }
 

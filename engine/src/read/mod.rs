@@ -13,6 +13,7 @@
 
 mod changes;
 mod dead_stretch;
+mod estimate;
 mod merge;
 mod run_cursor;
 mod scan;
@@ -20,6 +21,7 @@ mod source;
 mod view;
 
 pub(crate) use changes::has_changed;
+pub use estimate::Estimate;
 pub(crate) use merge::MergingCursor;
 pub(crate) use scan::Scan;
 pub(crate) use source::SourceCursor;

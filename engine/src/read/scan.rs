@@ -8,6 +8,8 @@ use super::merge::MergingCursor;
 use super::view::{ReadView, SourceTombstone, TombstonePages};
 use crate::types::cursor::{Cursor, Direction, Traversal};
 use crate::types::entry_kind::EntryKind;
+use crate::types::fetch::Fetch;
+use crate::types::key_order::successor;
 use crate::types::span::{KeyBound, Span};
 use crate::types::timestamp::Timestamp;
 use crate::version::{LsmTree, Reach, Waste};
@@ -19,7 +21,7 @@ const MIN_WASTED_STEPS: u64 = 64;
 
 /// The live entries of a span as of one sequence, from both ends until they meet.
 pub(crate) struct Scan {
-    read_view: ReadView,
+    pub read_view: ReadView,
     span: Span,
     has_range_tombstones: bool,
     /// Each end is started when it is first asked for an entry.
@@ -63,7 +65,11 @@ impl Scan {
     /// The next key and value in `direction`. After `None` or an error, the scan must not be used
     /// again in either direction.
     #[inline]
-    pub fn next(&mut self, direction: Direction, tree: &LsmTree) -> Result<Option<(Bytes, Bytes)>> {
+    pub fn next<F: Fetch>(
+        &mut self,
+        direction: Direction,
+        tree: &LsmTree,
+    ) -> Result<Option<(Bytes, Bytes)>> {
         let traversal = Traversal::visible_at(self.read_view.sequence, direction);
         let (end, opposite) = match direction {
             Direction::Forward => (&mut self.front, &self.back),
@@ -96,13 +102,26 @@ impl Scan {
                 continue;
             }
             end.dead.end(&self.read_view, tree, || traversal.bound_at(&end.last_key));
-            let (key, value) = end.merger.open()?;
+            let (key, value) =
+                if F::OPENS_VALUE { end.merger.open()? } else { (&end.last_key[..], &[][..]) };
             return Ok(Some(copy_out(&mut self.output, key, value)));
         }
 
         end.dead.end(&self.read_view, tree, || end.stop_bound.clone());
         self.has_ended = true;
         Ok(None)
+    }
+
+    /// The part of the span that lies between the two ends.
+    pub fn span_ahead(&self) -> Span {
+        let mut span = self.span.clone();
+        if let Some(front) = &self.front {
+            span.start = successor(&front.last_key);
+        }
+        if let Some(back) = &self.back {
+            span.end = KeyBound::before(&back.last_key);
+        }
+        span
     }
 
     /// The latest deadline that the scan's results from this end rest on having passed, or zero.

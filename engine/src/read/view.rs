@@ -17,6 +17,7 @@ use crate::version::{DeadSpans, KeyspaceVersion, Run};
 
 /// A keyspace as of one sequence and one time. Its sources are numbered from the newest: the overlay, the
 /// memtables, and then the runs.
+#[derive(Clone)]
 pub(crate) struct ReadView {
     pub keyspace: Arc<KeyspaceVersion>,
     pub sequence: Sequence,
@@ -26,6 +27,7 @@ pub(crate) struct ReadView {
 }
 
 /// A transaction's own writes, whose sequences follow that of its snapshot.
+#[derive(Clone)]
 pub(crate) struct Overlay {
     pub memtable: Arc<Memtable>,
     /// The sequence of the last write.
@@ -109,13 +111,13 @@ impl ReadView {
 
     /// The overlay and the memtables, each with the sequence at which it is read.
     #[inline]
-    fn memtables(&self) -> impl Iterator<Item = (&Arc<Memtable>, Sequence)> {
+    pub(super) fn memtables(&self) -> impl Iterator<Item = (&Arc<Memtable>, Sequence)> {
         let overlay = self.overlay.iter().map(|overlay| (&overlay.memtable, overlay.last));
         overlay.chain(self.keyspace.memtables().map(|memtable| (memtable, self.sequence)))
     }
 
     #[inline]
-    fn runs(&self) -> &[Arc<Run>] {
+    pub(super) fn runs(&self) -> &[Arc<Run>] {
         self.keyspace.levels.runs()
     }
 }

@@ -33,7 +33,7 @@
 //! |---|---|
 //! | The formats | `meta`, `index`, `index_block`, `filter`, `key_block`, `block_deadlines`, `long_keys`, `value_field`, `block_pointer`, `tombstone_blocks`, `compression`, `aad` |
 //! | Writing | `builder`, `block_size`, `file_writer` |
-//! | Reading | `reader`, `point_read`, `cursor`, `window`, `tombstones`, `pointers`, `sample`, `verify`, `salvage` |
+//! | Reading | `reader`, `point_read`, `cursor`, `window`, `tombstones`, `pointers`, `estimate`, `sample`, `verify`, `salvage` |
 //! | Value files | `values`, `value_separator`, `value_writer` |
 //! | Merkle trees and proofs | `merkle`, `block_leaves`, `prover` |
 //! | Caches and buffers | `context`, `scratch`, `buffer` |
@@ -49,6 +49,7 @@ mod builder;
 mod compression;
 mod context;
 mod cursor;
+mod estimate;
 mod file_writer;
 mod filter;
 #[cfg(feature = "forgery")]

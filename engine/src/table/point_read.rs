@@ -11,13 +11,14 @@ use super::scratch::{Buffers, Scratch};
 use crate::cache::Cached;
 use crate::types::cursor::LookupKey;
 use crate::types::entry_kind::EntryKind;
+use crate::types::fetch::Fetch;
 use crate::types::sequence::Sequence;
 
 impl Table {
     /// The newest visible entry of a key, where a range tombstone counts as a delete. `None` means
     /// that older tables must be asked.
     #[inline]
-    pub fn get(&self, lookup: LookupKey) -> Result<Option<EntryKind<Bytes>>> {
+    pub fn get(&self, lookup: LookupKey<impl Fetch>) -> Result<Option<EntryKind<Bytes>>> {
         let index = self.index()?;
         // Range tombstones come first, because the filter knows only of keys.
         let deleted_at = self.range_deleted_at(&index, lookup.key, lookup.sequence)?;
@@ -48,7 +49,7 @@ impl Table {
     fn block_that_may_hold(
         &self,
         index: &TableIndex,
-        lookup: LookupKey,
+        lookup: LookupKey<impl Fetch>,
     ) -> Result<Option<(Cached<Partition>, usize)>> {
         let Some(number) = index.root.partitions.fences.interval(lookup.key) else {
             return Ok(None);
@@ -61,12 +62,12 @@ impl Table {
     }
 
     /// `deleted_at` is the sequence of the range tombstone over the key, if there is one.
-    fn get_in_block(
+    fn get_in_block<F: Fetch>(
         &self,
         index: &TableIndex,
         partition: &Partition,
         block: usize,
-        lookup: LookupKey,
+        lookup: LookupKey<F>,
         deleted_at: Option<Sequence>,
     ) -> Result<Option<EntryKind<Bytes>>> {
         let mut scratch = Scratch::take();
@@ -90,6 +91,7 @@ impl Table {
             }
 
             let kind = keys.kind(position).try_map(|()| match keys.value(position) {
+                _ if !F::OPENS_VALUE => Ok(Bytes::new()),
                 Value::Inline(value) => Ok(Bytes::copy_from_slice(value)),
                 Value::Separate(range) if has_values => {
                     let unit =

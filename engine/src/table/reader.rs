@@ -20,7 +20,7 @@ use super::key_block::KeyBlock;
 use super::merkle::TombstoneTree;
 use super::meta::TableMeta;
 use super::values::ValueFile;
-use crate::cache::{BlockId, Cached, Slots};
+use crate::cache::{BlockId, Cached, Slots, cache_only};
 use crate::storage::{FileGuard, FileLabel, InputFile};
 use crate::types::sequence::Sequence;
 
@@ -106,6 +106,7 @@ impl Table {
 
     #[inline]
     pub(super) fn file(&self) -> Result<Cached<InputFile>> {
+        cache_only::check_may_block()?;
         // The budget counts open files, so each costs 1.
         self.file.get(0, || Ok((self.context.files.open(self.label.name)?, 1)))
     }
@@ -257,7 +258,8 @@ impl Table {
     /// that the next read asks the storage again.
     #[inline]
     pub(super) fn evict_on_error<T>(&self, offset: u64, outcome: Result<T>) -> Result<T> {
-        if outcome.is_err() {
+        // A cache-only read also fails for a mere miss. Its repeat finds out which it was.
+        if outcome.is_err() && !cache_only::is_on() {
             self.context.block_cache.evict(self.block_id(offset));
         }
         outcome

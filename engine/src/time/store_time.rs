@@ -83,7 +83,18 @@ impl StoreTime {
 
     /// Reads the clock, and returns the current time.
     pub fn now(&self) -> Result<Timestamp> {
-        self.current.raise(self.source.read()?);
+        self.advance_to(self.source.read()?)
+    }
+
+    /// Like [`StoreTime::now`], but `None` if that would wait for a service or fail.
+    #[cfg(feature = "tokio")]
+    pub fn now_if_at_hand(&self) -> Option<Timestamp> {
+        self.advance_to(self.source.read_if_at_hand()?).ok()
+    }
+
+    #[inline]
+    fn advance_to(&self, reading: Timestamp) -> Result<Timestamp> {
+        self.current.raise(reading);
         // The bound is read second, since another thread may be raising both.
         let now = self.current.get();
         let upper_bound = self.source.upper_bound();

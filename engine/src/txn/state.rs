@@ -8,19 +8,21 @@ use sealstone_platform::{Error, ErrorKind, Result};
 use super::earliest_deadline::EarliestDeadline;
 use super::read_set::ReadSet;
 use super::scan_progress::ScanProgress;
+use crate::cache::cache_only;
 use crate::commit::Request;
 use crate::memtable::MemtableWriter;
 use crate::read::{Overlay, ReadView};
 use crate::sync::{Lock, rank};
 use crate::types::cursor::LookupKey;
 use crate::types::entry_kind::Stored;
+use crate::types::fetch::Fetch;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::Limits;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
 use crate::types::timestamp::Timestamp;
-use crate::version::{DeadSpans, SnapshotGuard};
+use crate::version::{DeadSpans, KeyspaceVersion, SnapshotGuard};
 
 /// A transaction and its keyspace handles share this.
 pub(crate) struct TransactionState {
@@ -53,9 +55,9 @@ impl TransactionState {
 
     /// What `view`, which is this transaction's, has for `key`. It may have expired. A key that the
     /// transaction has written itself does not count as read.
-    pub fn get(&self, view: &ReadView, key: &[u8]) -> Result<Option<Stored>> {
+    pub fn get<F: Fetch>(&self, view: &ReadView, key: &[u8]) -> Result<Option<Stored>> {
         if let Some(Overlay { memtable, last, .. }) = &view.overlay
-            && let Some(own) = memtable.get(LookupKey::new(key, *last))?
+            && let Some(own) = memtable.get(LookupKey::<F>::fetching(key, *last))?
         {
             return Ok(own.into_stored());
         }
@@ -63,7 +65,7 @@ impl TransactionState {
             open.reads.add_key(view.keyspace.meta.id, key);
             Ok(())
         })?;
-        let found = view.keyspace.get(key, view.sequence)?;
+        let found = view.keyspace.fetch::<F>(key, view.sequence)?;
         if let Some(Stored { deadline, .. }) = found
             && !view.has_passed(deadline)?
         {
@@ -79,20 +81,13 @@ impl TransactionState {
 
     /// The snapshot, with the transaction's writes so far on top.
     pub fn read_view(&self, keyspace: KeyspaceId) -> Result<ReadView> {
-        self.with_open(|open| {
-            let last = open.last_own_sequence();
-            let overlay = open.overlay.memtables().get(&keyspace).map(|memtable| Overlay {
-                memtable: memtable.clone(),
-                last,
-                dead_spans: open.dead_spans.entry(keyspace).or_default().clone(),
-            });
-            Ok(ReadView {
-                keyspace: open.snapshot.tree.keyspace(keyspace)?,
-                sequence: open.snapshot.moment.sequence,
-                time: open.snapshot.time_for_reads(),
-                overlay,
-            })
-        })
+        self.with_open(|open| Ok(open.read_view(open.snapshot.tree.keyspace(keyspace)?)))
+    }
+
+    /// The same, on a version of the keyspace that was current at some time since the transaction began.
+    #[cfg(feature = "tokio")]
+    pub fn read_view_on(&self, keyspace: Arc<KeyspaceVersion>) -> Result<ReadView> {
+        self.with_open(|open| Ok(open.read_view(keyspace)))
     }
 
     /// Adds a scan to the reads. Its iterator must record each step in the result.
@@ -131,11 +126,29 @@ impl TransactionState {
     }
 
     fn with_open<T>(&self, work: impl FnOnce(&mut Open) -> Result<T>) -> Result<T> {
-        work(self.open.lock().as_mut().ok_or_else(ended)?)
+        // The lock's holder may be waiting for a trusted clock.
+        let mut open = if cache_only::is_on() {
+            self.open.try_lock().ok_or_else(cache_only::would_block)?
+        } else {
+            self.open.lock()
+        };
+        work(open.as_mut().ok_or_else(ended)?)
     }
 }
 
 impl Open {
+    fn read_view(&mut self, keyspace: Arc<KeyspaceVersion>) -> ReadView {
+        let id = keyspace.meta.id;
+        let last = self.last_own_sequence();
+        let overlay = self.overlay.memtables().get(&id).map(|memtable| Overlay {
+            memtable: memtable.clone(),
+            last,
+            dead_spans: self.dead_spans.entry(id).or_default().clone(),
+        });
+        let sequence = self.snapshot.moment.sequence;
+        ReadView { keyspace, sequence, time: self.snapshot.time_for_reads(), overlay }
+    }
+
     fn last_own_sequence(&self) -> Sequence {
         Sequence(self.snapshot.moment.sequence.0 + self.request.mutation_count as u64)
     }

@@ -1,8 +1,11 @@
 //! The interface for iterating over a memtable, a table or a sorted run.
 
+use std::marker::PhantomData;
+
 use sealstone_platform::Result;
 
 use super::entry_kind::EntryKind;
+use super::fetch::{Fetch, WithValue};
 use super::hash::filter_hash;
 use super::sequence::Sequence;
 use super::span::{KeyBound, Span};
@@ -126,16 +129,24 @@ pub(crate) trait Cursor {
 
 /// What a point read looks for. The key is hashed once for all Bloom filters.
 #[derive(Clone, Copy)]
-pub(crate) struct LookupKey<'a> {
+pub(crate) struct LookupKey<'a, F = WithValue> {
     pub key: &'a [u8],
     pub hash: u64,
     /// The read sees nothing newer than this.
     pub sequence: Sequence,
+    fetch: PhantomData<F>,
 }
 
 impl<'a> LookupKey<'a> {
     #[inline]
     pub fn new(key: &'a [u8], sequence: Sequence) -> Self {
-        Self { key, hash: filter_hash(key), sequence }
+        Self::fetching(key, sequence)
+    }
+}
+
+impl<'a, F: Fetch> LookupKey<'a, F> {
+    #[inline]
+    pub fn fetching(key: &'a [u8], sequence: Sequence) -> Self {
+        Self { key, hash: filter_hash(key), sequence, fetch: PhantomData }
     }
 }

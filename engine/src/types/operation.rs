@@ -93,6 +93,11 @@ impl<'a> Operation<'a> {
         Ok(Some(Self::DeleteRange(span)))
     }
 
+    pub fn delete_prefix(prefix: &[u8]) -> Result<Self> {
+        check_key(prefix)?;
+        Ok(Self::DeleteRange(Span::with_prefix(prefix)))
+    }
+
     #[inline]
     pub fn encode(&self, out: &mut impl Sink) {
         match self {

@@ -10,6 +10,7 @@ use crate::manifest::KeyspaceMeta;
 use crate::memtable::Memtable;
 use crate::types::cursor::LookupKey;
 use crate::types::entry_kind::Stored;
+use crate::types::fetch::{Fetch, WithValue};
 use crate::types::sequence::Sequence;
 
 /// All that a read of one keyspace consults. Holding it keeps its memtables and files alive.
@@ -44,7 +45,13 @@ impl KeyspaceVersion {
     /// may have expired.
     #[inline]
     pub fn get(&self, key: &[u8], sequence: Sequence) -> Result<Option<Stored>> {
-        let lookup_key = LookupKey::new(key, sequence);
+        self.fetch::<WithValue>(key, sequence)
+    }
+
+    /// Like [`KeyspaceVersion::get`], with or without the value.
+    #[inline]
+    pub fn fetch<F: Fetch>(&self, key: &[u8], sequence: Sequence) -> Result<Option<Stored>> {
+        let lookup_key = LookupKey::<F>::fetching(key, sequence);
         for memtable in self.memtables() {
             if let Some(found) = memtable.get(lookup_key)? {
                 return Ok(found.into_stored());

@@ -18,6 +18,7 @@ use crate::sync::{Lock, Signal, Waiter, rank};
 use crate::table::TableContext;
 use crate::time::{Moment, StoreTime};
 use crate::types::entry_kind::Stored;
+use crate::types::fetch::{Fetch, WithValue};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::{Sequence, Watermark};
 use crate::types::timestamp::Timestamp;
@@ -83,19 +84,25 @@ impl LsmTree {
 
     /// Reads at the last visible commit.
     #[inline]
-    pub fn get(&self, keyspace: KeyspaceId, key: &[u8]) -> Result<Option<Stored>> {
-        self.with_keyspace(keyspace, |keyspace| keyspace.get(key, self.visible()))
+    pub fn fetch<F: Fetch>(&self, keyspace: KeyspaceId, key: &[u8]) -> Result<Option<Stored>> {
+        self.with_keyspace(keyspace, |keyspace| keyspace.fetch::<F>(key, self.visible()))
     }
 
     /// Reads at `sequence`, which is a snapshot's or is not before the visible one.
     #[inline]
-    pub fn get_at(
+    pub fn fetch_at<F: Fetch>(
         &self,
         keyspace: KeyspaceId,
         key: &[u8],
         sequence: Sequence,
     ) -> Result<Option<Stored>> {
-        self.with_keyspace(keyspace, |keyspace| keyspace.get(key, sequence))
+        self.with_keyspace(keyspace, |keyspace| keyspace.fetch::<F>(key, sequence))
+    }
+
+    /// [`LsmTree::fetch_at`] with the value.
+    #[inline]
+    pub fn get_at(&self, id: KeyspaceId, key: &[u8], sequence: Sequence) -> Result<Option<Stored>> {
+        self.fetch_at::<WithValue>(id, key, sequence)
     }
 
     #[inline]

@@ -4,17 +4,17 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use sealstone_platform::{Error, KeyProvider, Result};
+use sealstone_platform::{Error, KeyProvider, Result, Storage};
 
 use super::cancellation::CancelledCommits;
 use super::keyspace::AsyncKeyspace;
 use super::pool::DropOnPool;
 use super::snapshot::AsyncSnapshot;
 use super::transaction::AsyncTransaction;
-use crate::{Batch, Db, Heartbeat, KeyspaceOptions, Transaction};
+use crate::{Batch, Db, Heartbeat, KeyspaceOptions};
 
-/// A [`Db`] for async code. Its calls run on tokio's blocking pool, so they never block the
-/// runtime.
+/// A [`Db`] for async code. Whatever can block runs on tokio's blocking pool, so its calls never block
+/// the runtime.
 ///
 /// It derefs to its default keyspace, so it has the methods of [`AsyncKeyspace`]. For any other
 /// call of the blocking API, use [`AsyncDb::run`].
@@ -75,7 +75,7 @@ impl From<Db> for AsyncDb {
 
 impl AsyncDb {
     /// Runs `work` on the blocking pool. Use it for calls that have no async form, such as
-    /// `backup`, `flush` or those of a typed keyspace.
+    /// `flush`, a bulk load or a cursor's.
     ///
     /// If the future is dropped, `work` goes on, and later calls do not wait for it.
     #[doc(alias = "spawn_blocking")]
@@ -124,6 +124,21 @@ impl AsyncDb {
         Ok(AsyncKeyspace::new(keyspace, &self.cancelled_commits))
     }
 
+    /// Returns the keyspace called `name`, if there is one. See [`Db::find_keyspace`].
+    pub async fn find_keyspace(&self, name: impl AsRef<str>) -> Result<Option<AsyncKeyspace>> {
+        let name = name.as_ref().to_owned();
+        let found = self.run(move |db| db.find_keyspace(name)).await?;
+        Ok(found.map(|keyspace| AsyncKeyspace::new(keyspace, &self.cancelled_commits)))
+    }
+
+    /// Destroys an erasable keyspace's secret, and with it **its data in every copy and backup**. Returns
+    /// whether it existed. See [`Db::erase_keyspace`].
+    #[doc(alias("shred", "crypto-shredding"))]
+    pub async fn erase_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
+        let name = name.as_ref().to_owned();
+        self.run_commit(move |db| db.erase_keyspace(name)).await
+    }
+
     /// Deletes a keyspace and all its data. Returns whether it existed. See [`Db::drop_keyspace`].
     #[doc(alias("drop_cf", "drop_tree"))]
     pub async fn drop_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
@@ -144,44 +159,38 @@ impl AsyncDb {
         self.run_commit(move |_| batch.commit()).await
     }
 
+    /// Like [`AsyncDb::commit`], and returns the commit's sequence. See [`Batch::commit_numbered`].
+    pub async fn commit_numbered(&self, batch: Batch) -> Result<u64> {
+        self.run_commit(move |_| batch.commit_numbered()).await
+    }
+
     /// Takes a read-only view of the store as it is now. See [`Db::snapshot`].
     #[doc(alias = "begin_read")]
     pub async fn snapshot(&self) -> AsyncSnapshot {
-        self.cancelled_commits.wait().await;
-        AsyncSnapshot::new(self.db.snapshot(), &self.cancelled_commits)
+        AsyncSnapshot::new(self.at_present_moment(Db::snapshot).await, &self.cancelled_commits)
     }
 
     /// Begins a transaction. See [`Db::transaction`].
     #[doc(alias("begin", "begin_write"))]
     pub async fn transaction(&self) -> AsyncTransaction {
-        self.cancelled_commits.wait().await;
-        AsyncTransaction::new(self.db.transaction(), &self.cancelled_commits)
+        let transaction = self.at_present_moment(Db::transaction).await;
+        AsyncTransaction::new(transaction, &self.cancelled_commits)
     }
 
-    /// Runs `work` in a transaction and commits it, trying again after a conflict. See
-    /// [`Db::transact`].
+    /// Copies the store into a directory while it stays in use, and returns the copy's heartbeat. See
+    /// [`Db::backup`].
     ///
-    /// `work` runs on the blocking pool, so it uses the blocking API.
-    #[doc(alias("retry", "atomically"))]
-    pub async fn transact<T: Send + 'static>(
-        &self,
-        work: impl FnMut(&mut Transaction) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.try_transact(work).await
+    /// If the future is dropped, the backup goes on, and later calls do not wait for it.
+    #[cfg(unix)]
+    #[doc(alias = "checkpoint")]
+    pub async fn backup(&self, path: impl AsRef<std::path::Path>) -> Result<Heartbeat> {
+        let path = path.as_ref().to_owned();
+        self.run(move |db| db.backup(path)).await
     }
 
-    /// Like [`AsyncDb::transact`], for work that returns an error type of your own. See
-    /// [`Db::try_transact`].
-    pub async fn try_transact<T, E>(
-        &self,
-        work: impl FnMut(&mut Transaction) -> Result<T, E> + Send + 'static,
-    ) -> Result<T, E>
-    where
-        T: Send + 'static,
-        E: From<Error> + Send + 'static,
-    {
-        let db = self.db.clone();
-        self.cancelled_commits.wait_and_commit(move || db.try_transact(work)).await?
+    /// Like [`AsyncDb::backup`], into any [`Storage`].
+    pub async fn backup_storage(&self, target: impl Storage) -> Result<Heartbeat> {
+        self.run(move |db| db.backup_storage(target)).await
     }
 
     /// Makes all commits so far survive a power cut. See [`Db::sync`].
@@ -229,11 +238,24 @@ impl AsyncDb {
         self.run(Db::close).await
     }
 
-    /// Like [`AsyncDb::run`], but later calls wait for `work` if it is cancelled.
-    async fn run_commit<T: Send + 'static>(
+    /// Calls `begin`, which takes a snapshot. In a store with deadlines, that may wait for the trusted
+    /// clock or for a commit.
+    async fn at_present_moment<T: Send + 'static>(&self, begin: fn(&Db) -> T) -> T {
+        self.cancelled_commits.wait().await;
+        if self.db.store().tree.time.is_in_use()
+            && let Ok(begun) = self.run(move |db| Ok(begin(db))).await
+        {
+            return begun;
+        }
+        // Either it cannot block, or there is no runtime to hold up.
+        begin(&self.db)
+    }
+
+    /// Like [`AsyncDb::try_run`], but later calls wait for `work` if it is cancelled.
+    pub(super) async fn run_commit<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
-        work: impl FnOnce(&Db) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+        work: impl FnOnce(&Db) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
         let db = self.db.clone();
         self.cancelled_commits.wait_and_commit(move || work(&db)).await?
     }

@@ -6,10 +6,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use sealstone_platform::{Error, Result};
+use tokio::runtime::Handle;
 
+use super::cached;
 use super::cancellation::CancelledCommits;
 use super::pool::DropOnPool;
-use super::stream::EntryStream;
+use crate::types::entry_kind::Stored;
+use crate::types::fetch::{Fetch, KeyOnly, WithValue};
 use crate::{KeyRange, Keyspace};
 
 /// A [`Keyspace`] for async code, whose calls never block the runtime. Each method does the same as
@@ -20,7 +23,7 @@ use crate::{KeyRange, Keyspace};
 #[doc(alias("column family", "table", "tree", "partition"))]
 #[derive(Clone)]
 pub struct AsyncKeyspace {
-    keyspace: Arc<DropOnPool<Keyspace>>,
+    pub(super) keyspace: Arc<DropOnPool<Keyspace>>,
     pub(super) cancelled_commits: CancelledCommits,
 }
 
@@ -40,12 +43,11 @@ impl AsyncKeyspace {
         &self.keyspace
     }
 
-    /// Returns the value of `key`, or `None` if it has none.
+    /// Returns the value of `key`, or `None` if it has none. If the memtables and the caches have the
+    /// answer, it does not use the blocking pool.
     #[doc(alias = "lookup")]
     pub async fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
-        let keyspace = self.keyspace.clone();
-        let key = key.as_ref().to_vec();
-        self.cancelled_commits.wait_and_run(move || keyspace.get(key)).await?
+        Ok(self.fetch::<WithValue>(key).await?.map(|found| found.value))
     }
 
     /// Returns the values of `keys`, in the same order. All are read as of one moment.
@@ -55,14 +57,13 @@ impl AsyncKeyspace {
         keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<Vec<Option<Bytes>>> {
         let keys: Vec<_> = keys.into_iter().map(|key| key.as_ref().to_vec()).collect();
-        let keyspace = self.keyspace.clone();
-        self.cancelled_commits.wait_and_run(move || keyspace.get_many(keys)).await?
+        self.read(move |keyspace| keyspace.get_many(keys)).await
     }
 
     /// Returns whether `key` has a value.
     #[doc(alias = "exists")]
     pub async fn contains_key(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.get(key).await?.is_some())
+        Ok(self.fetch::<KeyOnly>(key).await?.is_some())
     }
 
     /// Sets the value of `key`, replacing any value that it had.
@@ -85,6 +86,27 @@ impl AsyncKeyspace {
     pub async fn delete_range(&self, range: impl KeyRange) -> Result<()> {
         let bounds = owned_bounds(&range);
         self.write(move |keyspace| keyspace.delete_range(bounds)).await
+    }
+
+    /// Removes every key that begins with `prefix`.
+    #[doc(alias = "remove_prefix")]
+    pub async fn delete_prefix(&self, prefix: impl AsRef<[u8]>) -> Result<()> {
+        let prefix = prefix.as_ref().to_vec();
+        self.write(move |keyspace| keyspace.delete_prefix(prefix)).await
+    }
+
+    /// Removes every key of this keyspace.
+    #[doc(alias = "truncate")]
+    pub async fn clear(&self) -> Result<()> {
+        self.write(Keyspace::clear).await
+    }
+
+    /// Removes `key`, and returns the value that it had. If the future is dropped, the key may be removed
+    /// all the same. See [`Keyspace::take`].
+    #[doc(alias("getdel", "pop"))]
+    pub async fn take(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
+        let key = key.as_ref().to_vec();
+        self.write(move |keyspace| keyspace.take(key)).await
     }
 
     /// Replaces the value of `key` with what `change` makes of it, and returns the new value.
@@ -116,48 +138,47 @@ impl AsyncKeyspace {
         self.write(move |keyspace| keyspace.increment(key, delta)).await
     }
 
-    /// Streams the entries whose keys are in `range`, in key order.
-    #[doc(alias("scan", "seek"))]
-    pub fn range(&self, range: impl KeyRange) -> EntryStream {
-        let keyspace = self.keyspace.clone();
-        let bounds = owned_bounds(&range);
-        EntryStream::new(&self.cancelled_commits, move || keyspace.range(bounds))
-    }
-
-    /// Streams the entries whose keys begin with `prefix`, in key order.
-    #[doc(alias("scan_prefix", "prefix_iterator"))]
-    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> EntryStream {
-        let keyspace = self.keyspace.clone();
-        let prefix = prefix.as_ref().to_vec();
-        EntryStream::new(&self.cancelled_commits, move || keyspace.prefix(prefix))
-    }
-
-    /// Streams all entries, in key order.
-    #[doc(alias("stream", "iterator"))]
-    pub fn iter(&self) -> EntryStream {
-        self.range(..)
-    }
-
     /// Frees the space of this keyspace's deleted and overwritten entries. See
     /// [`Keyspace::compact`].
     ///
     /// If the future is dropped, the compaction goes on, and later calls do not wait for it.
     #[doc(alias("major_compact", "vacuum"))]
     pub async fn compact(&self) -> Result<()> {
-        let keyspace = self.keyspace.clone();
-        self.cancelled_commits.wait_and_run(move || keyspace.compact()).await?
+        self.read(Keyspace::compact).await
     }
 
     /// Like [`AsyncKeyspace::compact`], for the tables that hold keys in `range`. See
     /// [`Keyspace::compact_range`].
     #[doc(alias = "compact_range_cf")]
     pub async fn compact_range(&self, range: impl KeyRange) -> Result<()> {
-        let keyspace = self.keyspace.clone();
         let bounds = owned_bounds(&range);
-        self.cancelled_commits.wait_and_run(move || keyspace.compact_range(bounds)).await?
+        self.read(move |keyspace| keyspace.compact_range(bounds)).await
     }
 
-    async fn write<T: Send + 'static>(
+    /// Reads one key, on this thread if that cannot block.
+    pub(super) async fn fetch<F: Fetch>(&self, key: impl AsRef<[u8]>) -> Result<Option<Stored>> {
+        self.cancelled_commits.wait().await;
+        // Without this, a loop of cached reads would keep all other tasks off its thread.
+        tokio::task::coop::consume_budget().await;
+        if Handle::try_current().is_ok()
+            && let Ok(found) = cached::fetch::<F>(&self.keyspace, key.as_ref())
+        {
+            return Ok(found);
+        }
+        let key = key.as_ref().to_vec();
+        self.read(move |keyspace| keyspace.fetch::<F>(&key)).await
+    }
+
+    /// Runs a call that changes no entry on the pool.
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Keyspace) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let keyspace = self.keyspace.clone();
+        self.cancelled_commits.wait_and_run(move || read(&keyspace)).await?
+    }
+
+    pub(super) async fn write<T: Send + 'static>(
         &self,
         write: impl FnOnce(&Keyspace) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -166,7 +187,7 @@ impl AsyncKeyspace {
     }
 }
 
-fn owned_bounds(range: &impl KeyRange) -> Bounds {
+pub(super) fn owned_bounds(range: &impl KeyRange) -> Bounds {
     let (start, end) = range.bounds();
     (start.map(Vec::from), end.map(Vec::from))
 }

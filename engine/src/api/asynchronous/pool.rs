@@ -5,6 +5,8 @@ use std::ops::{Deref, DerefMut};
 use sealstone_platform::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 
+use crate::api::outer_commits;
+
 /// Runs `work` on the blocking pool. Once started, it runs to its end even if the future is
 /// dropped. A panic in `work` continues in the caller.
 pub(super) async fn run_blocking<T: Send + 'static>(
@@ -15,6 +17,8 @@ pub(super) async fn run_blocking<T: Send + 'static>(
         return Err(Error::new(ErrorKind::Unavailable, message));
     };
 
+    // A transaction's closure may be blocking on this future.
+    let work = outer_commits::inherit(work);
     // If the future is dropped, nobody takes the outcome, and that may hold a store's last handle.
     let task = runtime.spawn_blocking(move || DropOnPool::new(work()));
     match task.await {

@@ -9,7 +9,7 @@ use sealstone_platform::Result;
 use super::cancellation::CancelledCommits;
 use super::keyspace::AsyncKeyspace;
 use super::pool::DropOnPool;
-use crate::{Keyspace, Snapshot};
+use crate::{ChangeCursor, Keyspace, Snapshot};
 
 /// A [`Snapshot`] for async code: a read-only view of the store at one moment, whose calls never
 /// block the runtime. Get one from [`AsyncDb::snapshot`](crate::AsyncDb::snapshot).
@@ -38,6 +38,13 @@ impl AsyncSnapshot {
     pub fn keyspace(&self, keyspace: &impl AsRef<Keyspace>) -> Result<AsyncKeyspace> {
         let keyspace = self.snapshot.keyspace(keyspace)?;
         Ok(AsyncKeyspace::new(keyspace, &self.cancelled_commits))
+    }
+
+    /// Returns the position after the last commit that this snapshot sees. See
+    /// [`Snapshot::change_cursor`].
+    pub async fn change_cursor(&self) -> Result<ChangeCursor> {
+        let snapshot = self.snapshot.clone();
+        self.cancelled_commits.wait_and_run(move || snapshot.change_cursor()).await?
     }
 }
 

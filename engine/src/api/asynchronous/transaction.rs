@@ -52,8 +52,18 @@ impl AsyncTransaction {
 
     /// Checks for conflicts, and applies all writes atomically. See [`Transaction::commit`].
     pub async fn commit(self) -> Result<()> {
+        self.end(Transaction::commit).await
+    }
+
+    /// Like [`AsyncTransaction::commit`], and returns the commit's sequence. See
+    /// [`Transaction::commit_numbered`].
+    pub async fn commit_numbered(self) -> Result<u64> {
+        self.end(Transaction::commit_numbered).await
+    }
+
+    async fn end<T: Send + 'static>(self, commit: fn(Transaction) -> Result<T>) -> Result<T> {
         let Self { transaction, default } = self;
-        default.cancelled_commits.wait_and_commit(move || transaction.into_inner().commit()).await?
+        default.cancelled_commits.wait_and_commit(move || commit(transaction.into_inner())).await?
     }
 }
 

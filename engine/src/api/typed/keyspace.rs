@@ -9,8 +9,7 @@ use sealstone_platform::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::iter::TypedIter;
-use super::{key, value};
+use super::{key, update, value};
 use crate::{Batch, Keyspace, Snapshot, Transaction};
 
 /// A keyspace whose keys are `K` and whose values are `V`, both serde types. Get one from
@@ -36,7 +35,7 @@ use crate::{Batch, Keyspace, Snapshot, Transaction};
 /// ```
 #[doc(alias("typed table", "typed tree", "column family", "serde"))]
 pub struct TypedKeyspace<K, V> {
-    keyspace: Keyspace,
+    pub(super) keyspace: Keyspace,
     types: PhantomData<fn() -> (K, V)>,
 }
 
@@ -63,7 +62,8 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> TypedKeys
         Ok(transaction.keyspace(self)?.typed())
     }
 
-    /// Returns the value of `key`, or `None` if it has none.
+    /// Returns the value of `key`, or `None` if it has none. For a key with borrowed fields, use
+    /// [`get_by`](Self::get_by).
     ///
     /// # Errors
     /// `Undecodable` if what is stored is not a `V`.
@@ -72,9 +72,7 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> TypedKeys
     where
         K: Borrow<Q>,
     {
-        let key = key::encode::<K, Q>(key)?;
-        let Some(bytes) = self.keyspace.get(key)? else { return Ok(None) };
-        value::decode(&bytes).map(Some)
+        value::decode_found(self.keyspace.get(key::encode::<K, Q>(key)?)?)
     }
 
     /// Returns whether `key` has a value.
@@ -133,20 +131,46 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> TypedKeys
     where
         K: Borrow<Q>,
     {
-        let key = key::encode_to_store::<K, Q>(key)?;
-        let mut new = None;
-        self.keyspace.try_update(key, |stored| {
-            let old = stored.map(value::decode).transpose()?;
-            new = change(old);
-            new.as_ref().map(value::encode).transpose()
-        })?;
-        Ok(new)
+        update::update(&self.keyspace, &key::encode_to_store::<K, Q>(key)?, change)
+    }
+
+    /// Removes `key`, and returns the value that it had. See [`Keyspace::take`].
+    ///
+    /// # Errors
+    /// `Undecodable` if what is stored is not a `V`. It is not removed then.
+    #[doc(alias("getdel", "pop"))]
+    pub fn take<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<Option<V>>
+    where
+        K: Borrow<Q>,
+    {
+        update::take(&self.keyspace, &key::encode::<K, Q>(key)?)
     }
 
     /// Removes every key in `range`.
     #[doc(alias("remove_range", "range tombstone"))]
     pub fn delete_range(&self, range: impl RangeBounds<K>) -> Result<()> {
         self.keyspace.delete_range(key::encode_range(range)?)
+    }
+
+    /// Removes every key that begins with `fields`, as [`prefix`](Self::prefix) takes them.
+    #[doc(alias = "remove_prefix")]
+    pub fn delete_prefix(&self, fields: &(impl Serialize + ?Sized)) -> Result<()> {
+        self.keyspace.delete_prefix(key::encode_prefix::<K, _>(fields)?)
+    }
+
+    /// Removes every key.
+    pub fn clear(&self) -> Result<()> {
+        self.keyspace.clear()
+    }
+
+    /// Decodes a stored key, such as one from the [change feed](crate::Changes).
+    pub fn decode_key(&self, bytes: &[u8]) -> Result<K> {
+        key::decode(bytes)
+    }
+
+    /// Decodes a stored value, such as one from the [change feed](crate::Changes).
+    pub fn decode_value(&self, bytes: &[u8]) -> Result<V> {
+        value::decode(bytes)
     }
 
     /// Adds a put to `batch`. If the key or value does not encode, the batch's commit fails.
@@ -180,33 +204,6 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> TypedKeys
             Ok(key) => batch.delete_in(&self.keyspace, key),
             Err(error) => batch.refuse(error),
         }
-    }
-
-    /// Iterates over the entries whose keys are in `range`, in key order.
-    #[doc(alias("scan", "seek"))]
-    pub fn range(&self, range: impl RangeBounds<K>) -> TypedIter<K, V> {
-        let bounds = key::encode_range(range);
-        TypedIter::new(bounds.map(|bounds| self.keyspace.range(bounds)))
-    }
-
-    /// Iterates over the entries whose keys begin with `fields`, in key order.
-    ///
-    /// Give the key's first fields as a tuple. Each must match whole: `("ad",)` does not find
-    /// `("ada", 1)`.
-    ///
-    /// # Errors
-    /// The iterator yields `InvalidInput` if `fields` have other types than the key's. A bare `7`
-    /// is an `i32`, so write `7_u64` for a `u64`.
-    #[doc(alias("scan_prefix", "prefix_iterator"))]
-    pub fn prefix(&self, fields: &(impl Serialize + ?Sized)) -> TypedIter<K, V> {
-        let prefix = key::encode_prefix::<K, _>(fields);
-        TypedIter::new(prefix.map(|prefix| self.keyspace.prefix(prefix)))
-    }
-
-    /// Iterates over all entries, in key order.
-    #[doc(alias = "iterator")]
-    pub fn iter(&self) -> TypedIter<K, V> {
-        self.range(..)
     }
 }
 

@@ -16,6 +16,7 @@ use self::fake::Call::{self, BeginEpoch, Flush, InstallVersion, ManifestEdit, Sw
 use self::fake::Rig;
 use super::request::Request;
 use crate::options::Durability::{self, Anchored, Buffered, Disk, Os};
+use crate::types::fetch::KeyOnly;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::limits::Limits;
 use crate::types::operation::{Mutation, Operation};
@@ -48,7 +49,7 @@ fn drop_some_keyspace(rig: &Rig) -> Result<()> {
 }
 
 fn is_visible(rig: &Rig, key: &str) -> bool {
-    rig.env.tree.get(KeyspaceId::DEFAULT, key.as_bytes()).unwrap().is_some()
+    rig.env.tree.fetch::<KeyOnly>(KeyspaceId::DEFAULT, key.as_bytes()).unwrap().is_some()
 }
 
 fn kind_of<T: std::fmt::Debug>(outcome: Result<T>) -> ErrorKind {
@@ -193,7 +194,10 @@ fn another_writers_claim_ends_reads_too() {
     put(&rig, "a", Anchored).unwrap();
     let _rival = rig.world.claim_anchor();
     assert_eq!(kind_of(put(&rig, "b", Anchored)), ErrorKind::Fenced);
-    assert_eq!(kind_of(rig.env.tree.get(KeyspaceId::DEFAULT, b"a").map(drop)), ErrorKind::Fenced);
+    assert_eq!(
+        kind_of(rig.env.tree.fetch::<KeyOnly>(KeyspaceId::DEFAULT, b"a").map(drop)),
+        ErrorKind::Fenced
+    );
 }
 
 #[test]

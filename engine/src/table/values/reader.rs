@@ -8,7 +8,7 @@ use sealstone_crypto::{Opener, Verified, hash};
 use sealstone_platform::Result;
 
 use super::meta::{ValueFileMeta, ValuePointer};
-use crate::cache::{BlockId, Cached, Slots};
+use crate::cache::{BlockId, Cached, Slots, cache_only};
 use crate::keys::HEADER_BYTES;
 use crate::storage::{FileGuard, FileLabel, InputFile};
 use crate::table::aad;
@@ -134,6 +134,7 @@ impl ValueFile {
 
     #[inline]
     pub(in crate::table) fn file(&self) -> Result<Cached<InputFile>> {
+        cache_only::check_may_block()?;
         // The budget counts open files, so each costs 1.
         self.file.get(0, || Ok((self.context.files.open(self.label.name)?, 1)))
     }

@@ -23,6 +23,22 @@ pub fn encode<K: Serialize + DeserializeOwned, Q: Serialize + ?Sized>(key: &Q) -
     Ok(bytes)
 }
 
+/// Like [`encode`], where the compiler has not checked that `Q` is a form of `K`.
+pub fn encode_borrowed<K: Serialize + DeserializeOwned, Q: Serialize + ?Sized>(
+    key: &Q,
+) -> Result<Vec<u8>> {
+    let (bytes, _) = encode_and_read_back::<K, Q>(key).map_err(|_| {
+        let message = format!(
+            "a {} cannot stand for a {}; give all the key's fields in their own types or borrowed, \
+             and an integer literal its suffix",
+            type_name::<Q>(),
+            type_name::<K>()
+        );
+        Error::new(ErrorKind::InvalidInput, message)
+    })?;
+    Ok(bytes)
+}
+
 /// Encodes a key to store. It also checks that a scan will give the same key back.
 pub fn encode_to_store<K: Serialize + DeserializeOwned, Q: Serialize + ?Sized>(
     key: &Q,

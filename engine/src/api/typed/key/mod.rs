@@ -12,4 +12,6 @@ mod writer;
 
 #[cfg(feature = "fuzzing")]
 pub(super) use checked::encode_bound;
-pub(super) use checked::{decode, encode, encode_prefix, encode_range, encode_to_store};
+pub(in crate::api) use checked::{
+    decode, encode, encode_borrowed, encode_prefix, encode_range, encode_to_store,
+};

@@ -42,6 +42,13 @@ pub fn decode<V: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<V> {
     read(bytes).ok_or_else(|| undecodable::<V>("value"))
 }
 
+/// Decodes what a lookup has found, if anything.
+pub fn decode_found<V: Serialize + DeserializeOwned>(
+    found: Option<impl AsRef<[u8]>>,
+) -> Result<Option<V>> {
+    found.map(|bytes| decode(bytes.as_ref())).transpose()
+}
+
 /// Decodes `bytes`. If that fails or may have lost fields, it tries again with addresses as text.
 fn read<V: Serialize + DeserializeOwned>(bytes: &[u8]) -> Option<V> {
     let Some(value) = cbor::read(bytes) else { return addresses::read_as_text(bytes) };

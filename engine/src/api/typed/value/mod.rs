@@ -8,4 +8,4 @@ mod cbor;
 mod checked;
 mod nulls;
 
-pub(super) use checked::{decode, encode};
+pub(in crate::api) use checked::{decode, decode_found, encode};
