@@ -12,6 +12,7 @@ mod anchors;
 mod api;
 #[cfg(unix)]
 mod asynchronous;
+mod atomically;
 mod churn;
 mod compaction;
 #[cfg(unix)]
@@ -31,6 +32,7 @@ mod model;
 mod objects;
 #[cfg(unix)]
 mod opening;
+mod ordered_map;
 mod proofs;
 mod replicas;
 #[cfg(unix)]
@@ -42,3 +44,5 @@ mod typed;
 mod value_files;
 #[cfg(unix)]
 mod vault_clock;
+#[cfg(unix)]
+mod warnings;

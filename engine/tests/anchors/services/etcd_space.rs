@@ -6,8 +6,8 @@ use sealstone_testkit::services::{EtcdServer, Gateway, Message, Reply};
 use sealstone_testkit::{assert_refused, eventually};
 use serde_json::json;
 
-use super::warnings::warnings;
 use crate::anchors::support::{anchored, open, value};
+use crate::warnings::warnings;
 
 const QUOTA_BYTES: u64 = 2 << 20;
 /// Over one and a half times as many as fill that quota.

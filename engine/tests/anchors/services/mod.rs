@@ -4,4 +4,3 @@ mod etcd_and_vault;
 mod etcd_space;
 mod vault_standby;
 mod vault_tokens;
-mod warnings;

@@ -9,8 +9,8 @@ use sealstone_testkit::services::{Gateway, Pod, Reply, VaultServer};
 use sealstone_testkit::{assert_refused, eventually};
 use serde_json::{Value, json};
 
-use super::warnings::warnings;
 use crate::anchors::support::{anchored, open};
+use crate::warnings::warnings;
 
 /// Passes requests on to Vault, and keeps the path and the status of each.
 struct Recorder {
