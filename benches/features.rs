@@ -24,8 +24,13 @@ enum Feature {
     Erasable,
 }
 
-const FEATURES: [Feature; 5] =
-    [Feature::None, Feature::Deadlines, Feature::Feed, Feature::FeedWithConsumer, Feature::Erasable];
+const FEATURES: [Feature; 5] = [
+    Feature::None,
+    Feature::Deadlines,
+    Feature::Feed,
+    Feature::FeedWithConsumer,
+    Feature::Erasable,
+];
 
 fn main() {
     let rounds = take_turns::<{ FEATURES.len() }>(ROUNDS, |index| rate(FEATURES[index]));

@@ -105,7 +105,12 @@ impl ArenaWriter {
         if chunks.get(self.current).is_some_and(|chunk| chunk.room() >= size) {
             return self.current;
         }
+        self.add_chunk(size)
+    }
 
+    #[cold]
+    fn add_chunk(&mut self, size: usize) -> usize {
+        let chunks = &self.arena.chunks;
         let chunk_bytes = self.total_bytes.clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES);
         if size > chunk_bytes / 8 {
             // A large record gets a chunk of its own, so that little of a shared one is ever

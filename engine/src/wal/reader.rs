@@ -3,7 +3,6 @@
 use sealstone_platform::{Error, ErrorKind, Result};
 
 use super::record::{Logged, Record};
-use super::writer::Wal;
 use crate::keys::{FileKey, HEADER_BYTES};
 use crate::log::{LogPosition, LogReader, claims_durable};
 use crate::storage::{FileName, Files, InputFile};
@@ -116,11 +115,10 @@ fn apply_group(
     Ok(())
 }
 
-/// Authenticates all that this process has written to `wal`. Here a torn tail is tampering too.
-pub(crate) fn verify(files: &Files, wal: &Wal) -> Result<()> {
-    let written_bytes = wal.log.written_bytes();
-    let file = files.open(wal.key.name())?;
-    let mut log = open(&file, &wal.key, written_bytes)?;
+/// Authenticates all that this process has written to a WAL. Here a torn tail is tampering too.
+pub(crate) fn verify(files: &Files, key: &FileKey, written_bytes: u64) -> Result<()> {
+    let file = files.open(key.name())?;
+    let mut log = open(&file, key, written_bytes)?;
     while log.next_record()?.is_some() {}
 
     let offset = log.end().offset;

@@ -8,7 +8,7 @@
 //!
 //! Format 1 has only mutations without deadlines, so it does not show where a commit ends.
 
-use super::sealed::SealedOperation;
+use super::sealed::{SEALED, SealedOperation};
 use crate::keys::FormatVersion;
 use crate::types::codec::{Decoder, Parsed, Sink, ensure};
 use crate::types::operation::Mutation;
@@ -19,7 +19,6 @@ use crate::types::timestamp::Timestamp;
 const TIME: u8 = 6;
 const BATCH: u8 = 7;
 pub(super) const TICK: u8 = 8;
-pub(super) const SEALED: u8 = 9;
 
 /// One operation, as it is read back.
 pub(crate) struct Logged<'a> {

@@ -12,7 +12,6 @@ use std::collections::BTreeMap;
 use sealstone_crypto::{MAX_SEALED_BYTES, Opener, Salt, Sealer, SecretKey, Suite};
 use sealstone_platform::Result;
 
-use super::record::SEALED;
 use crate::types::codec::{Decoder, Malformed, Parsed, Sink};
 use crate::types::keyspace::KeyspaceId;
 use crate::types::operation::{Mutation, Operation};
@@ -20,6 +19,9 @@ use crate::types::sequence::Sequence;
 
 /// The most that this sealing adds to an operation.
 pub(crate) const SEALING_OVERHEAD_BYTES: usize = 64;
+
+/// It begins a sealed operation, and follows the other tags of a record.
+pub(super) const SEALED: u8 = 9;
 
 const SUITE: Suite = Suite::Aes256Gcm;
 const CONTEXT: &[u8] = b"keyspace operations";

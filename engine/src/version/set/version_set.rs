@@ -150,7 +150,7 @@ impl VersionSet {
             Ok(log.wals.clone())
         })??;
         for wal in &wals {
-            wal::verify(self.files(), wal)?;
+            wal::verify(self.files(), &wal.key, wal.log.written_bytes())?;
         }
         self.verify_change_logs()
     }
