@@ -76,7 +76,7 @@ impl Committer<'_> {
         work: impl FnOnce(Moment) -> Result<T>,
     ) -> Result<T> {
         self.with_writer(|writer| {
-            writer.stage_tick_if_needed(self.context);
+            writer.stage_tick_if_needed(self.context)?;
             match drain {
                 Drain::ToWal => writer.write(self.context)?,
                 Drain::ToTables => writer.flush(self.context)?,
@@ -221,8 +221,10 @@ impl Committer<'_> {
         let mut slot = self.pipeline.writer.lock();
         let mut writer = slot.take().ok_or_else(|| self.context.tree.health().closed_error())?;
         writer.repair_if_needed(self.context)?;
-        writer.stage_tick_if_needed(self.context);
+        // The earlier commits are worth syncing even if the time cannot be recorded.
+        let ticked = writer.stage_tick_if_needed(self.context);
         writer.write_and_sync(self.context)?;
+        ticked?;
         self.context.publisher.wal.close();
         Ok(writer)
     }

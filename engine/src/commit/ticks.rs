@@ -12,15 +12,19 @@ use crate::options::Durability;
 
 impl Writer {
     /// Adds a tick to the current group, if an answer rests on a time that no commit has recorded.
-    pub fn stage_tick_if_needed(&mut self, context: Context) {
+    ///
+    /// A store that has failed makes none. A commit that failed in the manifest may hold the next sequence.
+    pub fn stage_tick_if_needed(&mut self, context: Context) -> Result<()> {
         let time = &context.tree.time;
         if !time.is_in_use() || time.relied_on() <= self.recorded_time {
-            return;
+            return Ok(());
         }
+        context.tree.health().check_not_failed()?;
         self.recorded_time = time.time_to_record();
         self.last_sequence = self.last_sequence.next();
         self.wal.append_tick(self.last_sequence, self.recorded_time);
         self.memtables.count_tick();
+        Ok(())
     }
 
     /// Prepares for the store's first deadline. Format 1 can hold neither that nor a time.
@@ -66,7 +70,7 @@ impl Committer<'_> {
             return Ok(());
         }
 
-        writer.stage_tick_if_needed(context);
+        writer.stage_tick_if_needed(context)?;
         writer.require_durability(context, pipeline.default_durability);
         writer.end_group(context)?;
         let unpublished = writer.unpublished();

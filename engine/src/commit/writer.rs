@@ -139,7 +139,7 @@ impl Writer {
         self.sealers.prepare(mutations.clone().map(|mutation| mutation.keyspace))?;
 
         if count == 0 {
-            self.stage_tick_if_needed(context);
+            self.stage_tick_if_needed(context)?;
         } else {
             let time = tree.time.time_to_record();
             let new_time = (time > self.recorded_time).then_some(time);
@@ -336,7 +336,7 @@ impl Writer {
         let checked = check_conditions(context.tree, conditions, self.last_sequence);
         let is_conflict = checked.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict);
         if is_conflict && time.relied_on() > self.settled_time {
-            self.stage_tick_if_needed(context);
+            self.stage_tick_if_needed(context)?;
             self.require_durability(context, durability);
         }
         checked

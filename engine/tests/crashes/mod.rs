@@ -3,3 +3,4 @@
 #[cfg(unix)]
 mod services;
 mod storage;
+mod ticks;
