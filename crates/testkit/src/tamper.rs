@@ -148,7 +148,7 @@ impl Attacker {
 
     /// The units that lie within the first `size` bytes, with their frame headers.
     fn units(&self, name: &str, size: usize) -> Vec<Range<usize>> {
-        let is_log = matches!(kind(name), "wal" | "manifest");
+        let is_log = matches!(kind(name), "wal" | "changes" | "manifest");
         let header_bytes = if is_log { FRAME_HEADER_BYTES } else { 0 };
         let starts =
             self.unit_offsets.get(name).into_iter().flatten().map(|offset| offset - header_bytes);
@@ -179,14 +179,18 @@ fn with_ranges_swapped(bytes: &[u8], a: Range<usize>, b: Range<usize>) -> Vec<u8
     parts.map(|part| &bytes[part]).concat()
 }
 
-/// The kind of the file called `name`: `table`, `values`, `wal` or `manifest`.
+/// The kind of the file called `name`: `table`, `values`, `wal`, `changes` or `manifest`.
 pub fn kind(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or_default()
 }
 
 /// Each kind of file is as likely as any other, however many tables there are.
 fn pick_file(image: &Image, rng: &mut Rng) -> Option<String> {
-    let wanted = ["table", "values", "wal", "manifest"][rng.usize(..4)];
+    let mut kinds = vec!["table", "values", "wal", "manifest"];
+    if image.keys().any(|name| kind(name) == "changes") {
+        kinds.push("changes");
+    }
+    let wanted = kinds[rng.usize(..kinds.len())];
     (!image.is_empty()).then(|| pick_like(image, wanted, rng))
 }
 

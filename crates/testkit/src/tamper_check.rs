@@ -5,6 +5,7 @@
 //! whether there was an alarm.
 
 use std::ops::RangeBounds;
+use std::time::Duration;
 
 use fastrand::Rng;
 use sealstone::{
@@ -12,9 +13,16 @@ use sealstone::{
     SalvageReport,
 };
 
-use crate::commit::Commit;
+use crate::assertions::refusal;
+use crate::commit::{Commit, Kind};
 use crate::disk::{Disk, Image};
-use crate::model::{Direction, Entries, Model, assert_same_entry, random_key};
+use crate::fakes::ManualClock;
+use crate::features::Features;
+use crate::feed::FeedRead;
+use crate::journal::Journal;
+use crate::model::{
+    Contents, Direction, ERASABLE_KEYSPACES, Entries, Model, assert_same_entry, random_key,
+};
 use crate::nonces;
 use crate::stores::key;
 use crate::tamper::Attacker;
@@ -29,7 +37,25 @@ pub struct TamperTarget {
     pub heartbeat: Heartbeat,
     /// Its host.
     pub attacker: Attacker,
+    /// Its commits.
+    pub journal: Journal,
     builder: Builder,
+}
+
+/// How the store of a [`TamperTarget`] is written.
+#[derive(Clone)]
+pub struct Recipe {
+    /// Its options.
+    pub builder: Builder,
+    /// Whether it uses expiry, the feed and erasure. Its host then also sets the clock back to before the
+    /// first commit.
+    pub has_all_features: bool,
+}
+
+impl From<&Builder> for Recipe {
+    fn from(builder: &Builder) -> Self {
+        Self { builder: builder.clone(), has_all_features: false }
+    }
 }
 
 /// The store of a [`TamperTarget`] while it is still open.
@@ -58,8 +84,8 @@ impl Shutdown {
 
 impl TamperTarget {
     /// Makes `commits` random commits over several opens.
-    pub fn new(builder: &Builder, seed: u64, commits: usize, shutdown: Shutdown) -> Self {
-        let (mut target, store) = Self::still_open(builder, seed, commits);
+    pub fn new(recipe: impl Into<Recipe>, seed: u64, commits: usize, shutdown: Shutdown) -> Self {
+        let (mut target, store) = Self::still_open(recipe, seed, commits);
         if shutdown == Shutdown::Clean {
             target.attacker.old_copies.push(target.image);
             store.db.close().unwrap();
@@ -70,15 +96,19 @@ impl TamperTarget {
     }
 
     /// Like [`TamperTarget::new`], but leaves the store open.
-    pub fn still_open(builder: &Builder, seed: u64, commits: usize) -> (Self, OpenStore) {
+    pub fn still_open(recipe: impl Into<Recipe>, seed: u64, commits: usize) -> (Self, OpenStore) {
         nonces::audit();
+        let Recipe { builder, has_all_features } = recipe.into();
+        let features = has_all_features.then(Features::default);
         let disk = Disk::new(seed);
-        let Written { db, model, earlier_images } = write_store(builder, &disk, seed, commits);
+        let Written { db, builder, journal, earlier_images } =
+            write_store(&builder, features.as_ref(), &disk, seed, commits);
         let heartbeat = db.heartbeat().unwrap();
 
         let image_after = |start: &Image, commits| {
             let other = Disk::holding(start);
-            let _still_open = write_store(builder, &other, seed, commits);
+            let features = features.as_ref().map(Features::fork);
+            let _still_open = write_store(&builder, features.as_ref(), &other, seed, commits);
             other.image()
         };
         // Another store with the same key and commits, and a fork that is far past the heartbeat.
@@ -90,8 +120,11 @@ impl TamperTarget {
             ..Attacker::default()
         };
 
-        let mut target =
-            Self { image: disk.image(), model, heartbeat, attacker, builder: builder.clone() };
+        if let Some(features) = features {
+            features.clock.set(ManualClock::start());
+        }
+        let model = journal.model.clone();
+        let mut target = Self { image: disk.image(), model, heartbeat, attacker, journal, builder };
         target.record_unit_offsets(&disk);
         (target, OpenStore { db, disk })
     }
@@ -138,13 +171,18 @@ impl TamperTarget {
         has_alarm | self.check_reads(&reopened, rng)
     }
 
-    /// Checks scans, point reads and `verify`.
+    /// Checks scans, point reads, the feed and `verify`.
     pub fn check_reads(&self, db: &Db, rng: &mut Rng) -> bool {
         assert!(db.keyspace_names().unwrap().iter().eq(self.model.0.keys()));
         let mut has_alarm = false;
-        for (name, entries) in &self.model.0 {
-            has_alarm |= check_keyspace(&db.keyspace(name).unwrap(), entries, rng);
+        for (name, contents) in &self.model.0 {
+            if contents.is_erased {
+                assert_eq!(refusal(db.keyspace(name)), ErrorKind::Erased);
+            } else {
+                has_alarm |= check_keyspace(&db.keyspace(name).unwrap(), contents, rng);
+            }
         }
+        has_alarm |= is_alarm(self.journal.check_feed(db));
         has_alarm | is_alarm(db.verify())
     }
 
@@ -173,6 +211,16 @@ impl TamperTarget {
         let db = self.open_read_only(copy).unwrap();
         db.verify().unwrap();
         assert!(Model::read(&db).unwrap() == self.model, "a copy differs");
+        self.assert_feed_refused(&db, ErrorKind::Lagged);
+    }
+
+    /// A copy lacks the retained logs, and must say so in place of leaving a gap.
+    fn assert_feed_refused(&self, copy: &Db, kind: ErrorKind) {
+        if let Some(cursor) = &self.journal.first_cursor {
+            let read = FeedRead::after(copy, cursor);
+            assert!(read.log.0.is_empty());
+            assert_eq!(refusal(read.outcome), kind);
+        }
     }
 
     /// Salvages the store on `disk`. The new store must be sound, and every key that the report does
@@ -194,11 +242,15 @@ impl TamperTarget {
         db.verify().unwrap();
         assert!(Model::read(&db).unwrap() == found, "compaction changed a salvaged store");
 
+        self.assert_feed_refused(&db, ErrorKind::Rollback);
+
         assert!(report.may_lack_commits || found.0.keys().eq(self.model.0.keys()));
-        for (name, entries) in &found.0 {
-            let expected = self.model.of(name);
-            for key in entries.keys().chain(expected.keys()) {
-                let is_right = entries.get(key) == expected.get(key);
+        for (name, contents) in &found.0 {
+            let expected = self.model.contents(name);
+            assert!(contents.is_erased == expected.is_erased || report.may_lack_commits);
+            assert!(contents.entries.is_empty() || !expected.is_erased, "erased data is back");
+            for key in contents.entries.keys().chain(expected.entries.keys()) {
+                let is_right = contents.get(key) == expected.get(key);
                 assert!(is_right || is_in_doubt(&report, name, key), "{key:?} is wrong");
             }
         }
@@ -209,17 +261,32 @@ impl TamperTarget {
 /// What [`write_store`] leaves.
 struct Written {
     db: Db,
-    model: Model,
+    /// It has the features.
+    builder: Builder,
+    journal: Journal,
     /// The files before each commit.
     earlier_images: Vec<Image>,
 }
 
 /// Makes random commits, and reopens the store once on the way.
-fn write_store(builder: &Builder, disk: &Disk, seed: u64, commits: usize) -> Written {
+fn write_store(
+    builder: &Builder,
+    features: Option<&Features>,
+    disk: &Disk,
+    seed: u64,
+    commits: usize,
+) -> Written {
     let mut rng = Rng::with_seed(seed);
+    let builder = match features {
+        Some(features) => features.configure(builder.clone()),
+        None => builder.clone(),
+    };
     let open = || builder.clone().open_storage(disk.clone(), &key()).unwrap();
     let mut db = open();
-    let mut model = Model::default();
+    let mut journal = Journal::begin(&db, features);
+    if features.is_some() {
+        journal.fill_erasable_keyspaces(&db, &mut rng);
+    }
     let mut earlier_images = Vec::new();
     for remaining in (0..commits).rev() {
         earlier_images.push(disk.image());
@@ -227,17 +294,25 @@ fn write_store(builder: &Builder, disk: &Disk, seed: u64, commits: usize) -> Wri
             db.close().unwrap();
             db = open();
         }
-        let mut commit = Commit::random(&mut rng);
-        if remaining < 4 {
-            // The last commits are small, so that the WAL ends with several records.
-            commit = Commit { durability: None, ..Commit::random_batch(&mut rng) };
-            commit.writes.truncate(1);
-            commit.writes[0].0 = DEFAULT_KEYSPACE;
+        if features.is_some() && remaining == commits / 2 {
+            journal.commit(&db, &Commit::of_keyspace(Kind::Erase(ERASABLE_KEYSPACES[1])));
+            // This turns the retained WALs into `.changes` files.
+            db.reencrypt().unwrap();
         }
-        commit.run(&db).unwrap();
-        commit.apply(&mut model);
+        if remaining >= 4 {
+            journal.commit_random(&db, &mut rng);
+            continue;
+        }
+        // The last commits are small, so that the WAL ends with several records.
+        let mut commit = Commit { durability: None, ..Commit::random_batch(&mut rng) };
+        commit.writes.truncate(1);
+        let is_sealed = features.is_some() && remaining == 2;
+        commit.writes[0].0 = if is_sealed { ERASABLE_KEYSPACES[0] } else { DEFAULT_KEYSPACE };
+        journal.commit(&db, &commit);
     }
-    Written { db, model, earlier_images }
+    // No commit records this time, so only the heartbeat's tick keeps these entries expired.
+    journal.pass_time(Duration::from_secs(4));
+    Written { db, builder, journal, earlier_images }
 }
 
 fn is_in_doubt(report: &SalvageReport, keyspace: &str, key: &[u8]) -> bool {
@@ -245,14 +320,18 @@ fn is_in_doubt(report: &SalvageReport, keyspace: &str, key: &[u8]) -> bool {
     report.doubts.iter().any(|doubt| doubt.keyspace == keyspace && doubt.range().contains(&key))
 }
 
-fn check_keyspace(keyspace: &Keyspace, entries: &Entries, rng: &mut Rng) -> bool {
+fn check_keyspace(keyspace: &Keyspace, contents: &Contents, rng: &mut Rng) -> bool {
+    let entries = &contents.entries;
     let mut has_alarm = check_scan(keyspace.iter(), entries, Direction::Forward);
     has_alarm |= check_scan(keyspace.iter(), entries, Direction::Backward);
 
     let other_keys: Vec<_> = (0..10).map(|_| random_key(rng)).collect();
     for key in entries.keys().chain(&other_keys) {
-        match unless_alarm(keyspace.get(key)) {
-            Some(value) => assert_eq!(value.as_deref(), entries.get(key).map(Vec::as_slice)),
+        match unless_alarm(keyspace.get_entry(key)) {
+            Some(entry) => {
+                let found = entry.as_ref().map(|entry| (&entry.value[..], entry.deadline));
+                assert_eq!(found, contents.get(key));
+            }
             None => has_alarm = true,
         }
     }

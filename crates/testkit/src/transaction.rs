@@ -1,13 +1,15 @@
 //! Runs a transaction beside other commits, and works out exactly whether it must conflict.
 
 use std::ops::{Bound, RangeBounds};
+use std::time::SystemTime;
 
 use fastrand::Rng;
 use sealstone::{Db, ErrorKind, Keyspace, Transaction};
 
-use crate::commit::{Commit, Kind, Write};
+use crate::commit::{Effects, Write};
+use crate::model::time::NO_TIME;
 use crate::model::{
-    Bounds, Direction, Entries, Model, assert_same_entry, holds_any_key, overlap, random_bounds,
+    Bounds, Direction, Entries, Model, assert_same_entry, find_readable, overlap, random_bounds,
     random_key, random_keyspace,
 };
 
@@ -50,8 +52,12 @@ pub struct CheckedTransaction {
     transaction: Transaction,
     /// What the transaction should see, with its own writes.
     model: Model,
+    /// The store's time when it began.
+    time: SystemTime,
     /// Its own writes.
-    own: Commit,
+    own: Effects,
+    /// The deadlines of the entries that it has read from the store.
+    deadlines_read: Vec<SystemTime>,
     /// The ranges that it has read from the store, by keyspace.
     reads: Vec<(&'static str, Bounds)>,
     /// What others have written since it began.
@@ -59,63 +65,86 @@ pub struct CheckedTransaction {
 }
 
 impl CheckedTransaction {
-    /// `model` is what `db` holds.
-    pub fn begin(db: &Db, model: &Model) -> Self {
-        let own = Commit { kind: Kind::Transaction, writes: Vec::new(), durability: None };
+    /// `model` is what `db` holds at its time `now`.
+    pub fn begin(db: &Db, model: &Model, now: SystemTime) -> Self {
+        let transaction = db.transaction();
+        if now != NO_TIME {
+            let keyspace = transaction.keyspace(db.default_keyspace()).unwrap();
+            assert_eq!(keyspace.time().unwrap(), now);
+        }
         Self {
-            transaction: db.transaction(),
+            transaction,
             model: model.clone(),
-            own,
+            time: now,
+            own: Effects::default(),
+            deadlines_read: Vec::new(),
             reads: Vec::new(),
             others: Vec::new(),
         }
     }
 
-    /// Notes another commit, made on a store that then held `model`.
-    pub fn record_other_commit(&mut self, commit: &Commit, model: &Model) {
-        let made = commit.effects(model).into_iter();
-        self.others.extend(made.map(|(name, write)| (name, write.bounds())));
+    /// Notes another commit.
+    pub fn record_other_commit(&mut self, effects: &Effects) {
+        let written =
+            effects.list.iter().filter_map(|(name, effect)| Some((*name, effect.bounds()?)));
+        self.others.extend(written);
     }
 
-    /// Makes the call, and checks what it reads.
-    pub fn call(&mut self, db: &Db, name: &'static str, call: Call) {
-        let Some(keyspace) = db.find_keyspace(name).unwrap() else { return };
+    /// Makes the call, and checks what it reads. `latest` is what `db` holds now.
+    pub fn call(&mut self, db: &Db, latest: &Model, name: &'static str, call: Call) {
+        let Some(keyspace) = find_readable(db, name).unwrap() else { return };
         let keyspace = self.transaction.keyspace(&keyspace).unwrap();
-        let entries = self.model.0.entry(name.into()).or_default();
+        let contents = self.model.0.entry(name.into()).or_default();
         match call {
             Call::Write(write) => {
-                write.run(&keyspace).unwrap();
-                write.apply(entries);
-                self.own.writes.push((name, write));
+                write.run(&keyspace, self.time).unwrap();
+                // A keyspace's options are not part of a snapshot.
+                if let Some(effect) = write.effect(&latest.contents(name).options, self.time) {
+                    contents.apply(&effect);
+                    contents.expire(self.time);
+                    self.own.list.push((name, effect));
+                }
             }
             Call::Get(key) => {
-                assert_eq!(
-                    keyspace.get(&key).unwrap().as_deref(),
-                    entries.get(&key).map(Vec::as_slice)
-                );
-                let mut own = self.own.writes.iter();
-                if !own.any(|(other, write)| *other == name && write.bounds().contains(&key)) {
-                    self.reads.push((name, Write::Delete(key).bounds()));
+                let expected = contents.entries.get(&key).map(Vec::as_slice);
+                assert_eq!(keyspace.get(&key).unwrap().as_deref(), expected);
+                if !self.has_written(name, &key) {
+                    self.record_read(name, Write::Delete(key).bounds());
                 }
             }
             Call::Scan { bounds, limit, direction } => {
-                let scanned = check_scan(&keyspace, entries, bounds, limit, direction);
-                self.reads.push((name, scanned));
+                let scanned = check_scan(&keyspace, &contents.entries, bounds, limit, direction);
+                self.record_read(name, scanned);
             }
         }
     }
 
-    /// Commits, and returns the writes unless it conflicted. It must do so exactly if it wrote, and
-    /// read something that others wrote.
-    pub fn commit(self) -> Option<Commit> {
+    /// Commits at the time `now`, and returns the writes unless it conflicted. It must do so exactly if it
+    /// wrote, and read something that others wrote or that has expired since.
+    pub fn commit(self, now: SystemTime) -> Option<Effects> {
         let was_overtaken = |(name, read): &(&str, Bounds)| {
             self.others.iter().any(|(other, written)| name == other && overlap(read, written))
         };
-        let has_writes = self.own.writes.iter().any(|(_, write)| holds_any_key(&write.bounds()));
-        let conflicts = has_writes && self.reads.iter().any(was_overtaken);
+        let is_outdated = self.reads.iter().any(was_overtaken)
+            || self.deadlines_read.iter().any(|deadline| *deadline <= now);
+        let conflicts = is_outdated && !self.own.list.is_empty();
         let outcome = self.transaction.commit().map_err(|error| error.kind());
         assert_eq!(outcome, if conflicts { Err(ErrorKind::Conflict) } else { Ok(()) });
         (!conflicts).then_some(self.own)
+    }
+
+    fn record_read(&mut self, name: &'static str, bounds: Bounds) {
+        for (key, deadline) in &self.model.contents(name).deadlines {
+            if bounds.contains(key) && !self.has_written(name, key) {
+                self.deadlines_read.push(*deadline);
+            }
+        }
+        self.reads.push((name, bounds));
+    }
+
+    fn has_written(&self, name: &str, key: &Vec<u8>) -> bool {
+        let own = self.own.list.iter().filter(|(other, _)| *other == name);
+        own.filter_map(|(_, effect)| effect.bounds()).any(|bounds| bounds.contains(key))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The model, crash and tamper tests, with all compatible features on at once: an anchor, a data key
-//! source, a recovery key, small trusted memory, the SHA-3 suite, compression and value files. Even
-//! seeds add a worker. Odd seeds add a volume and proofs, which a worker does not serve.
+//! source, a recovery key, small trusted memory, the SHA-3 suite, compression, value files, expiry, the
+//! change feed and erasable keyspaces. Even seeds add a worker. Odd seeds add a volume and proofs, which
+//! a worker does not serve.
 
 use std::sync::Arc;
 
@@ -9,13 +10,13 @@ use sealstone::volume::Shape;
 use sealstone::{
     Builder, Compression, Db, ErrorKind, KeyspaceOptions, Result, RootKey, Sealing, Suite,
 };
-use sealstone_testkit::commit::Commit;
 use sealstone_testkit::crash::{CrashSweep, Environment};
 use sealstone_testkit::disk::{DEVICE, Disk, Fault};
-use sealstone_testkit::fakes::{MemoryAnchor, MemoryKeys};
-use sealstone_testkit::model::Model;
+use sealstone_testkit::fakes::{ManualClock, MemoryAnchor, MemoryKeys};
+use sealstone_testkit::features::Features;
+use sealstone_testkit::journal::Journal;
 use sealstone_testkit::offload::with_worker;
-use sealstone_testkit::script::{Step, run_with};
+use sealstone_testkit::script::{Step, run_with_features};
 use sealstone_testkit::seeds::{explain_failure, for_each_seed};
 use sealstone_testkit::tamper::{Attack, Attacker};
 use sealstone_testkit::{SEPARATE_EARLY, key, tiny};
@@ -44,20 +45,26 @@ fn open(builder: Builder, disk: &Disk, seed: u64) -> Result<Db> {
     }
 }
 
-/// The anchor and the data key source of one store. Clones share them.
+/// The anchor, the sources of keys and the clock of one store. Clones share them.
 #[derive(Clone, Default)]
 struct Services {
     anchor: MemoryAnchor,
     data_keys: MemoryKeys,
+    features: Features,
 }
 
 impl Services {
     fn fork(&self) -> Self {
-        Self { anchor: self.anchor.fork(), data_keys: self.data_keys.fork() }
+        Self {
+            anchor: self.anchor.fork(),
+            data_keys: self.data_keys.fork(),
+            features: self.features.fork(),
+        }
     }
 
     fn open(self, disk: &Disk, seed: u64) -> Result<Db> {
-        open(builder(seed).anchor(self.anchor).data_keys(self.data_keys), disk, seed)
+        let builder = builder(seed).anchor(self.anchor).data_keys(self.data_keys);
+        open(self.features.configure(builder), disk, seed)
     }
 }
 
@@ -70,14 +77,16 @@ fn it_agrees_with_the_model() {
         let keys = MemoryKeys::default();
         let with_services =
             |builder: Builder| builder.anchor(anchor.clone()).data_keys(keys.clone());
-        let steps =
-            std::iter::repeat_with(|| Step::random(&mut rng)).take(800).map(|step| match step {
+        let steps = std::iter::repeat_with(|| Step::random_with_all_features(&mut rng))
+            .take(900)
+            .map(|step| match step {
                 // The backup of an anchored store opens only read-only.
                 Step::Backup { .. } => Step::Backup { read_only: true },
                 step => step,
             });
-        run_with(
+        run_with_features(
             &builder(seed),
+            &Features::default(),
             |builder| open(with_services(builder), &disk, seed).unwrap(),
             steps,
         );
@@ -92,6 +101,8 @@ fn it_survives_each_fault_at_any_operation() {
             data_keys: Some(Arc::new(MemoryKeys::default())),
             has_volume: has_volume(seed),
             has_worker: !has_volume(seed),
+            // A volume has so many points that only every other one takes the longer workload.
+            features: (seed % 4 != 1).then(Features::default),
         };
         let faults =
             [Fault::Halt, Fault::FailedSync, Fault::Full, Fault::ShortWrite, Fault::FailedRead];
@@ -113,25 +124,28 @@ fn every_attack_gives_the_right_data_or_an_alarm() {
         let mut rng = Rng::with_seed(seed);
         let mut offloaded = 0;
         let mut fill = |disk: &Disk, services: Services| {
-            let db = services.open(disk, seed).unwrap();
+            let db = services.clone().open(disk, seed).unwrap();
+            let mut journal = Journal::begin(&db, Some(&services.features));
+            journal.fill_erasable_keyspaces(&db, &mut rng);
             for _ in 0..40 {
-                Commit::random(&mut rng).run(&db).unwrap();
+                journal.commit_random(&db, &mut rng);
             }
             db.compact().unwrap();
             for _ in 0..10 {
-                Commit::random(&mut rng).run(&db).unwrap();
+                journal.commit_random(&db, &mut rng);
             }
             offloaded += db.stats().unwrap().offloaded_compactions;
-            let model = Model::read(&db).unwrap();
+            journal.check(&db).unwrap();
             db.close().unwrap();
-            (model, disk.image())
+            (journal, disk.image())
         };
         let disk = Disk::new(0);
         let services = Services::default();
         let (_, other_store) = fill(&Disk::new(0), Services::default());
         let (_, old) = fill(&disk, services.clone());
         let (_, fork) = fill(&Disk::holding(&old), services.fork());
-        let (model, image) = fill(&disk, services.clone());
+        let (journal, image) = fill(&disk, services.clone());
+        services.features.clock.set(ManualClock::start());
         let mut attacker = Attacker {
             old_copies: vec![old],
             other_stores: vec![other_store, fork],
@@ -151,20 +165,16 @@ fn every_attack_gives_the_right_data_or_an_alarm() {
         for attack in &attacks {
             let mut tampered = image.clone();
             attacker.tamper(*attack, &mut tampered, &mut rng);
-            let read = services.fork().open(&Disk::holding(&tampered), seed).and_then(|db| {
-                let found = Model::read(&db)?;
-                db.verify()?;
-                Ok(found)
-            });
-            alarms += usize::from(read.is_err());
-            let check = || match read {
-                Ok(found) => assert!(found == model),
-                Err(error) => assert!(
-                    matches!(error.kind(), ErrorKind::Tampered | ErrorKind::Rollback),
-                    "{error:?}"
-                ),
+            let check = || {
+                let db = services.fork().open(&Disk::holding(&tampered), seed)?;
+                journal.check(&db)?;
+                db.verify()
             };
-            explain_failure(|| format!("{attack:?}"), check);
+            if let Err(error) = explain_failure(|| format!("{attack:?}"), check) {
+                let is_alarm = matches!(error.kind(), ErrorKind::Tampered | ErrorKind::Rollback);
+                assert!(is_alarm, "{attack:?}: {error:?}");
+                alarms += 1;
+            }
         }
         assert!(alarms > attacks.len() / 4, "{alarms}");
         println!("tamperings: {} ({alarms} raised an alarm)", attacks.len());

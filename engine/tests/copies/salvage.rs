@@ -47,7 +47,8 @@ fn salvage_loses_only_what_the_damage_touches() {
 #[test]
 fn salvage_reads_on_past_damage_in_a_log_and_vouches_for_nothing() {
     let target = TamperTarget::new(&tiny().write_buffer_size(4 << 10), 3, 60, Shutdown::Crash);
-    let entries = |model: &Model| model.0.values().map(|entries| entries.len()).sum::<usize>();
+    let entries =
+        |model: &Model| model.0.values().map(|contents| contents.entries.len()).sum::<usize>();
     for wanted in ["manifest", "wal"] {
         let logs = target.attacker.unit_offsets.iter().filter(|(name, _)| kind(name) == wanted);
         let (name, units) = logs.max_by_key(|(_, units)| units.len()).unwrap();

@@ -9,15 +9,31 @@ use sealstone::{Builder, ErrorKind, Suite};
 use sealstone_testkit::crash::{CrashSweep, Environment};
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::fakes::{MemoryAnchor, MemoryKeys};
+use sealstone_testkit::features::Features;
 use sealstone_testkit::seeds::for_each_seed;
 use sealstone_testkit::{count_entries, key, nonces, refusal, tiny, with_random_layout};
 
 fn sweep(fault: Fault, seeds: u64, builder: impl Fn(u64) -> Builder) {
+    sweep_with(fault, seeds, builder, || None);
+}
+
+/// With expiry, the feed and erasure.
+fn sweep_with_all_features(fault: Fault, seeds: u64, builder: impl Fn(u64) -> Builder) {
+    sweep_with(fault, seeds, builder, || Some(Features::default()));
+}
+
+fn sweep_with(
+    fault: Fault,
+    seeds: u64,
+    builder: impl Fn(u64) -> Builder,
+    features: impl Fn() -> Option<Features>,
+) {
     let mut points = 0;
     for_each_seed(seeds, |seed| {
         let environment = || Environment {
             anchor: (seed % 2 == 1).then(|| Arc::new(MemoryAnchor::default()) as _),
             data_keys: (seed % 3 == 1).then(|| Arc::new(MemoryKeys::default()) as _),
+            features: features(),
             ..Environment::default()
         };
         let sweep =
@@ -72,6 +88,42 @@ fn any_sync_fails_amid_background_work() {
 #[test]
 fn any_read_fails() {
     sweep(Fault::FailedRead, 2, |_| tiny());
+}
+
+#[test]
+fn with_all_features_the_process_or_the_power_stops_at_any_operation() {
+    sweep_with_all_features(Fault::Halt, 2, varied);
+}
+
+/// The feed is off, since it would raise the format at the first open.
+#[test]
+fn with_all_features_but_the_feed_it_stops_while_a_commit_raises_the_format() {
+    sweep_with(Fault::Halt, 1, |_| tiny().new_store_format(1), || Some(Features::retaining(0)));
+}
+
+#[test]
+fn with_all_features_it_stops_amid_background_work() {
+    sweep_with_all_features(Fault::Halt, 1, |seed| varied(seed).background_threads(3));
+}
+
+#[test]
+fn with_all_features_the_disk_fills_at_any_write() {
+    sweep_with_all_features(Fault::Full, 2, varied);
+}
+
+#[test]
+fn with_all_features_any_write_is_cut_short() {
+    sweep_with_all_features(Fault::ShortWrite, 1, varied);
+}
+
+#[test]
+fn with_all_features_any_sync_fails() {
+    sweep_with_all_features(Fault::FailedSync, 2, varied);
+}
+
+#[test]
+fn with_all_features_any_read_fails() {
+    sweep_with_all_features(Fault::FailedRead, 1, varied);
 }
 
 #[test]

@@ -9,8 +9,9 @@ use sealstone_testkit::commit::Commit;
 use sealstone_testkit::crash::{CrashSweep, Environment};
 use sealstone_testkit::disk::{DEVICE, Disk, Fault};
 use sealstone_testkit::fakes::{MemoryAnchor, MemoryKeys};
+use sealstone_testkit::features::Features;
 use sealstone_testkit::model::Model;
-use sealstone_testkit::script::{Step, run_with};
+use sealstone_testkit::script::{Step, run_with, run_with_features};
 use sealstone_testkit::seeds::{explain_failure, for_each_seed};
 use sealstone_testkit::tamper::{Attack, Attacker};
 use sealstone_testkit::{key, tiny};
@@ -39,13 +40,30 @@ fn it_agrees_with_the_model() {
 }
 
 #[test]
+fn it_agrees_with_the_model_with_all_features() {
+    for_each_seed(1, |seed| {
+        let disk = Disk::new(seed);
+        let mut rng = Rng::with_seed(seed);
+        let shape = SHAPES[seed as usize % 3];
+        let steps = std::iter::repeat_with(|| Step::random_with_all_features(&mut rng)).take(1000);
+        let outcome = run_with_features(
+            &tiny().background_threads(2),
+            &Features::retaining(4 << 10),
+            |builder| builder.volume(shape).open_device(disk.device(), &key()).unwrap(),
+            steps,
+        );
+        assert!(outcome.consumed_commits > 0);
+    });
+}
+
+#[test]
 fn it_survives_each_fault_at_any_operation() {
     for_each_seed(5, |seed| {
         let environment = || Environment {
             anchor: (seed % 2 == 1).then(|| Arc::new(MemoryAnchor::default()) as _),
             data_keys: (seed % 4 == 1).then(|| Arc::new(MemoryKeys::default()) as _),
             has_volume: true,
-            has_worker: false,
+            ..Environment::default()
         };
         let builder = tiny()
             .volume(SHAPES[seed as usize % 3])

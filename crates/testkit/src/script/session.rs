@@ -2,22 +2,26 @@
 
 use std::collections::VecDeque;
 use std::ops::{Bound, RangeBounds};
+use std::time::SystemTime;
 
 use sealstone::{Db, ErrorKind, Iter, Keyspace, Snapshot};
 
+use super::expected::Expected;
 use super::step::{MAX_HELD, Step};
-use crate::commit::{Commit, Kind, Write};
+use crate::assertions::refusal;
+use crate::commit::{Commit, Effect, Kind, Write};
+use crate::model::time::NO_TIME;
 use crate::model::{
-    Bounds, Direction, Entries, KEYSPACES, Model, assert_same_entry, assert_scan_matches, read_all,
+    Bounds, Contents, Direction, Entries, KEYSPACES, Model, assert_same_entry, assert_scan_matches,
+    find_readable,
 };
 use crate::proofs::CheckedDigest;
-
 use crate::transaction::CheckedTransaction;
 
 /// An open store, its model, and the readers that are held across steps.
 pub struct Session {
     pub db: Db,
-    pub model: Model,
+    pub expected: Expected,
     snapshots: VecDeque<HeldSnapshot>,
     iterators: VecDeque<HeldIterator>,
     transaction: Option<CheckedTransaction>,
@@ -27,6 +31,7 @@ pub struct Session {
 struct HeldSnapshot {
     snapshot: Snapshot,
     expected: Model,
+    time: SystemTime,
 }
 
 struct HeldIterator {
@@ -36,10 +41,10 @@ struct HeldIterator {
 }
 
 impl Session {
-    pub fn new(db: Db, model: Model) -> Self {
+    pub fn new(db: Db, expected: Expected) -> Self {
         Self {
             db,
-            model,
+            expected,
             snapshots: VecDeque::new(),
             iterators: VecDeque::new(),
             transaction: None,
@@ -47,11 +52,12 @@ impl Session {
         }
     }
 
-    /// Runs any step but a backup or a reopen.
+    /// Runs any step that opens no store.
     pub fn step(&mut self, step: Step) {
+        let now = self.expected.now;
         match step {
             Step::Commit(commit) => {
-                commit.run(&self.db).unwrap();
+                commit.run_at(&self.db, now).unwrap();
                 self.record(&commit);
             }
             Step::Require { commit, keyspace, key, holds } => {
@@ -69,20 +75,23 @@ impl Session {
                 self.prove(keyspace, &bounds, page_bytes)
             }
             Step::InTransaction(keyspace, call) => {
-                let begin = || CheckedTransaction::begin(&self.db, &self.model);
-                self.transaction.get_or_insert_with(begin).call(&self.db, keyspace, call);
+                let model = &self.expected.model;
+                let begin = || CheckedTransaction::begin(&self.db, model, now);
+                self.transaction.get_or_insert_with(begin).call(&self.db, model, keyspace, call);
             }
             Step::CommitTransaction => {
                 if let Some(transaction) = self.transaction.take()
-                    && let Some(commit) = transaction.commit()
+                    && let Some(effects) = transaction.commit(now)
                 {
-                    commit.apply(&mut self.model);
+                    self.expected.apply(&effects);
                 }
             }
             Step::TakeSnapshot => {
                 self.snapshots.truncate(MAX_HELD - 1);
-                let snapshot = self.db.snapshot();
-                self.snapshots.push_back(HeldSnapshot { snapshot, expected: self.model.clone() });
+                let expected = self.expected.model.clone();
+                let held = HeldSnapshot { snapshot: self.db.snapshot(), expected, time: now };
+                held.check_time(&self.db);
+                self.snapshots.push_back(held);
             }
             Step::DropSnapshot(index) => {
                 if let Some(held) = self.snapshots.remove(index) {
@@ -94,12 +103,12 @@ impl Session {
             Step::Flush => self.db.flush().unwrap(),
             Step::Compact => self.db.compact().unwrap(),
             Step::CompactRange(name, bounds) => {
-                if let Some(keyspace) = self.db.find_keyspace(name).unwrap() {
+                if let Some(keyspace) = find_readable(&self.db, name).unwrap() {
                     keyspace.compact_range(bounds).unwrap();
                 }
             }
             Step::CompactKeyspace(name) => {
-                if let Some(keyspace) = self.db.find_keyspace(name).unwrap() {
+                if let Some(keyspace) = find_readable(&self.db, name).unwrap() {
                     keyspace.compact().unwrap();
                 }
             }
@@ -110,38 +119,59 @@ impl Session {
             }
             Step::UpgradeFormat => self.db.upgrade_format().unwrap(),
             Step::Verify => self.db.verify().unwrap(),
-            Step::Backup { .. } | Step::Reopen { .. } => unreachable!("they need the builder"),
+            Step::Reencrypt => self.db.reencrypt().unwrap(),
+            Step::MoveClock(jump) => self.expected.move_clock(&self.db, jump),
+            Step::Consume { consumer, limit, restarts } => self.consume(consumer, limit, restarts),
+            Step::Backup { .. } | Step::Reopen { .. } | Step::ResetTime(_) => {
+                unreachable!("they need the builder")
+            }
+        }
+    }
+
+    /// Brings every consumer of the feed up to the last commit.
+    pub fn consume_everything(&mut self) {
+        for consumer in &mut self.expected.consumers {
+            consumer.consume(&self.db, &self.expected.model, usize::MAX);
         }
     }
 
     /// Checks all that is held and all that the store holds, and closes it.
-    pub fn end(self) -> Model {
+    pub fn end(mut self) -> Expected {
         for held in &self.snapshots {
             held.check(&self.db);
         }
         for held in self.iterators {
             held.check();
         }
-        assert_eq!(Model::read(&self.db).unwrap(), self.model);
+        assert_eq!(Model::read(&self.db).unwrap(), self.expected.model);
+        self.expected.check_time(&self.db);
         self.db.close().unwrap();
-        self.model
+        self.expected.note_close();
+        self.expected
     }
 
     /// Applies a commit that the store has made to the models.
     fn record(&mut self, commit: &Commit) {
-        if let Kind::Drop(name) = commit.kind {
-            // A drop also takes the keyspace out of older snapshots. The open transaction is given up.
+        let effects = commit.effects(&self.expected.model, self.expected.now);
+        if let [(name, Effect::Drop | Effect::Erase)] = effects.list[..] {
+            // Older snapshots lose the keyspace too. The open transaction is given up.
             for held in &mut self.snapshots {
-                commit.apply(&mut held.expected);
+                held.expected.0.remove(name);
             }
-            if self.model.0.contains_key(name) {
-                self.transaction = None;
-            }
+            self.transaction = None;
         }
         if let Some(transaction) = &mut self.transaction {
-            transaction.record_other_commit(commit, &self.model);
+            transaction.record_other_commit(&effects);
         }
-        commit.apply(&mut self.model);
+        self.expected.apply(&effects);
+    }
+
+    fn consume(&mut self, index: usize, limit: usize, restarts: bool) {
+        let Some(consumer) = self.expected.consumers.get_mut(index) else { return };
+        if restarts {
+            consumer.stop();
+        }
+        consumer.consume(&self.db, &self.expected.model, limit);
     }
 
     /// Commits with a requirement on `key` that is chosen to give the `expected` outcome.
@@ -152,14 +182,15 @@ impl Session {
         key: &[u8],
         expected: Result<(), ErrorKind>,
     ) {
-        let Some(keyspace) = &self.db.find_keyspace(name).unwrap() else { return };
-        let mut batch = commit.batch(&self.db).unwrap();
-        match (self.model.of(name).get(key), expected) {
+        let Some(keyspace) = &find_readable(&self.db, name).unwrap() else { return };
+        let mut batch = commit.batch(&self.db, self.expected.now).unwrap();
+        let expired = self.expected.with_expired.of(name).get(key).cloned();
+        match (self.expected.model.of(name).get(key), expected) {
             (Some(value), Ok(())) => batch.require_value_in(keyspace, key, value),
             (Some(value), Err(_)) if value.len() % 2 == 0 => {
                 batch.require_value_in(keyspace, key, "other")
             }
-            (None, Err(_)) => batch.require_value_in(keyspace, key, ""),
+            (None, Err(_)) => batch.require_value_in(keyspace, key, expired.unwrap_or_default()),
             _ => batch.require_absent_in(keyspace, key),
         };
         assert_eq!(batch.commit().map_err(|error| error.kind()), expected);
@@ -170,11 +201,14 @@ impl Session {
 
     /// Deletes the entry at one end, alone or with everything between it and that end.
     fn dequeue(&mut self, name: &'static str, direction: Direction, deletes_range: bool) {
-        self.check_now_and_in_snapshots(name, |keyspace, entries| {
+        self.check_now_and_in_snapshots(name, |keyspace, contents| {
+            let entries = &contents.entries;
             let found = direction.next_of(&mut keyspace.iter()).map(Result::unwrap);
             assert_same_entry(found.as_ref(), direction.next_of(&mut entries.iter()));
         });
-        let Some(key) = direction.next_of(&mut self.model.of(name).keys()).cloned() else { return };
+        let Some(key) = direction.next_of(&mut self.expected.model.of(name).keys()).cloned() else {
+            return;
+        };
         let write = match direction {
             _ if !deletes_range => Write::Delete(key),
             Direction::Forward => Write::DeleteRange((Bound::Unbounded, Bound::Included(key))),
@@ -185,25 +219,28 @@ impl Session {
     }
 
     fn get(&self, name: &str, keys: &[Vec<u8>]) {
-        self.check_now_and_in_snapshots(name, |keyspace, entries| {
+        self.check_now_and_in_snapshots(name, |keyspace, contents| {
             let expected: Vec<_> =
-                keys.iter().map(|key| entries.get(key).cloned().map(Into::into)).collect();
+                keys.iter().map(|key| contents.entries.get(key).cloned().map(Into::into)).collect();
             assert_eq!(keyspace.get(&keys[0]).unwrap(), expected[0], "{keys:?}");
             assert_eq!(keyspace.get_many(keys).unwrap(), expected, "{keys:?}");
+            let entry = keyspace.get_entry(&keys[0]).unwrap();
+            let found = entry.as_ref().map(|entry| (&entry.value[..], entry.deadline));
+            assert_eq!(found, contents.get(&keys[0]), "{keys:?}");
         });
     }
 
     fn scan_range(&self, name: &str, bounds: &Bounds, directions: u64) {
-        self.check_now_and_in_snapshots(name, |keyspace, entries| {
+        self.check_now_and_in_snapshots(name, |keyspace, contents| {
             let scan = keyspace.range(bounds.clone());
-            assert_scan_matches(scan, entries, |key| bounds.contains(key), directions);
+            assert_scan_matches(scan, &contents.entries, |key| bounds.contains(key), directions);
         });
     }
 
     fn scan_prefix(&self, name: &str, prefix: &[u8], directions: u64) {
-        self.check_now_and_in_snapshots(name, |keyspace, entries| {
+        self.check_now_and_in_snapshots(name, |keyspace, contents| {
             let scan = keyspace.prefix(prefix);
-            assert_scan_matches(scan, entries, |key| key.starts_with(prefix), directions);
+            assert_scan_matches(scan, &contents.entries, |key| key.starts_with(prefix), directions);
         });
     }
 
@@ -212,8 +249,14 @@ impl Session {
         while self.digests.len() > 1 {
             self.digests.pop_front();
         }
-        if let Some(keyspace) = self.db.find_keyspace(name).unwrap() {
-            self.digests.extend(CheckedDigest::take(&self.db, &keyspace, self.model.of(name)));
+        if let Some(keyspace) = find_readable(&self.db, name).unwrap() {
+            let Expected { model, now, .. } = &self.expected;
+            self.digests.extend(CheckedDigest::take(
+                &self.db,
+                &keyspace,
+                model.contents(name),
+                *now,
+            ));
         }
         for digest in &self.digests {
             digest.check(bounds, page_bytes);
@@ -221,8 +264,8 @@ impl Session {
     }
 
     fn hold_iterator(&mut self, name: &str, directions: u64) {
-        if let Some(keyspace) = self.db.find_keyspace(name).unwrap() {
-            let expected = self.model.of(name).clone();
+        if let Some(keyspace) = find_readable(&self.db, name).unwrap() {
+            let expected = self.expected.model.of(name).clone();
             self.iterators.push_back(HeldIterator { scan: keyspace.iter(), expected, directions });
         }
         if self.iterators.len() > MAX_HELD {
@@ -230,22 +273,36 @@ impl Session {
         }
     }
 
-    fn check_now_and_in_snapshots(&self, name: &str, check: impl Fn(&Keyspace, &Entries)) {
+    fn check_now_and_in_snapshots(&self, name: &str, check: impl Fn(&Keyspace, &Contents)) {
+        let model = &self.expected.model;
+        if model.contents(name).is_erased {
+            return assert_eq!(refusal(self.db.find_keyspace(name)), ErrorKind::Erased);
+        }
         let keyspace = self.db.find_keyspace(name).unwrap();
-        assert_eq!(keyspace.is_some(), self.model.0.contains_key(name));
+        assert_eq!(keyspace.is_some(), model.0.contains_key(name));
         let Some(keyspace) = keyspace else { return };
-        check(&keyspace, self.model.of(name));
-        for HeldSnapshot { snapshot, expected } in &self.snapshots {
-            check(&snapshot.keyspace(&keyspace).unwrap(), expected.of(name));
+        check(&keyspace, model.contents(name));
+        for HeldSnapshot { snapshot, expected, .. } in &self.snapshots {
+            check(&snapshot.keyspace(&keyspace).unwrap(), expected.contents(name));
         }
     }
 }
 
 impl HeldSnapshot {
     fn check(&self, db: &Db) {
-        for keyspace in KEYSPACES.iter().filter_map(|name| db.find_keyspace(name).unwrap()) {
-            let found = read_all(self.snapshot.keyspace(&keyspace).unwrap().iter()).unwrap();
-            assert_eq!(found, *self.expected.of(keyspace.name()));
+        for keyspace in KEYSPACES.iter().filter_map(|name| find_readable(db, name).unwrap()) {
+            let found = Contents::read(&self.snapshot.keyspace(&keyspace).unwrap()).unwrap();
+            let expected = self.expected.contents(keyspace.name());
+            assert_eq!(found.entries, expected.entries);
+            assert_eq!(found.deadlines, expected.deadlines);
+        }
+        self.check_time(db);
+    }
+
+    fn check_time(&self, db: &Db) {
+        if self.time != NO_TIME {
+            let keyspace = self.snapshot.keyspace(db.default_keyspace()).unwrap();
+            assert_eq!(keyspace.time().unwrap(), self.time);
         }
     }
 }

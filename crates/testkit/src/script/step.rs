@@ -3,6 +3,8 @@
 use fastrand::Rng;
 
 use crate::commit::Commit;
+use crate::feed::Consumer;
+use crate::model::time::Offset;
 use crate::model::{Bounds, Direction, random_bounds, random_key, random_keyspace};
 
 use crate::transaction::Call;
@@ -72,9 +74,47 @@ pub enum Step {
     Reopen {
         read_only_first: bool,
     },
+    MoveClock(Offset),
+    /// Opens the store again with `reset_time`, after this move of the clock.
+    ResetTime(Offset),
+    /// One of the feed's consumers takes up to `limit` commits, perhaps after a restart.
+    Consume {
+        consumer: usize,
+        limit: usize,
+        restarts: bool,
+    },
+    Reencrypt,
 }
 
 impl Step {
+    /// Like [`Step::random`], for a store with [all features](crate::features::Features).
+    pub fn random_with_all_features(rng: &mut Rng) -> Self {
+        match rng.u16(..1000) {
+            0..50 => Self::MoveClock(Offset::random_jump(rng)),
+            50..110 => Self::Consume {
+                consumer: rng.usize(..Consumer::COUNT),
+                limit: [1, 3, 20, usize::MAX][rng.usize(..4)],
+                restarts: rng.bool(),
+            },
+            110..112 => Self::ResetTime(Offset(rng.i64(-20..2) * 1000)),
+            112..114 => Self::Reencrypt,
+            _ => Self::random(rng).with_all_features(rng),
+        }
+    }
+
+    fn with_all_features(self, rng: &mut Rng) -> Self {
+        match self {
+            Self::Commit(_) => Self::Commit(Commit::random_with_all_features(rng)),
+            Self::Require { commit, keyspace, key, holds } => {
+                Self::Require { commit: commit.with_all_features(rng), keyspace, key, holds }
+            }
+            Self::InTransaction(keyspace, Call::Write(write)) => {
+                Self::InTransaction(keyspace, Call::Write(write.with_random_lifetime(rng)))
+            }
+            step => step,
+        }
+    }
+
     /// Mostly commits and reads.
     pub fn random(rng: &mut Rng) -> Self {
         let keyspace = random_keyspace(rng);

@@ -2,24 +2,25 @@
 //! open. The checks are in `sealstone_testkit::tamper_check`.
 
 use fastrand::Rng;
-use sealstone::{Builder, Db, ErrorKind, Suite};
+use sealstone::{Db, ErrorKind, Suite};
 use sealstone_testkit::allocations::measure;
 use sealstone_testkit::disk::{Disk, Image};
 use sealstone_testkit::seeds::{explain_failure, for_each_seed};
 use sealstone_testkit::tamper::{Attack, kind};
-use sealstone_testkit::tamper_check::{Shutdown, TamperTarget};
+use sealstone_testkit::tamper_check::{Recipe, Shutdown, TamperTarget};
 use sealstone_testkit::{count_entries, key, refusal, tiny, with_random_layout};
 
 /// The largest log frame and its read-ahead, with room to spare.
 const MAX_ALLOCATION_BYTES: usize = 1 << 20;
 
-fn varied(seed: u64) -> Builder {
+/// Two seeds in five have all features. That is coprime with each other choice that a seed makes.
+fn varied(seed: u64) -> Recipe {
     let builder = match seed % 3 {
         0 => tiny(),
         1 => tiny().write_buffer_size(3 << 10).cache_size(0).max_open_files(1),
         _ => tiny().write_buffer_size(2 << 10).suite(Suite::Aes256GcmHmacSha3),
     };
-    with_random_layout(builder, seed)
+    Recipe { builder: with_random_layout(builder, seed), has_all_features: seed % 5 >= 3 }
 }
 
 #[derive(Default)]
@@ -59,8 +60,8 @@ fn attacked(target: &TamperTarget, attack: Attack, rng: &mut Rng) -> Option<Imag
 
 #[test]
 fn an_untouched_store_raises_no_alarm() {
-    for_each_seed(6, |seed| {
-        let target = TamperTarget::new(&varied(seed), seed, 60, Shutdown::for_seed(seed));
+    for_each_seed(8, |seed| {
+        let target = TamperTarget::new(varied(seed), seed, 60, Shutdown::for_seed(seed));
         assert!(!target.check_closed(&Disk::holding(&target.image), &mut Rng::with_seed(seed)));
     });
 }
@@ -68,9 +69,9 @@ fn an_untouched_store_raises_no_alarm() {
 #[test]
 fn every_byte_of_every_file_is_flipped() {
     let mut tally = Tally::default();
-    for_each_seed(3, |seed| {
+    for_each_seed(4, |seed| {
         let mut rng = Rng::with_seed(seed);
-        let target = TamperTarget::new(&varied(seed), seed, 16, Shutdown::for_seed(seed));
+        let target = TamperTarget::new(varied(seed), seed, 16, Shutdown::for_seed(seed));
         for (name, bytes) in &target.image {
             // The manifest's last record only confirms the one before it.
             let last_frame = target.attacker.unit_offsets[name].last().map(|offset| offset - 16);
@@ -116,9 +117,9 @@ fn damage_to_the_last_manifest_edit_never_passes_for_a_torn_write() {
 #[test]
 fn every_attack_on_a_closed_store() {
     let mut tally = Tally::default();
-    for_each_seed(6, |seed| {
+    for_each_seed(8, |seed| {
         let mut rng = Rng::with_seed(seed);
-        let target = TamperTarget::new(&varied(seed), seed, 60, Shutdown::for_seed(seed));
+        let target = TamperTarget::new(varied(seed), seed, 60, Shutdown::for_seed(seed));
         for attack in Attack::ALL.repeat(30) {
             if let Some(image) = attacked(&target, attack, &mut rng) {
                 tally.check(
@@ -134,9 +135,9 @@ fn every_attack_on_a_closed_store() {
 #[test]
 fn every_attack_before_a_restore_or_a_salvage() {
     let mut tally = Tally::default();
-    for_each_seed(6, |seed| {
+    for_each_seed(8, |seed| {
         let mut rng = Rng::with_seed(seed);
-        let target = TamperTarget::new(&varied(seed), seed, 60, Shutdown::for_seed(seed));
+        let target = TamperTarget::new(varied(seed), seed, 60, Shutdown::for_seed(seed));
         let untouched = Disk::holding(&target.image);
         let (report, found) = target.check_salvage(&untouched).unwrap();
         assert!(report.doubts.is_empty());
@@ -163,10 +164,10 @@ fn every_attack_before_a_restore_or_a_salvage() {
 #[test]
 fn every_attack_on_an_open_store() {
     let mut tally = Tally::default();
-    for_each_seed(12, |seed| {
+    for_each_seed(18, |seed| {
         let mut rng = Rng::with_seed(seed);
         for attack in Attack::ALL {
-            let (target, store) = TamperTarget::still_open(&varied(seed), seed, 30);
+            let (target, store) = TamperTarget::still_open(varied(seed), seed, 30);
             if rng.bool() {
                 assert!(
                     !target.check_reads(&store.db, &mut rng),
@@ -187,9 +188,9 @@ fn every_attack_on_an_open_store() {
 #[test]
 fn reads_that_answer_differently_each_time() {
     let mut tally = Tally::default();
-    for_each_seed(6, |seed| {
+    for_each_seed(8, |seed| {
         let mut rng = Rng::with_seed(seed);
-        let target = TamperTarget::new(&varied(seed), seed, 60, Shutdown::for_seed(seed));
+        let target = TamperTarget::new(varied(seed), seed, 60, Shutdown::for_seed(seed));
         for attack in Attack::ALL.repeat(10) {
             let Some(fake) = attacked(&target, attack, &mut rng) else { continue };
             let disk = Disk::new(rng.u64(..));

@@ -1,4 +1,4 @@
-//! A real process on a real directory, ended by SIGKILL.
+//! A writer or a compaction that is killed, and started again.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use fastrand::Rng;
-use sealstone::{Builder, DEFAULT_KEYSPACE, Db, Durability, Heartbeat};
+use sealstone::{Builder, DEFAULT_KEYSPACE, Db, Durability, Heartbeat, KeyspaceOptions};
 use sealstone_testkit::allocations::measure;
 use sealstone_testkit::commit::{Commit, Kind, Write};
 use sealstone_testkit::model::{KEYSPACES, Model, random_options};
@@ -65,13 +65,14 @@ fn a_killed_writer_loses_nothing_and_resumes_unaided() {
     for name in KEYSPACES {
         let options = random_options(&mut Rng::with_seed(name.len() as u64), name);
         busy().open(&folder, &key()).unwrap().keyspace_with(name, options).unwrap();
-        model.0.entry(name.into()).or_default();
+        Commit::of_keyspace(Kind::Set(name, options)).apply(&mut model);
     }
+    model.0.get_mut(DEFAULT_KEYSPACE).unwrap().options = KeyspaceOptions::new();
     let mut reader = busy().read_only(true);
     for_each_seed(40, |seed| {
         let mut rng = Rng::with_seed(seed);
         let mut command = child::command(
-            "kills::a_killed_writer_loses_nothing_and_resumes_unaided",
+            "kills::writer::a_killed_writer_loses_nothing_and_resumes_unaided",
             folder.path(),
         );
         let mut writer = command.stdout(Stdio::piped()).spawn().unwrap();
@@ -127,7 +128,8 @@ fn a_compaction_of_twenty_budgets_is_killed_and_then_finishes_within_one() {
 
     let tables = || folder::names(folder.path(), ".table").len();
     let inputs = tables();
-    let name = "kills::a_compaction_of_twenty_budgets_is_killed_and_then_finishes_within_one";
+    let name =
+        "kills::writer::a_compaction_of_twenty_budgets_is_killed_and_then_finishes_within_one";
     let mut compactor = child::command(name, folder.path()).stdout(Stdio::null()).spawn().unwrap();
     while tables() < inputs + 10 && compactor.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(1));

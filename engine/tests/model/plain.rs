@@ -1,20 +1,18 @@
 //! The store against a `BTreeMap`, across flushes, compactions, snapshots and reopens.
 
 use std::ops::Bound;
-use std::time::Duration;
 
 use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use sealstone::{
-    CompactionStyle, Compression, DEFAULT_KEYSPACE, Db, Durability, KeyspaceOptions, MemoryStorage,
-    Sealing, Suite,
-};
+use sealstone::{DEFAULT_KEYSPACE, KeyspaceOptions, MemoryStorage};
 use sealstone_testkit::commit::{Commit, Kind, Write};
 use sealstone_testkit::model::random_key;
 use sealstone_testkit::script::{Step, run};
 use sealstone_testkit::seeds::{effort, explain_failure, for_each_seed};
-use sealstone_testkit::{SEPARATE_EARLY, tiny, with_random_layout};
+use sealstone_testkit::{tiny, with_random_layout};
+
+use super::support::option_sets;
 
 proptest! {
     #![proptest_config(ProptestConfig {
@@ -47,36 +45,7 @@ fn steps(seed: u64, count: usize) -> impl Iterator<Item = Step> {
 
 #[test]
 fn one_sequence_agrees_under_many_options() {
-    let plain = KeyspaceOptions::new();
-    let blocks = KeyspaceOptions::new().sealing(Sealing::PerBlock);
-    let separated = plain.value_separation(SEPARATE_EARLY);
-    let restless = tiny().background_threads(2).upkeep_interval(Duration::from_millis(1));
-    let option_sets = [
-        Db::builder(),
-        tiny(),
-        tiny().background_threads(1),
-        tiny().background_threads(6).table_size(256),
-        tiny().suite(Suite::Aes256GcmHmacSha3),
-        tiny().cache_size(0).max_open_files(1),
-        tiny().cache_size(8 << 10).index_cache_size(0),
-        tiny().durability(Durability::Buffered).wal_buffer_size(0),
-        tiny().durability(Durability::Buffered).wal_buffer_size(1 << 20).background_threads(3),
-        tiny().durability(Durability::Disk).block_size(1 << 20),
-        tiny().write_buffer_size(32 << 10).table_size(4 << 10).block_size(256),
-        tiny().default_keyspace(blocks).suite(Suite::Aes256GcmHmacSha3),
-        tiny().default_keyspace(blocks.compression(Compression::Lz4).block_size(1024)),
-        tiny().default_keyspace(plain.compression(sealstone_testkit::STRONGEST_COMPRESSION)),
-        tiny().default_keyspace(plain.compaction(CompactionStyle::Tiered)).background_threads(4),
-        tiny().default_keyspace(plain.compaction(CompactionStyle::Fifo { max_bytes: 1 << 40 })),
-        tiny().background_threads(4).compaction_threads(3),
-        tiny().trusted_memory(8 << 20).background_threads(2).default_keyspace(plain.proofs(true)),
-        tiny().default_keyspace(plain.proofs(true).block_size(1024)).write_buffer_size(64 << 10),
-        tiny().default_keyspace(blocks.proofs(true)).background_threads(4).compaction_threads(3),
-        tiny().new_store_format(1),
-        tiny().default_keyspace(separated.compression(Compression::Lz4)),
-        // It looks for garbage all the time, and every pause counts as idleness.
-        restless.default_keyspace(separated).write_buffer_size(16 << 10),
-    ];
+    let option_sets = option_sets();
     for_each_seed(2, |seed| {
         let expected = run(&option_sets[0], MemoryStorage::new(), steps(seed, 3000));
         for builder in &option_sets[1..] {

@@ -1,13 +1,18 @@
 //! What a store should hold, and random keys, values and options.
 
+mod state;
+pub mod time;
+
 use std::collections::BTreeMap;
 use std::ops::{Bound, RangeBounds};
 
 use fastrand::Rng;
 use sealstone::{
-    Bytes, CompactionStyle, Compression, DEFAULT_KEYSPACE, Db, Iter, KeyspaceOptions, Result,
-    Sealing, ValueSeparation,
+    Bytes, CompactionStyle, Compression, DEFAULT_KEYSPACE, Iter, KeyspaceOptions, Result, Sealing,
+    ValueSeparation,
 };
+
+pub use self::state::{Contents, Model, find_readable};
 
 /// The reference for one keyspace: an ordinary ordered map.
 pub type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -29,33 +34,8 @@ const FIFO_KEYSPACE: &str = "queue";
 pub const KEYSPACES: [&str; 4] =
     [DEFAULT_KEYSPACE, "first keyspace", "second keyspace", FIFO_KEYSPACE];
 
-/// The reference for a store: its keyspaces by name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Model(pub BTreeMap<String, Entries>);
-
-impl Default for Model {
-    fn default() -> Self {
-        Self([(DEFAULT_KEYSPACE.into(), Entries::new())].into())
-    }
-}
-
-impl Model {
-    /// All that `db` holds.
-    pub fn read(db: &Db) -> Result<Self> {
-        let mut keyspaces = BTreeMap::new();
-        for name in db.keyspace_names()? {
-            let entries = read_all(db.keyspace(&name)?.iter())?;
-            keyspaces.insert(name, entries);
-        }
-        Ok(Self(keyspaces))
-    }
-
-    /// A keyspace's entries, or none if it is not there.
-    pub fn of(&self, keyspace: &str) -> &Entries {
-        static NONE: Entries = Entries::new();
-        self.0.get(keyspace).unwrap_or(&NONE)
-    }
-}
+/// Those of [`KEYSPACES`] that are erasable in a workload with all features.
+pub const ERASABLE_KEYSPACES: [&str; 2] = [KEYSPACES[2], FIFO_KEYSPACE];
 
 /// The end of a scan that an entry is taken from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +74,15 @@ pub fn first_key(bounds: &Bounds) -> Vec<u8> {
         Bound::Included(key) => key.clone(),
         Bound::Excluded(key) => successor(key),
         Bound::Unbounded => Vec::new(),
+    }
+}
+
+/// The smallest key that the end bound shuts out, if it has one.
+pub fn end_key(bounds: &Bounds) -> Option<Vec<u8>> {
+    match &bounds.1 {
+        Bound::Included(key) => Some(successor(key)),
+        Bound::Excluded(key) => Some(key.clone()),
+        Bound::Unbounded => None,
     }
 }
 

@@ -1,0 +1,4 @@
+//! Real processes on real directories, ended by SIGKILL.
+
+mod consumer;
+mod writer;

@@ -1,0 +1,5 @@
+//! The store against the model.
+
+mod features;
+mod plain;
+mod support;
