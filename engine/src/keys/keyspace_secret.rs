@@ -16,7 +16,7 @@ pub(crate) struct KeyspaceSecret {
     pub state: SecretState,
 }
 
-/// The manifest records only whether it is `Erased`.
+/// The manifest records only whether it is `GivenUp` or `Erased`.
 #[derive(Clone)]
 pub(crate) enum SecretState {
     Fetched(SecretKey),
@@ -25,7 +25,9 @@ pub(crate) enum SecretState {
     WrongSource,
     /// The right source does not have it.
     Destroyed,
-    /// The keyspace's data has been given up, so the secret is never asked for again.
+    /// An open or a salvage has dropped the keyspace's data. That is no commit, so the feed has not shown it.
+    GivenUp,
+    /// A commit has erased the keyspace.
     Erased,
 }
 
@@ -47,7 +49,7 @@ impl KeyspaceSecret {
                 "the source of keyspace secrets is not the one that an erasable keyspace was created \
                  with; open the store with that",
             ),
-            SecretState::Destroyed | SecretState::Erased => (
+            SecretState::Destroyed | SecretState::GivenUp | SecretState::Erased => (
                 ErrorKind::Erased,
                 "the keyspace has been erased: its secret is gone, so nothing can read its data; \
                  drop the keyspace to use its name again",
@@ -58,7 +60,12 @@ impl KeyspaceSecret {
 
     /// Whether the data is known to be unreadable for good.
     pub fn is_gone(&self) -> bool {
-        matches!(self.state, SecretState::Destroyed | SecretState::Erased)
+        matches!(self.state, SecretState::Destroyed) || self.has_no_data()
+    }
+
+    /// Whether the keyspace's files have been dropped, so that the secret is never asked for again.
+    pub fn has_no_data(&self) -> bool {
+        matches!(self.state, SecretState::GivenUp | SecretState::Erased)
     }
 
     pub fn is_erased(&self) -> bool {
@@ -69,7 +76,11 @@ impl KeyspaceSecret {
         out.put(&self.store.0);
         self.reference.encode(out);
         self.probe.encode(out);
-        out.put_byte(self.is_erased().into());
+        out.put_byte(match self.state {
+            SecretState::Erased => 1,
+            SecretState::GivenUp => 2,
+            _ => 0,
+        });
     }
 
     pub fn decode(input: &mut Decoder) -> Parsed<Self> {
@@ -79,6 +90,7 @@ impl KeyspaceSecret {
         let state = match input.byte()? {
             0 => SecretState::NoSource,
             1 => SecretState::Erased,
+            2 => SecretState::GivenUp,
             _ => return Err(Malformed("a keyspace's secret is in no known state")),
         };
         Ok(Self { store, reference, probe, state })

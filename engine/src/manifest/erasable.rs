@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 use super::change::ManifestChange;
 use super::sealed_file::SealedFile;
 use super::state::ManifestState;
-use crate::keys::{FormatVersion, KeyspaceSecret};
+use crate::keys::{FormatVersion, KeyspaceSecret, SecretState};
 use crate::types::codec::{Decoder, Parsed, ensure};
 use crate::types::keyspace::KeyspaceId;
 
@@ -80,7 +80,7 @@ impl ManifestState {
 
     /// Drops a locked keyspace's files, and marks it so that it is never read again.
     pub fn give_up_keyspace(&mut self, id: KeyspaceId) {
-        let erased = Arc::new(self.keyspaces[&id].erased(id));
-        self.apply_edit(&[ManifestChange::RemoveKeyspace(id), ManifestChange::SetKeyspace(erased)]);
+        let meta = Arc::new(self.keyspaces[&id].with_secret_state(SecretState::GivenUp));
+        self.apply_edit(&[ManifestChange::RemoveKeyspace(id), ManifestChange::SetKeyspace(meta)]);
     }
 }

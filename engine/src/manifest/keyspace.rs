@@ -49,10 +49,14 @@ impl KeyspaceMeta {
         Ok(())
     }
 
-    /// What stands in for this keyspace under `id`, once its data is given up.
+    /// What stands in for this keyspace under `id`, once a commit has erased it.
     pub fn erased(&self, id: KeyspaceId) -> Self {
-        let erase = |secret| KeyspaceSecret { state: SecretState::Erased, ..secret };
-        Self { id, secret: self.secret.clone().map(erase), ..self.clone() }
+        Self { id, ..self.with_secret_state(SecretState::Erased) }
+    }
+
+    pub(super) fn with_secret_state(&self, state: SecretState) -> Self {
+        let secret = self.secret.clone().map(|secret| KeyspaceSecret { state, ..secret });
+        Self { secret, ..self.clone() }
     }
 
     pub(super) fn encode(&self, out: &mut impl Sink, format: FormatVersion) {

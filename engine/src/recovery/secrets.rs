@@ -26,7 +26,7 @@ pub(crate) fn unlock_keyspaces(
     let known: BTreeMap<_, _> =
         earlier_secrets.filter_map(|secret| Some((secret.reference.id, secret.key()?))).collect();
     let mut wanted = Vec::new();
-    for secret in state.secrets_mut().filter(|secret| !secret.is_erased()) {
+    for secret in state.secrets_mut().filter(|secret| !secret.has_no_data()) {
         match known.get(&secret.reference.id) {
             Some(key) => secret.state = SecretState::Fetched((*key).clone()),
             None => wanted.push(secret),

@@ -123,7 +123,7 @@ fn recovery_keys(old_key: &StoreKey, trust: &TrustOptions, findings: &Findings) 
 /// Nothing of such a keyspace has been rewritten, and it must not pass for an empty one.
 fn give_up_locked_keyspaces(state: &mut ManifestState, findings: &mut Findings) {
     for meta in state.keyspaces.clone().into_values() {
-        let Some(secret) = meta.secret.as_ref().filter(|secret| !secret.is_erased()) else {
+        let Some(secret) = meta.secret.as_ref().filter(|secret| !secret.has_no_data()) else {
             continue;
         };
         if let Err(cause) = secret.require_key() {
