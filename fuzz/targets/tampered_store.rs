@@ -7,18 +7,20 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 use sealstone_testkit::disk::Disk;
 use sealstone_testkit::tamper::Attack;
-use sealstone_testkit::tamper_check::{Shutdown, TamperTarget};
+use sealstone_testkit::tamper_check::{Recipe, Shutdown, TamperTarget};
 use sealstone_testkit::{tiny, with_random_layout};
 
-static TARGETS: LazyLock<[TamperTarget; 2]> = LazyLock::new(|| {
-    [(1, Shutdown::Crash), (2, Shutdown::Clean)].map(|(seed, shutdown)| {
-        TamperTarget::new(&with_random_layout(tiny(), seed), seed, 25, shutdown)
+static TARGETS: LazyLock<[TamperTarget; 4]> = LazyLock::new(|| {
+    [1, 2, 3, 4].map(|seed| {
+        let builder = with_random_layout(tiny(), seed);
+        let recipe = Recipe { builder, has_all_features: seed > 2 };
+        TamperTarget::new(recipe, seed, 25, Shutdown::for_seed(seed))
     })
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&choice, edits)) = input.split_first() else { return };
-    let target = &TARGETS[usize::from(choice % 2)];
+    let target = &TARGETS[usize::from(choice % 4)];
     let mut image = target.image.clone();
     for &[action, file, low, high, mask] in edits.as_chunks().0.iter().take(8) {
         let at = u16::from_le_bytes([low, high]);
@@ -31,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             *byte ^= mask;
         }
     }
-    if choice & 2 != 0 {
+    if choice & 4 != 0 {
         target.check_salvage(&Disk::holding(&image));
     }
     target.check_closed(&Disk::holding(&image), &mut Rng::with_seed(choice.into()));

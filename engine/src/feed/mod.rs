@@ -10,6 +10,8 @@
 mod change;
 mod cursor;
 mod filter;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod reader;
 
 pub use change::{Change, ChangeKind, Commit};

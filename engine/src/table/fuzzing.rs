@@ -18,8 +18,10 @@ use crate::options::{Compression, Layout, Sealing};
 use crate::storage::{FileId, MemoryStorage};
 use crate::types::codec::{Decoder, Parsed};
 use crate::types::cursor::{Cursor, LookupKey, Traversal};
+use crate::types::deadlines::Deadlines;
 use crate::types::sequence::Sequence;
 use crate::types::span::Span;
+use crate::types::timestamp::Timestamp;
 use crate::types::tombstone_layer::{TombstoneLayer, covering, covering_in_encoded, decode_layers};
 
 /// Reads `input` as the blocks of a table in each layout, and then as a root and as an index
@@ -47,6 +49,9 @@ pub(crate) fn parse(input: &[u8]) {
     let reference = ValueReference { file: FileId::default(), bytes: 1 };
     of_format_2.value_references = [reference].into();
     parse_index(input, &of_format_2);
+    // Only the key blocks of a table with deadlines may hold any.
+    let deadlines = Deadlines { earliest: Timestamp(1), third_expired: Timestamp::NEVER };
+    parse_index(input, &TableMeta { deadlines: Some(deadlines), ..of_format_2 });
     parse_tombstones(input);
 }
 
@@ -122,6 +127,7 @@ fn parse_index(input: &[u8], meta: &TableMeta) {
         if let Value::Pointer(pointer) = keys.value(0) {
             black_box(pointer.resolve(meta));
         }
+        check_deadlines_follow_entries(&mut keys);
     }
 
     for merkle_root in [None, Some(Default::default())] {
@@ -132,4 +138,19 @@ fn parse_index(input: &[u8], meta: &TableMeta) {
         black_box(partition.filter.may_contain(input.len() as u64));
         partition.blocks.fences.interval(b"a").expect("the partition covers its bounds");
     }
+}
+
+/// Leaving versions out must not move a deadline to another entry.
+fn check_deadlines_follow_entries(keys: &mut KeyBlock) {
+    let entries_of = |keys: &KeyBlock| {
+        let mut buffer = Vec::new();
+        let describe = |index| {
+            let entry = keys.entry(index, &mut buffer);
+            (entry.key.to_vec(), entry.sequence, entry.kind.deadline())
+        };
+        Vec::from_iter((0..keys.count()).map(describe))
+    };
+    let all = entries_of(keys);
+    keys.keep_visible(Sequence(5));
+    assert!(entries_of(keys).iter().all(|entry| all.contains(entry)));
 }

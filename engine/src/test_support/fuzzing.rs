@@ -11,7 +11,7 @@ use crate::storage::{FileId, FileKind, FileName, Files};
 use crate::types::codec::Sink;
 use crate::types::cursor::LookupKey;
 use crate::types::sequence::Sequence;
-use crate::{ChangeCursor, Heartbeat, MemoryStorage, log, manifest, table, wal};
+use crate::{ChangeCursor, Heartbeat, MemoryStorage, feed, log, manifest, table, wal};
 
 /// What is parsed without a key: names, heartbeats, anchors, key files, headers and key slots.
 pub fn plain_inputs(input: &[u8]) {
@@ -47,9 +47,10 @@ pub fn log_frames(input: &[u8]) {
     log::fuzzing::parse(input);
 }
 
-/// The records of the manifest and of the WAL, behind their seal.
+/// The records of the manifest and of the WAL, behind their seal, as recovery and the feed read them.
 pub fn sealed_records(input: &[u8]) {
     manifest::fuzzing::parse_record(input);
+    manifest::fuzzing::parse_sealed_file(input);
 
     for format in [FormatVersion::V1, FormatVersion::V2] {
         wal_record(input, format);
@@ -63,6 +64,7 @@ fn wal_record(input: &[u8], format: FormatVersion) {
     let mut log = LogWriter::create(&files, key.name(), &key.header.encode(), sealer).unwrap();
     log.put(input);
     log.end_record().unwrap();
+    feed::fuzzing::read_log(&files, &key);
 
     let mut memtables = MemtableWriter::new(0, []);
     let mut last = Sequence::ZERO;
