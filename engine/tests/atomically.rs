@@ -143,8 +143,9 @@ fn a_transaction_learns_the_sequence_that_the_feed_shows() {
 
 #[test]
 fn a_sequence_that_was_given_out_survives_a_power_cut() {
-    for writes in [true, false] {
-        let disk = Disk::new(0);
+    for seed in 0..8 {
+        let writes = seed % 2 == 0;
+        let disk = Disk::new(seed);
         let builder = Db::builder().background_threads(0);
         let db = builder.clone().open_storage(disk.clone(), &key()).unwrap();
         for number in 0..50_u8 {

@@ -11,7 +11,8 @@ use super::support::{all, open};
 #[test]
 fn a_prefix_is_deleted_by_one_write_on_every_handle() {
     let keys: [&[u8]; 6] = [b"", b"a", b"a\xff", b"a\xff\xff", b"b", b"\xff\x01"];
-    let ways: [fn(&Db, &[u8]) -> sealstone::Result<()>; 4] = [
+    type DeletePrefix = fn(&Db, &[u8]) -> sealstone::Result<()>;
+    let ways: [DeletePrefix; 4] = [
         |db, prefix| db.delete_prefix(prefix),
         |db, prefix| db.batch().delete_prefix(prefix).commit(),
         |db, prefix| db.batch().delete_prefix_in(db.default_keyspace(), prefix).commit(),
