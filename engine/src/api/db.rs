@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use sealstone_platform::{Result, StoreId};
 use sealstone_trust::freshness::Heartbeat;
@@ -11,7 +12,7 @@ use super::builder::Builder;
 use super::forward::{forward_reads, forward_writes};
 use super::keyspace::Keyspace;
 use super::load::BulkLoad;
-use super::readable::Sealed;
+use super::readable::{Readable, Sealed};
 use super::snapshot::Snapshot;
 use crate::keys::FormatVersion;
 use crate::recovery::OpenReport;
@@ -101,6 +102,17 @@ impl Db {
         self.store().verify()
     }
 
+    /// The store's time, by which entries expire. It follows the [clock](crate::Builder::clock), but never
+    /// falls. Once the store has had a deadline, that holds across restarts too.
+    ///
+    /// # Errors
+    /// `Unavailable` if the [trusted clock](crate::Builder::trusted_clock) gives no reading, and
+    /// `InvalidInput` in an enclave that was given no clock.
+    #[doc(alias("now"))]
+    pub fn time(&self) -> Result<SystemTime> {
+        self.default.time()
+    }
+
     /// The largest key, value and batch that this handle accepts.
     pub fn limits(&self) -> Limits {
         self.store().limits
@@ -167,6 +179,15 @@ impl Db {
 
     pub(super) fn store(&self) -> &Arc<Store> {
         &self.default.store
+    }
+}
+
+impl Readable for Db {}
+
+impl Sealed for Db {
+    #[inline]
+    fn keyspace_to_read(&self) -> &Keyspace {
+        &self.default
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use sealstone_platform::Result;
 
-use super::db::Db;
 use super::keyspace::{Keyspace, Scope, snapshot_takes_no_writes};
 use super::outer_commits;
 use crate::commit::Target;
@@ -14,10 +13,10 @@ use crate::types::entry_kind::Stored;
 use crate::types::limits::check_key;
 use crate::types::timestamp::Timestamp;
 
-/// When an entry expires, by the [store's time](Db::time). From then on it is as if it had been deleted.
+/// When an entry expires, by the [store's time](crate::Db::time). From then on it is as if it had been deleted.
 ///
 /// Deadlines are rounded up to milliseconds, and may be up to the year 9999. The first one
-/// [raises a store's format](Db::upgrade_format) to 2.
+/// [raises a store's format](crate::Db::upgrade_format) to 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(alias("TTL", "Expiration", "Deadline"))]
 #[non_exhaustive]
@@ -78,19 +77,6 @@ impl From<Option<SystemTime>> for Expiry {
     }
 }
 
-impl Db {
-    /// The store's time, by which entries expire. It follows the [clock](crate::Builder::clock), but never
-    /// falls. Once the store has had a deadline, that holds across restarts too.
-    ///
-    /// # Errors
-    /// `Unavailable` if the [trusted clock](crate::Builder::trusted_clock) gives no reading, and
-    /// `InvalidInput` in an enclave that was given no clock.
-    #[doc(alias("now"))]
-    pub fn time(&self) -> Result<SystemTime> {
-        self.default.time()
-    }
-}
-
 impl Keyspace {
     /// Sets the value of `key`, which then expires after `ttl`.
     ///
@@ -107,7 +93,7 @@ impl Keyspace {
     /// ```
     ///
     /// # Errors
-    /// Those of [`Keyspace::put`] and [`Db::time`].
+    /// Those of [`Keyspace::put`] and [`Db::time`](crate::Db::time).
     #[doc(alias("setex", "insert_with_ttl"))]
     pub fn put_with_ttl(
         &self,
@@ -177,7 +163,7 @@ impl Keyspace {
         }
     }
 
-    /// The time at which this handle reads: the [store's](Db::time), or that of its snapshot or transaction.
+    /// The time at which this handle reads: the [store's](crate::Db::time), or that of its snapshot or transaction.
     pub fn time(&self) -> Result<SystemTime> {
         self.store.health().check_open()?;
         let now = self.now()?;

@@ -2,13 +2,11 @@
 
 use sealstone_platform::Result;
 
-use super::db::Db;
 use super::forward::forward_reads;
 use super::keyspace::Keyspace;
-use super::snapshot::Snapshot;
-use super::transaction::Transaction;
 
-/// A [`Db`], a [`Keyspace`], a [`Snapshot`] or a [`Transaction`], for code that reads from any of them.
+/// A [`Db`](crate::Db), a [`Keyspace`], a [`Snapshot`](crate::Snapshot) or a
+/// [`Transaction`](crate::Transaction), for code that reads from any of them.
 ///
 /// Each has these reads as methods of its own too, so only generic code needs the trait. It cannot be
 /// implemented outside this crate.
@@ -54,18 +52,3 @@ impl Sealed for Keyspace {
         self
     }
 }
-
-macro_rules! read_default_keyspace {
-    ($($handle:ty),*) => {$(
-        impl Readable for $handle {}
-
-        impl Sealed for $handle {
-            #[inline]
-            fn keyspace_to_read(&self) -> &Keyspace {
-                &self.default
-            }
-        }
-    )*};
-}
-
-read_default_keyspace!(Db, Snapshot, Transaction);

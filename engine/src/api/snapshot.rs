@@ -7,7 +7,7 @@ use sealstone_platform::Result;
 
 use super::forward::forward_reads;
 use super::keyspace::{Keyspace, Scope};
-use super::readable::Sealed;
+use super::readable::{Readable, Sealed};
 
 /// All keyspaces as they were at one moment. While it lives it keeps the store open, and compaction
 /// keeps the versions that it sees. It has one time, so nothing expires in it.
@@ -42,6 +42,15 @@ impl Snapshot {
     /// `InvalidInput` if the keyspace is of another store.
     pub fn keyspace(&self, keyspace: &impl AsRef<Keyspace>) -> Result<Keyspace> {
         self.default.in_same_scope(keyspace.as_ref())
+    }
+}
+
+impl Readable for Snapshot {}
+
+impl Sealed for Snapshot {
+    #[inline]
+    fn keyspace_to_read(&self) -> &Keyspace {
+        &self.default
     }
 }
 

@@ -9,7 +9,7 @@ use super::db::Db;
 use super::forward::{forward_reads, forward_writes};
 use super::keyspace::{Keyspace, Scope};
 use super::outer_commits;
-use super::readable::Sealed;
+use super::readable::{Readable, Sealed};
 use crate::commit::Request;
 use crate::options::Durability;
 use crate::txn::TransactionState;
@@ -128,6 +128,15 @@ impl Drop for Transaction {
     /// Its keyspace handles may outlive it, and must not keep its snapshot.
     fn drop(&mut self) {
         self.state.roll_back();
+    }
+}
+
+impl Readable for Transaction {}
+
+impl Sealed for Transaction {
+    #[inline]
+    fn keyspace_to_read(&self) -> &Keyspace {
+        &self.default
     }
 }
 
