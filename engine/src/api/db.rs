@@ -113,6 +113,17 @@ impl Db {
         self.store().verify()
     }
 
+    /// The store's time, by which entries expire. It follows the [clock](crate::Builder::clock), but never
+    /// falls. Once the store has had a deadline, that holds across restarts too.
+    ///
+    /// # Errors
+    /// `Unavailable` if the [trusted clock](crate::Builder::trusted_clock) gives no reading, and
+    /// `InvalidInput` in an enclave that was given no clock.
+    #[doc(alias("now"))]
+    pub fn time(&self) -> Result<SystemTime> {
+        self.default.time()
+    }
+
     /// The largest key, value and batch that this handle accepts.
     pub fn limits(&self) -> Limits {
         self.store().limits
