@@ -13,12 +13,16 @@ use std::sync::{Arc, OnceLock};
 
 use sealstone_platform::{Error, ErrorKind, Result};
 
+use crate::sync::Signal;
+
 pub(crate) struct Health {
     location: Arc<str>,
     /// The error that writes get once the store has failed.
     failed: OnceLock<Error>,
     /// The error that every call gets once the store is closed.
     closed: OnceLock<Error>,
+    /// Notified when a commit becomes visible, and when the store fails or closes.
+    pub progress: Signal,
 }
 
 /// Fails the store if it is dropped by a panic.
@@ -30,7 +34,12 @@ pub(crate) struct PanicGuard<'a> {
 
 impl Health {
     pub fn new(location: Arc<str>) -> Self {
-        Self { location, failed: OnceLock::new(), closed: OnceLock::new() }
+        Self {
+            location,
+            failed: OnceLock::new(),
+            closed: OnceLock::new(),
+            progress: Signal::default(),
+        }
     }
 
     /// Fails if the store is closed. Its files may then belong to another opener.
@@ -74,11 +83,13 @@ impl Health {
             );
             cause.leading_to(cause.kind(), message)
         });
+        self.progress.wake_all();
     }
 
     /// Refuses all further calls. The first reason is the one that callers are told.
     pub fn close(&self, reason: Error) {
         self.closed.get_or_init(|| reason);
+        self.progress.wake_all();
     }
 
     /// Fails the store if this thread panics while it holds the guard.
@@ -103,5 +114,38 @@ fn check(refusal: &OnceLock<Error>) -> Result<()> {
     match refusal.get() {
         None => Ok(()),
         Some(error) => Err(error.clone()),
+    }
+}
+
+#[cfg(test)]
+#[cfg(panic = "unwind")]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::task::{Wake, Waker};
+
+    use super::*;
+
+    #[derive(Default)]
+    struct WasWoken(AtomicBool);
+
+    impl Wake for WasWoken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+
+    #[test]
+    fn a_panic_wakes_whoever_waits_for_a_commit() {
+        let health = Health::new("test".into());
+        let was_woken = Arc::new(WasWoken::default());
+        let waiter = Arc::default();
+        health.progress.register(&waiter, &Waker::from(was_woken.clone()));
+
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            let _guard = health.fail_on_panic();
+            panic!("a fault");
+        }));
+        assert!(outcome.is_err() && health.check_writable().is_err());
+        assert!(was_woken.0.load(Ordering::Relaxed));
     }
 }

@@ -21,8 +21,6 @@ use crate::types::span::Span;
 
 /// A reader that has caught up lets commits gather for this long. Waking it for each would slow the writers.
 const GATHER_TIME: Duration = Duration::from_millis(1);
-/// A panic fails the store without waking anyone.
-const MAX_SLEEP: Duration = Duration::from_secs(1);
 
 /// The change feed: every commit after a cursor, whole, in order and once, as soon as it is visible.
 ///
@@ -250,7 +248,7 @@ impl Changes {
             // The next read reports a failure.
             let _ = replica.refresh();
         } else {
-            std::thread::park_timeout(MAX_SLEEP.min(timeout));
+            std::thread::park_timeout(timeout);
         }
     }
 

@@ -40,17 +40,6 @@ impl Db {
     forward_reads!(pub);
     forward_writes!();
 
-    /// The store's time, by which entries expire. It follows the [clock](crate::Builder::clock), but never
-    /// falls. Once the store has had a deadline, that holds across restarts too.
-    ///
-    /// # Errors
-    /// `Unavailable` if the [trusted clock](crate::Builder::trusted_clock) gives no reading, and
-    /// `InvalidInput` in an enclave that was given no clock.
-    #[doc(alias("now"))]
-    pub fn time(&self) -> Result<SystemTime> {
-        self.default.time()
-    }
-
     /// Starts an atomic batch.
     #[doc(alias("write_batch"))]
     pub fn batch(&self) -> Batch {

@@ -38,8 +38,9 @@ impl Signal {
         }
     }
 
+    /// Like `notify`, for a change that is not ordered with the waiters' check. The lock orders them.
     #[cold]
-    fn wake_all(&self) {
+    pub fn wake_all(&self) {
         let mut waiters = self.waiters.lock();
         self.has_waiters.store(false, Ordering::SeqCst);
         let woken = std::mem::take(&mut *waiters);

@@ -14,7 +14,7 @@ use super::snapshots::Snapshots;
 use super::store_version::Version;
 use super::wasted_steps::WastedSteps;
 use crate::health::Health;
-use crate::sync::{Lock, Signal, Waiter, rank};
+use crate::sync::{Lock, Waiter, rank};
 use crate::table::TableContext;
 use crate::time::{Moment, StoreTime};
 use crate::types::entry_kind::Stored;
@@ -33,8 +33,6 @@ pub(crate) struct LsmTree {
     level0_backlog: AtomicUsize,
     /// The last commit that readers see.
     visible: Watermark,
-    /// Notified when that rises, and when the store fails or closes.
-    progress: Signal,
     pub time: Arc<StoreTime>,
     pub counters: Counters,
     pub snapshots: Snapshots,
@@ -64,7 +62,6 @@ impl LsmTree {
             current: ArcSwapOption::from_pointee(version),
             installing: Lock::default(),
             visible: Watermark::new(visible),
-            progress: Signal::default(),
             counters: Counters::default(),
             snapshots: Snapshots::default(),
             wasted_steps: WastedSteps::default(),
@@ -153,16 +150,16 @@ impl LsmTree {
         self.visible.get()
     }
 
-    /// Only the commit pipeline's publisher calls this to raise it. With zero, it only wakes the waiters.
+    /// Only the commit pipeline's publisher calls this.
     #[inline]
     pub fn raise_visible(&self, sequence: Sequence) {
         self.visible.raise(sequence);
-        self.progress.notify();
+        self.health().progress.notify();
     }
 
     /// Whether a commit after `sequence` is visible, or none will ever be. If not, `waker` is woken then.
     pub fn poll_after(&self, sequence: Sequence, waiter: &Arc<Waiter>, waker: &Waker) -> bool {
-        self.progress.register(waiter, waker);
+        self.health().progress.register(waiter, waker);
         // This changes nothing, but is ordered with the raise of every commit. So either that commit is
         // seen here, or it sees the waiter.
         self.visible.raise(Sequence::ZERO);
@@ -217,7 +214,6 @@ impl LsmTree {
             self.close(cause.clone());
         }
         self.health().fail(cause);
-        self.raise_visible(Sequence::ZERO);
     }
 
     /// Like [`LsmTree::fail`], for a write that the store can repair once it has disk space or file
@@ -234,7 +230,6 @@ impl LsmTree {
     /// Makes every further call fail with `reason`, and frees the memtables, caches and open files.
     pub fn close(&self, reason: Error) {
         self.health().close(reason);
-        self.raise_visible(Sequence::ZERO);
         let installing = self.installing.lock();
         self.current.store(None);
         drop(installing);
