@@ -12,9 +12,11 @@ use sealstone_testkit::fakes::MemoryKeys;
 use sealstone_testkit::features::Features;
 use sealstone_testkit::journal::Journal;
 use sealstone_testkit::model::ERASABLE_KEYSPACES;
+use sealstone_testkit::model::time::Offset;
 use sealstone_testkit::offload::with_watched_worker;
 use sealstone_testkit::script::{Outcome, Step, run_with_features};
 use sealstone_testkit::seeds::{effort, explain_failure, for_each_seed};
+use sealstone_testkit::transaction::Call;
 use sealstone_testkit::{key, tiny, with_random_layout};
 
 use super::support::option_sets;
@@ -78,6 +80,27 @@ fn a_consumer_that_falls_behind_gets_lagged_and_never_a_gap() {
         let outcome = run(&builder, &features, steps(seed, 2000));
         assert!(outcome.lags > 0);
         assert!(outcome.consumed_commits > 0);
+    });
+}
+
+/// In other scripts, a transaction that outlasts a deadline nearly always meets another commit too.
+#[test]
+fn transactions_that_only_the_clock_overtakes_conflict_exactly() {
+    for_each_seed(3, |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let mut steps = Vec::new();
+        for _ in 0..150 {
+            for _ in 0..3 {
+                steps.push(Step::Commit(Commit::random_with_all_features(&mut rng)));
+            }
+            for _ in 0..6 {
+                let (keyspace, call) = Call::random(&mut rng);
+                steps.push(Step::InTransaction(keyspace, call).with_all_features(&mut rng));
+            }
+            steps.push(Step::MoveClock(Offset::random_jump(&mut rng)));
+            steps.push(Step::CommitTransaction);
+        }
+        run(&with_random_layout(tiny(), seed), &Features::default(), steps);
     });
 }
 

@@ -102,7 +102,8 @@ impl Step {
         }
     }
 
-    fn with_all_features(self, rng: &mut Rng) -> Self {
+    /// Makes its writes ones for a store with all features.
+    pub fn with_all_features(self, rng: &mut Rng) -> Self {
         match self {
             Self::Commit(_) => Self::Commit(Commit::random_with_all_features(rng)),
             Self::Require { commit, keyspace, key, holds } => {
