@@ -6,11 +6,11 @@ use std::time::SystemTime;
 use fastrand::Rng;
 use sealstone::{Db, ErrorKind, Keyspace, Transaction};
 
-use crate::commit::{Effects, Write};
+use crate::commit::Write;
 use crate::model::time::NO_TIME;
 use crate::model::{
-    Bounds, Direction, Entries, Model, assert_same_entry, find_readable, overlap, random_bounds,
-    random_key, random_keyspace,
+    Bounds, Direction, Effects, Entries, Model, assert_same_entry, find_readable, overlap,
+    random_bounds, random_key, random_keyspace,
 };
 
 /// One call inside a transaction.

@@ -5,13 +5,10 @@ mod effects;
 mod random;
 mod run;
 
-use std::ops::Bound;
-
 use sealstone::{Durability, KeyspaceOptions};
 
-pub use self::effects::{Effect, Effects};
-use crate::model::Bounds;
 use crate::model::time::Lifetime;
+use crate::model::{Bounds, only};
 
 /// One change.
 #[derive(Clone, Debug)]
@@ -75,10 +72,6 @@ impl Commit {
     pub fn of_keyspace(kind: Kind) -> Self {
         Self { kind, writes: Vec::new(), durability: Some(Durability::Disk) }
     }
-}
-
-fn only(key: &[u8]) -> Bounds {
-    (Bound::Included(key.into()), Bound::Included(key.into()))
 }
 
 /// What an update makes of a value.

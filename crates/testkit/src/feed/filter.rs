@@ -3,6 +3,7 @@
 use sealstone::{Bytes, ChangeKind, Changes};
 
 use super::log::Change;
+use crate::model::prefix_end;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Filter {
@@ -40,10 +41,4 @@ impl Filter {
         };
         passes.then_some(change)
     }
-}
-
-/// The first key after all that begin with `prefix`, if there is one.
-pub fn prefix_end(prefix: &[u8]) -> Option<Bytes> {
-    let last = prefix.iter().rposition(|byte| *byte < 0xff)?;
-    Some([&prefix[..last], &[prefix[last] + 1]].concat().into())
 }

@@ -5,9 +5,7 @@ use std::fmt;
 
 use sealstone::{Bytes, ChangeCursor, ChangeKind, Db, Result};
 
-use super::filter::prefix_end;
-use crate::commit::{Effect, Effects};
-use crate::model::{end_key, first_key, successor};
+use crate::model::{Effect, Effects, end_key, first_key, prefix_end, successor};
 
 /// The feed cuts the bounds of a load to this length.
 const MAX_LOAD_BOUND_BYTES: usize = 256;

@@ -1,5 +1,6 @@
 //! What a store should hold, and random keys, values and options.
 
+mod effect;
 mod state;
 pub mod time;
 
@@ -12,6 +13,7 @@ use sealstone::{
     ValueSeparation,
 };
 
+pub use self::effect::{Effect, Effects};
 pub use self::state::{Contents, Model, find_readable};
 
 /// The reference for one keyspace: an ordinary ordered map.
@@ -84,6 +86,17 @@ pub fn end_key(bounds: &Bounds) -> Option<Vec<u8>> {
         Bound::Excluded(key) => Some(key.clone()),
         Bound::Unbounded => None,
     }
+}
+
+/// The range of just `key`.
+pub fn only(key: &[u8]) -> Bounds {
+    (Bound::Included(key.into()), Bound::Included(key.into()))
+}
+
+/// The first key after all that begin with `prefix`, if there is one.
+pub fn prefix_end(prefix: &[u8]) -> Option<Bytes> {
+    let last = prefix.iter().rposition(|byte| *byte < 0xff)?;
+    Some([&prefix[..last], &[prefix[last] + 1]].concat().into())
 }
 
 /// The smallest key after `key`.

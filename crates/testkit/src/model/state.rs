@@ -5,17 +5,19 @@ use std::ops::RangeBounds;
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use sealstone::{DEFAULT_KEYSPACE, Db, ErrorKind, Keyspace, KeyspaceOptions, Result};
+use sealstone::{
+    DEFAULT_KEYSPACE, Db, ErrorKind, Keyspace, KeyspaceOptions, Result, ValueSeparation,
+};
 
 use super::Entries;
-use crate::commit::{Effect, Effects};
+use super::effect::{Effect, Effects};
 
 /// The reference for a store: its keyspaces by name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model(pub BTreeMap<String, Contents>);
 
 /// The reference for one keyspace.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Contents {
     /// Its keys and values.
     pub entries: Entries,
@@ -156,6 +158,20 @@ impl Contents {
             Some(deadline) => self.deadlines.insert(key.into(), deadline),
             None => self.deadlines.remove(key),
         };
+    }
+}
+
+/// Format 1 does not record whether value separation is off or automatic, so those count as the same.
+impl PartialEq for Contents {
+    fn eq(&self, other: &Self) -> bool {
+        let recorded = |options: KeyspaceOptions| match options.value_separation {
+            ValueSeparation::Off => options.value_separation(ValueSeparation::Automatic),
+            _ => options,
+        };
+        self.entries == other.entries
+            && self.deadlines == other.deadlines
+            && self.is_erased == other.is_erased
+            && recorded(self.options) == recorded(other.options)
     }
 }
 

@@ -4,12 +4,11 @@ use std::time::SystemTime;
 
 use sealstone::Db;
 
-use crate::commit::Effects;
 use crate::fakes::ManualClock;
 use crate::features::Features;
 use crate::feed::{Consumer, changes_of};
-use crate::model::Model;
 use crate::model::time::{NO_TIME, Offset};
+use crate::model::{Effects, Model};
 
 pub struct Expected {
     /// What the store holds at `now`.

@@ -9,11 +9,11 @@ use sealstone::{Db, ErrorKind, Iter, Keyspace, Snapshot};
 use super::expected::Expected;
 use super::step::{MAX_HELD, Step};
 use crate::assertions::refusal;
-use crate::commit::{Commit, Effect, Kind, Write};
+use crate::commit::{Commit, Kind, Write};
 use crate::model::time::NO_TIME;
 use crate::model::{
-    Bounds, Contents, Direction, Entries, KEYSPACES, Model, assert_same_entry, assert_scan_matches,
-    find_readable,
+    Bounds, Contents, Direction, Effect, Entries, KEYSPACES, Model, assert_same_entry,
+    assert_scan_matches, find_readable,
 };
 use crate::proofs::CheckedDigest;
 use crate::transaction::CheckedTransaction;
