@@ -1,12 +1,16 @@
 //! Erasing one keyspace by destroying its secret.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use sealstone::forgery::decrypt_logs;
-use sealstone::{Builder, ChangeKind, Db, ErrorKind, KeyspaceOptions, RootKey};
+use sealstone::platform::{DataKeyId, SecretKey};
+use sealstone::{
+    Builder, ChangeKind, DataKeySource, Db, ErrorKind, KeyspaceOptions, Result, RootKey,
+    SecretSource, StoreId,
+};
 use sealstone_testkit::disk::{Disk, Image};
-use sealstone_testkit::fakes::{Hooked, MemoryKeys};
+use sealstone_testkit::fakes::{Hooked, MemoryAnchor, MemoryKeys};
 use sealstone_testkit::offload::with_worker;
 use sealstone_testkit::{SEPARATE_EARLY, assert_refused, count_entries, key, refusal, tiny};
 
@@ -70,7 +74,8 @@ fn copies_and_backups_from_before_give_it_up_to_no_key() {
 
     assert!(db.erase_keyspace("ada").unwrap());
     assert_only_ada_is_unreadable(&db, ErrorKind::Erased);
-    assert!(stale_handle.get("key of ada 1").is_err());
+    assert_eq!(refusal(stale_handle.get("key of ada 1")), ErrorKind::Erased);
+    assert_eq!(refusal(stale_handle.put("key of ada 1", "")), ErrorKind::Erased);
     for (image, key) in copies.iter().flat_map(|image| [(image, key()), (image, recovery.clone())])
     {
         for read_only in [true, false] {
@@ -251,4 +256,87 @@ fn the_feed_and_a_replica_show_it_only_until_it_is_erased() {
     db.erase_keyspace("ada").unwrap();
     assert_eq!(kinds(), [ChangeKind::Unreadable, delete, ChangeKind::EraseKeyspace]);
     assert_eq!(refusal(replica.current().unwrap().keyspace("ada")), ErrorKind::Erased);
+}
+
+/// It has the right probe, and a wrong value for each secret.
+struct Garbling(MemoryKeys);
+
+impl DataKeySource for Garbling {
+    fn location(&self) -> String {
+        self.0.location()
+    }
+
+    fn issue(&self, store: StoreId, count: usize) -> Result<Vec<(DataKeyId, SecretKey)>> {
+        self.0.issue(store, count)
+    }
+
+    fn fetch(&self, store: StoreId, ids: &[DataKeyId]) -> Result<Vec<Option<SecretKey>>> {
+        let mut keys = self.0.fetch(store, ids)?;
+        keys[1..].fill(Some(SecretKey::generate()?));
+        Ok(keys)
+    }
+
+    fn retire(&self, store: StoreId, ids: &[DataKeyId]) -> Result<()> {
+        self.0.retire(store, ids)
+    }
+}
+
+impl SecretSource for Garbling {}
+
+#[test]
+fn a_wrong_value_for_a_secret_does_not_pass_for_an_erasure() {
+    let (secrets, disk) = (MemoryKeys::default(), Disk::new(0));
+    let builder = tiny().keyspace_secrets(secrets.clone());
+    let db = open(&builder, &disk);
+    fill(&db);
+
+    let crashed = Disk::holding(&disk.image());
+    let garbled = tiny().keyspace_secrets(Garbling(secrets)).open_storage(crashed.clone(), &key());
+    assert_eq!(refusal(garbled), ErrorKind::WrongKey);
+    assert_eq!(count_entries(open(&builder, &crashed).keyspace("ada").unwrap().iter()), ENTRIES);
+}
+
+#[test]
+fn an_open_that_fails_for_lack_of_a_secret_does_not_fence_the_writer() {
+    let disk = Disk::new(0);
+    let anchored = tiny().anchor(MemoryAnchor::default());
+    let db = open(&anchored.clone().keyspace_secrets(MemoryKeys::default()), &disk);
+    fill(&db);
+    let second = anchored.open_storage(Disk::holding(&disk.image()), &key());
+    assert_eq!(refusal(second), ErrorKind::InvalidInput);
+    db.put("still", "the writer").unwrap();
+}
+
+#[test]
+fn no_secret_is_made_in_a_second_source() {
+    let disk = Disk::new(0);
+    fill(&open(&tiny().keyspace_secrets(MemoryKeys::default()), &disk));
+    let other = MemoryKeys::default();
+    let db = open(&tiny().keyspace_secrets(other.clone()), &disk);
+    assert_eq!(refusal(db.keyspace_with("eve", erasable())), ErrorKind::WrongKey);
+    assert!(other.ids().is_empty());
+}
+
+#[test]
+fn files_whose_secret_is_gone_are_not_re_encrypted_and_raise_no_alarm_when_they_go() {
+    let (builder, disk) = (tiny().keyspace_secrets(MemoryKeys::default()), Disk::new(0));
+    let db = open(&builder, &disk);
+    db.keyspace_with("ada", erasable()).unwrap().put("key", "value").unwrap();
+    db.close().unwrap();
+    let copy = Disk::holding(&disk.image());
+    open(&builder, &disk).erase_keyspace("ada").unwrap();
+
+    let db = open(&builder, &copy);
+    let table = copy.image().into_keys().find(|name| name.ends_with(".table")).unwrap();
+    assert!(!db.reencrypt_file(&table).unwrap());
+
+    let target = Disk::new(0);
+    let eraser = Mutex::new(Some(db.clone()));
+    target.watch(move |_| {
+        if let Some(db) = eraser.lock().unwrap().take() {
+            db.erase_keyspace("ada").unwrap();
+        }
+    });
+    assert_eq!(refusal(db.backup_storage(target.clone())), ErrorKind::Unavailable);
+    db.backup_storage(target).unwrap();
 }

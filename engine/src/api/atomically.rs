@@ -35,7 +35,8 @@ impl Db {
     ///   `Db`, one of its keyspaces or a batch. That commit is refused, and so is the transaction, even if
     ///   `work` ignores the error. Other threads are not watched, and neither are reads.
     /// - `Conflict` after 200 attempts. Other writers alone do not cause that, unless `work` takes over 10
-    ///   seconds. It happens if `work` itself has a key that it read changed outside the transaction.
+    ///   seconds. It happens if `work` itself has a key that it read changed outside the transaction, or if
+    ///   it reads so many entries that one of them expires during each attempt.
     /// - Otherwise as for [`Transaction::commit`].
     #[doc(alias("retry", "with_transaction"))]
     pub fn atomically<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {

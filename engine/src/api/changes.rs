@@ -260,7 +260,7 @@ impl Changes {
             return self.origin.check_can_advance();
         }
 
-        let last = store.last_in_feed()?;
+        let last = store.last_in_feed(self.reader.position.sequence)?;
         while self.ready.is_empty() && self.reader.position.sequence < last {
             if let Err(error) = self.reader.read(&*store, last, &mut self.ready) {
                 store = self.store_without_last_log(&error)?.ok_or(error)?;
@@ -281,6 +281,9 @@ impl Changes {
             replica.refresh()?;
         }
         let store = self.origin.store();
+        if self.is_fixed() {
+            return store.files().explain_missing_log(log).map_or(Ok(None), Err);
+        }
         let is_live = store.read_feed(|state, _| state.is_live(log))?;
         Ok((!is_live).then_some(store))
     }

@@ -23,7 +23,8 @@ use crate::types::timestamp::Timestamp;
 pub enum Expiry {
     /// It does not, even in a keyspace with a [default](crate::KeyspaceOptions::default_ttl).
     Never,
-    /// After this time to live, counted from the call that is given it, or in a transaction from its start.
+    /// After this time to live, counted from the call that is given it, or in a transaction from
+    /// [its time](Keyspace::time).
     After(Duration),
     /// At this deadline. If that has passed, the write acts as a delete.
     At(SystemTime),

@@ -29,7 +29,7 @@ impl Keyspace {
     ///
     /// # What `change` may do
     /// All other writers of the store wait while it runs. So keep it short, and never let it wait for a
-    /// thread that writes. It may read the store, but such reads can lag behind its argument.
+    /// thread that writes, or in a store with deadlines for one that reads. It may read the store, but such reads can lag behind its argument.
     ///
     /// Its argument may come from a commit that is not durable yet. The call returns only once that
     /// commit has the store's default durability, even if nothing is written. So act on what the

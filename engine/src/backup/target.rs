@@ -98,7 +98,8 @@ fn is_in_use(
     let is_in_source_epoch = theirs.lineage.current().is_some_and(|epoch| has_epoch(source, epoch));
     let mut is_in_use = is_in_source_epoch && !theirs.wals.is_empty();
 
-    for name in listing.of_kind(FileKind::Wal) {
+    let is_flushed = |name: &FileName| theirs.feed.log(name.id).is_some();
+    for name in listing.of_kind(FileKind::Wal).filter(|name| !is_flushed(name)) {
         is_in_use |= wal::holds_record(target, name)?;
     }
     Ok(is_in_use)

@@ -85,9 +85,14 @@ impl Committer<'_> {
         })
     }
 
+    /// The last commit that has been handed to the storage.
+    pub fn last_written(self) -> Sequence {
+        self.context.publisher.wal.written.get()
+    }
+
     /// Hands the commits up to `last` to the storage, if some are only in the WAL's buffer.
     pub fn write_up_to(self, last: Sequence) -> Result<()> {
-        if self.context.publisher.wal.written.get() >= last {
+        if self.last_written() >= last {
             return Ok(());
         }
         self.with_writer(|writer| writer.write(self.context))

@@ -18,7 +18,7 @@ use crate::time::Moment;
 use crate::types::operation::Mutation;
 use crate::types::sequence::Sequence;
 use crate::types::timestamp::Timestamp;
-use crate::version::{FrozenMemtables, ManifestCommit, ManifestCommitHooks, keyspace_dropped};
+use crate::version::{FrozenMemtables, ManifestCommit, ManifestCommitHooks};
 use crate::wal::{OperationSealers, WalWriter};
 
 /// The WAL is synced in the background each time the write buffer's free space halves, down to this.
@@ -126,7 +126,7 @@ impl Writer {
         let mut has_deadline = false;
         for mutation in mutations.clone() {
             if !self.memtables.memtables().contains_key(&mutation.keyspace) {
-                return Err(keyspace_dropped());
+                return Err(tree.version()?.keyspace_gone(mutation.keyspace));
             }
             count += 1;
             has_deadline |= mutation.operation.has_deadline();
@@ -146,6 +146,7 @@ impl Writer {
             let time = tree.time.time_to_record();
             let new_time = (time > self.recorded_time).then_some(time);
             self.recorded_time = time;
+            self.memtables.deadlines.written_at = time;
             self.wal.begin_commit(self.last_sequence.next(), count, new_time);
         }
         let bytes_before = self.memtables.used_bytes();

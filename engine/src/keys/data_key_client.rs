@@ -70,6 +70,12 @@ impl DataKeyClient {
 
     /// Fetches the `wanted` keys, in order. One that is missing or fails its check is `None`.
     pub fn fetch(&self, wanted: &[ExternalKey]) -> Result<Vec<Option<SecretKey>>> {
+        let fetched = self.fetch_unchecked(wanted)?.into_iter().zip(wanted);
+        Ok(fetched.map(|(key, external)| key.filter(|key| external.matches(key))).collect())
+    }
+
+    /// What the source has for each of the `wanted` keys. The caller must check them.
+    pub fn fetch_unchecked(&self, wanted: &[ExternalKey]) -> Result<Vec<Option<SecretKey>>> {
         let mut keys = Vec::with_capacity(wanted.len());
         for batch in wanted.chunks(MAX_IDS_PER_CALL) {
             let ids: Vec<_> = batch.iter().map(|external| external.id).collect();
@@ -77,9 +83,7 @@ impl DataKeyClient {
             if fetched.len() != ids.len() {
                 return Err(self.source_error("did not answer for every key"));
             }
-            for (key, external) in fetched.into_iter().zip(batch) {
-                keys.push(key.filter(|key| external.matches(key)));
-            }
+            keys.extend(fetched);
         }
         Ok(keys)
     }

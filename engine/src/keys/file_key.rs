@@ -105,6 +105,11 @@ impl FileKey {
         Self { dek: Dek::External { check, fetched: None }, ..self.clone() }
     }
 
+    /// Whether the key is under a keyspace's secret that is not at hand, so that it cannot be replaced.
+    pub fn is_concealed(&self) -> bool {
+        matches!(self.dek, Dek::Sealed)
+    }
+
     /// A copy that tells the file's name and age, and has nothing of its key.
     pub fn concealed(&self) -> Self {
         Self { dek: Dek::Sealed, salt: Salt::default(), ..*self }

@@ -5,6 +5,7 @@ use sealstone_platform::{Error, ErrorKind, Result, StoreId};
 
 use super::external_key::ExternalKey;
 use crate::types::codec::{Decoder, Malformed, Parsed, Sink};
+use crate::types::keyspace::KeyspaceId;
 
 #[derive(Clone)]
 pub(crate) struct KeyspaceSecret {
@@ -22,13 +23,16 @@ pub(crate) enum SecretState {
     Fetched(SecretKey),
     /// It has not been asked for, because the store was opened without a source.
     NoSource,
+    /// The source lacks the probe, or has another value for the secret.
     WrongSource,
     /// The right source does not have it.
     Destroyed,
     /// An open or a salvage has dropped the keyspace's data. That is no commit, so the feed has not shown it.
     GivenUp,
-    /// A commit has erased the keyspace.
-    Erased,
+    /// A commit has erased the keyspace. If this process made it, handles may still have the `former` id.
+    Erased {
+        former: Option<KeyspaceId>,
+    },
 }
 
 impl KeyspaceSecret {
@@ -47,9 +51,9 @@ impl KeyspaceSecret {
             SecretState::WrongSource => (
                 ErrorKind::WrongKey,
                 "the source of keyspace secrets is not the one that an erasable keyspace was created \
-                 with; open the store with that",
+with, or has another value for its secret; open the store with the right source",
             ),
-            SecretState::Destroyed | SecretState::GivenUp | SecretState::Erased => (
+            SecretState::Destroyed | SecretState::GivenUp | SecretState::Erased { .. } => (
                 ErrorKind::Erased,
                 "the keyspace has been erased: its secret is gone, so nothing can read its data; \
                  drop the keyspace to use its name again",
@@ -65,11 +69,15 @@ impl KeyspaceSecret {
 
     /// Whether the keyspace's files have been dropped, so that the secret is never asked for again.
     pub fn has_no_data(&self) -> bool {
-        matches!(self.state, SecretState::GivenUp | SecretState::Erased)
+        matches!(self.state, SecretState::GivenUp | SecretState::Erased { .. })
     }
 
     pub fn is_erased(&self) -> bool {
-        matches!(self.state, SecretState::Erased)
+        matches!(self.state, SecretState::Erased { .. })
+    }
+
+    pub fn was_erased_as(&self, id: KeyspaceId) -> bool {
+        matches!(self.state, SecretState::Erased { former } if former == Some(id))
     }
 
     pub fn encode(&self, out: &mut impl Sink) {
@@ -77,7 +85,7 @@ impl KeyspaceSecret {
         self.reference.encode(out);
         self.probe.encode(out);
         out.put_byte(match self.state {
-            SecretState::Erased => 1,
+            SecretState::Erased { .. } => 1,
             SecretState::GivenUp => 2,
             _ => 0,
         });
@@ -89,7 +97,7 @@ impl KeyspaceSecret {
         let probe = ExternalKey::decode(input)?;
         let state = match input.byte()? {
             0 => SecretState::NoSource,
-            1 => SecretState::Erased,
+            1 => SecretState::Erased { former: None },
             2 => SecretState::GivenUp,
             _ => return Err(Malformed("a keyspace's secret is in no known state")),
         };

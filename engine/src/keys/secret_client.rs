@@ -38,14 +38,15 @@ impl SecretClient {
             let mut wanted = vec![group[0].probe];
             wanted.extend(group.iter().map(|secret| secret.reference));
             let client = DataKeyClient::new(self.0.clone(), group[0].store);
-            let mut keys = client.fetch(&wanted)?.into_iter();
+            let mut keys = client.fetch_unchecked(&wanted)?.into_iter();
 
-            let has_probe = keys.next().flatten().is_some();
+            let has_probe = keys.next().flatten().is_some_and(|key| wanted[0].matches(&key));
             for (secret, key) in group.into_iter().zip(keys) {
                 secret.state = match key {
-                    Some(key) => SecretState::Fetched(key),
+                    Some(key) if secret.reference.matches(&key) => SecretState::Fetched(key),
                     None if has_probe => SecretState::Destroyed,
-                    None => SecretState::WrongSource,
+                    // A wrong value may yet be mended, so it must not pass for an erasure.
+                    Some(_) | None => SecretState::WrongSource,
                 };
             }
         }

@@ -44,6 +44,7 @@ const RETAIN_CHANGES: u8 = 20;
 const FEED_START: u8 = 21;
 const ADD_CHANGE_LOG: u8 = 22;
 const ADD_EVENT: u8 = 23;
+const TIME_RESETS: u8 = 24;
 
 /// One part of an edit. An edit, which RocksDB calls a version edit, is one record and applies as a
 /// whole.
@@ -85,6 +86,8 @@ pub(crate) enum ManifestChange {
     SigningSalt([u8; 16]),
     /// The store's time has reached this.
     Time(Timestamp),
+    /// It has been set back this often.
+    TimeResets(u64),
     /// How `AddTable` and `AddValueFile` are written for an erasable keyspace.
     AddSealedFile(Arc<SealedFile>),
     /// Sets how many bytes the change feed retains.
@@ -122,6 +125,7 @@ impl ManifestChange {
             | Self::Retired(_)
             | Self::FormerBackupKey(_)
             | Self::Time(_)
+            | Self::TimeResets(_)
             | Self::SigningSalt(_) => None,
         }
     }
@@ -156,6 +160,7 @@ impl ManifestChange {
             | Self::Retired(_)
             | Self::FormerBackupKey(_)
             | Self::Time(_)
+            | Self::TimeResets(_)
             | Self::SigningSalt(_) => false,
         }
     }
@@ -238,6 +243,10 @@ impl ManifestChange {
                 out.put_byte(TIME);
                 time.encode(out);
             }
+            Self::TimeResets(count) => {
+                out.put_byte(TIME_RESETS);
+                out.put_varint(*count);
+            }
             Self::AddSealedFile(file) => {
                 out.put_byte(ADD_SEALED_FILE);
                 file.encode(out, format);
@@ -296,6 +305,7 @@ impl ManifestChange {
             }
             REMOVE_VALUE_FILE if has_format_2 => Self::RemoveValueFile(FileId::decode(input)?),
             TIME if has_format_2 => Self::Time(Timestamp::decode(input)?),
+            TIME_RESETS if has_format_2 => Self::TimeResets(input.varint()?),
             ADD_SEALED_FILE if has_format_2 => {
                 Self::AddSealedFile(Arc::new(SealedFile::decode(input, store, format)?))
             }

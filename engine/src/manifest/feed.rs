@@ -81,32 +81,35 @@ impl Feed {
 
     /// Where the feed must start once it has `added` logs too, if that is later than now.
     pub fn start_after_adding(&self, added: &[ChangeLog]) -> Option<Sequence> {
-        let log_bytes: u64 = self.logs().chain(added).map(|log| log.file_bytes).sum();
-        let mut total_bytes = log_bytes + self.events.len() as u64 * EVENT_BYTES;
-        let mut log_count = self.logs.len() + added.len();
-        let mut event_count = self.events.len();
+        let logs: Vec<_> = self.logs_up_to(Sequence::LATEST).chain(added).collect();
+        let mut ends: Vec<_> = logs.iter().map(|log| log.last).collect();
+        ends.extend(self.events.keys());
+        ends.sort();
 
-        let mut logs = self.logs_up_to(Sequence::LATEST).peekable();
-        let mut events = self.events.keys().copied().peekable();
+        let log_bytes: u64 = logs.iter().map(|log| log.file_bytes).sum();
+        let mut later_bytes = log_bytes + self.events.len() as u64 * EVENT_BYTES;
+        let mut log_count = logs.len();
+        let mut event_count = self.events.len();
+        let mut whole_logs = logs.into_iter().peekable();
         let mut start = None;
-        loop {
+        for end in ends {
             let is_over_count = log_count > MAX_RECORDS || event_count >= MAX_RECORDS;
-            let next_event = events.peek().copied().unwrap_or(Sequence::LATEST);
-            let (end, bytes) = if let Some(log) = logs.next_if(|log| log.last < next_event) {
-                log_count -= 1;
-                (log.last, log.file_bytes)
-            } else if let Some(sequence) = events.next() {
+            if self.events.contains_key(&end) {
                 event_count -= 1;
-                (sequence, EVENT_BYTES)
+                later_bytes -= EVENT_BYTES;
             } else {
-                return start;
-            };
-            total_bytes -= bytes;
-            if total_bytes < self.retained_bytes && !is_over_count {
-                return start;
+                log_count -= 1;
+            }
+            // A start at an event may cut off any part of the log around it, so none of that counts.
+            while let Some(log) = whole_logs.next_if(|log| log.first <= end) {
+                later_bytes -= log.file_bytes;
+            }
+            if later_bytes < self.retained_bytes && !is_over_count {
+                break;
             }
             start = Some(end.max(self.start));
         }
+        start
     }
 
     pub(super) fn logs_mut(&mut self) -> impl Iterator<Item = &mut ChangeLog> {

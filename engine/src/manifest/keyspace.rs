@@ -51,7 +51,7 @@ impl KeyspaceMeta {
 
     /// What stands in for this keyspace under `id`, once a commit has erased it.
     pub fn erased(&self, id: KeyspaceId) -> Self {
-        Self { id, ..self.with_secret_state(SecretState::Erased) }
+        Self { id, ..self.with_secret_state(SecretState::Erased { former: Some(self.id) }) }
     }
 
     pub(super) fn with_secret_state(&self, state: SecretState) -> Self {

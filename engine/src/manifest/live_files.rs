@@ -95,6 +95,7 @@ impl ManifestState {
             keys_to_retire: _,
             former_backup_keys: _,
             signing_salt: _,
+            time_resets: _,
             time: _,
         } = self;
         let wals = wals.values().map(FileRecord::Wal);
@@ -125,6 +126,7 @@ impl ManifestState {
             keys_to_retire: _,
             former_backup_keys: _,
             signing_salt: _,
+            time_resets: _,
             time: _,
         } = self;
         let wals = wals.values_mut().map(FileRecordMut::Log);
@@ -154,13 +156,13 @@ impl ManifestState {
         found.filter(|file| file.name() == name)
     }
 
-    /// The live file that was created first. Ids give that order, whatever the host's clock said.
+    /// The live file that was created first, among those whose keys can be replaced. Ids give that order,
+    /// whatever the host's clock said.
     pub fn oldest_file(&self) -> Option<&FileKey> {
         let oldest_of_each_list = [
             self.wals.values().next(),
             self.tables.values().next().map(|(_, meta)| &meta.key),
             self.value_files.values().next().map(|(_, meta)| &meta.key),
-            self.sealed_files.values().next().map(|file| &file.key),
             self.feed.logs().next().map(|log| &log.key),
         ];
         oldest_of_each_list.into_iter().flatten().min_by_key(|key| key.name().id)

@@ -68,6 +68,8 @@ pub(crate) struct ManifestState {
     pub signing_salt: [u8; 16],
     /// The store's time, unless a WAL has a later one. It is zero until the store has had a deadline.
     pub time: Timestamp,
+    /// How often that time has been set back on request. A replica sets its own back when this changes.
+    pub time_resets: u64,
 }
 
 impl Default for ManifestState {
@@ -92,6 +94,7 @@ impl Default for ManifestState {
             former_backup_keys: VecDeque::new(),
             signing_salt: [0; 16],
             time: Timestamp::ZERO,
+            time_resets: 0,
         }
     }
 }
@@ -186,6 +189,10 @@ impl ManifestState {
             }
             ManifestChange::Time(time) => {
                 self.time = self.time.max(time);
+                Ok(())
+            }
+            ManifestChange::TimeResets(count) => {
+                self.time_resets = count;
                 Ok(())
             }
             ManifestChange::SigningSalt(salt) => {
@@ -365,6 +372,7 @@ impl ManifestState {
             former_backup_keys,
             signing_salt,
             time,
+            time_resets,
             sealed_files,
             feed,
         } = self;
@@ -400,6 +408,7 @@ impl ManifestState {
         first.extend(former_backup_keys.iter().cloned().map(ManifestChange::FormerBackupKey));
         first.push(ManifestChange::SigningSalt(*signing_salt));
         first.extend((*time > Timestamp::ZERO).then_some(ManifestChange::Time(*time)));
+        first.extend((*time_resets > 0).then_some(ManifestChange::TimeResets(*time_resets)));
 
         let second: Vec<_> = add_wals.collect();
         if second.is_empty() { vec![first] } else { vec![first, second] }

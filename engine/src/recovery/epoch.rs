@@ -49,6 +49,9 @@ impl Recovered {
             self.fingerprint.is_some_and(|fingerprint| fingerprint.header.is_of_backup());
 
         state.time = opening_time(&time, self.time, &state, &options)?;
+        if options.clock.resets_time && state.time > Timestamp::ZERO {
+            state.time_resets = state.time_resets.wrapping_add(1);
+        }
         for holder in &trust.recovery_keys {
             key = key.with_recovery(holder)?.unwrap_or(key);
         }

@@ -16,11 +16,12 @@ use super::report::OpenReport;
 use super::retry::retry_while_files_change;
 use super::trust_options::TrustOptions;
 use super::{admission, data_keys, orphans, secrets, select};
-use crate::keys::{Keyring, StoreId, StoreKey};
+use crate::keys::{DataKeyClient, Keyring, StoreId, StoreKey};
 use crate::manifest::{LoadedManifest, ManifestFingerprint, ManifestState};
 use crate::options::Options;
 use crate::storage::{ConcurrentWriterExplainer, FileId, Listing};
 use crate::table::{TableContext, TableFactory};
+use crate::time::StoreTime;
 use crate::types::timestamp::Timestamp;
 use crate::version::{LiveHandles, Version};
 use crate::wal::ChangeLog;
@@ -69,6 +70,13 @@ pub(crate) fn recover(
     let Metadata { key, mut state, fingerprint } = metadata;
     if !options.read_only {
         secrets::give_up_unreadable(&mut state, &replay.unreadable)?;
+        if !replay.unreadable.is_empty() {
+            tracing::warn!(
+                store = context.files.location(),
+                keyspaces = replay.unreadable.len(),
+                "the last commits write to keyspaces whose secrets are gone, so their files are dropped"
+            );
+        }
     }
     Ok(Recovered {
         time: state.time.max(replay.time),
@@ -139,14 +147,22 @@ impl Recoverable for StoreFiles<'_> {
         loaded.manifest.as_ref().map(admission::stored_state)
     }
 
-    /// A wrong option or data key source must not fence the writer either.
+    /// A wrong option, clock or source of keys must not fence the writer either.
     fn check_before_claim(&self, loaded: Loaded) -> Result<()> {
         let Some(mut manifest) = loaded.manifest else { return Ok(()) };
         secrets::unlock_keyspaces(&self.context.files, &mut manifest, self.trust, None)?;
         let LoadedManifest { key, mut state, .. } = manifest;
         check_and_apply_options(&mut state, self.options)?;
 
+        let clock = &self.options.clock;
+        if clock.trusted.is_some() && !clock.resets_time {
+            StoreTime::new(clock)?.adopt_at_open(state.time)?;
+        }
+
         let client = data_keys::data_key_client(self.trust, key.store);
+        if state.keyspaces.values().any(|keyspace| keyspace.check_unlocked().is_err()) {
+            self.check_wals_are_readable(state.clone(), client.as_ref())?;
+        }
         if client.is_some() {
             // The probe key identifies the source. The writer may be retiring the files' keys.
             state.clear_live_files();
@@ -219,6 +235,20 @@ impl Recoverable for StoreFiles<'_> {
 }
 
 impl StoreFiles<'_> {
+    /// Fails if the WALs write to a keyspace whose secret is not at hand.
+    fn check_wals_are_readable(
+        &self,
+        mut state: ManifestState,
+        client: Option<&DataKeyClient>,
+    ) -> Result<()> {
+        let files = &self.context.files;
+        let mut replay = Replay::default();
+        // The writer may be changing the files. Any real fault is found again after the claim.
+        let _ = data_keys::fetch_all_keys(files, &mut state, client)
+            .and_then(|_| replay.run(files, &state, |_, _| Ok(())));
+        secrets::give_up_unreadable(&mut state, &replay.unreadable)
+    }
+
     /// The manifest's contents, or those of a new store, with the options applied.
     fn metadata(&self, manifest: Option<LoadedManifest>) -> Result<Metadata> {
         if let Some(mut manifest) = manifest {

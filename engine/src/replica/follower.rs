@@ -21,7 +21,6 @@ use crate::table::TableContext;
 use crate::time::StoreTime;
 use crate::types::keyspace::KeyspaceId;
 use crate::types::sequence::Sequence;
-use crate::types::timestamp::Timestamp;
 use crate::version::{DeadSpans, LiveHandles, Version};
 use crate::wal::ChangeLog;
 
@@ -39,6 +38,8 @@ pub(crate) struct Follower {
     dead_spans: BTreeMap<KeyspaceId, Arc<DeadSpans>>,
     tail: Option<WalTail>,
     time: Arc<StoreTime>,
+    /// How often the writer had set the time back, as of the last refresh.
+    time_resets: u64,
     /// The last state that readers were given. Every later state must have reached it.
     shown: Option<Heartbeat>,
 }
@@ -64,6 +65,7 @@ impl Follower {
     ) -> Result<Self> {
         Ok(Self {
             time: Arc::new(StoreTime::new(&options.clock)?),
+            time_resets: 0,
             context,
             options,
             trust,
@@ -136,13 +138,12 @@ impl Follower {
             return Err(lost_commits(location));
         }
         let recorded_time = state.time.max(tail.replay.time);
-        match &self.shown {
-            None => self.time.adopt_at_open(recorded_time)?,
-            Some(shown) if has_reset_time(&manifest, shown, recorded_time, &self.time) => {
-                self.time = Arc::new(StoreTime::new(&self.options.clock)?);
-            }
-            Some(_) => {}
+        if self.shown.is_none() {
+            self.time.adopt_at_open(recorded_time)?;
+        } else if state.time_resets != self.time_resets {
+            self.time = Arc::new(StoreTime::new(&self.options.clock)?);
         }
+        self.time_resets = state.time_resets;
         self.time.adopt(recorded_time);
         // A reading that cannot be renewed fails the reads that need it.
         let _ = self.time.renew_early();
@@ -220,17 +221,6 @@ impl ManifestKeySource for Follower {
             _ => (&*self.provider).manifest_keys(header, slots),
         }
     }
-}
-
-/// Whether a writer has opened the store since `shown`, and recorded an earlier time than its predecessor.
-fn has_reset_time(
-    manifest: &LoadedManifest,
-    shown: &Heartbeat,
-    recorded: Timestamp,
-    time: &StoreTime,
-) -> bool {
-    let epoch = manifest.state.lineage.current().map_or(0, |epoch| epoch.number);
-    epoch > shown.epoch() && recorded < time.settled()
 }
 
 fn lost_commits(location: &str) -> Error {

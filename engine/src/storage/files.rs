@@ -153,6 +153,12 @@ impl Files {
         }
     }
 
+    /// The error for a log that another process has rightly deleted, if `name` is one.
+    pub fn explain_missing_log(&self, name: FileName) -> Option<Error> {
+        let explainer = self.explainer.get().filter(|_| !self.exists(name))?;
+        explainer.explain_missing_file(name)
+    }
+
     /// This is also false for a file that is there but cannot be opened.
     pub fn exists(&self, name: FileName) -> bool {
         self.storage.open(&name.to_string()).is_ok()

@@ -8,8 +8,8 @@ use super::name::FileName;
 ///
 /// A missing file is normally tampering. But a reader that follows a live writer can lose a table
 /// to that writer's compaction, and only a layer that reads manifests can know. Such a layer
-/// installs this with `Files::set_missing_file_explainer`. It is never asked about a WAL or a
-/// manifest.
+/// installs this with `Files::set_missing_file_explainer`. Opening a log never asks it,
+/// since it opens logs itself.
 pub(crate) trait MissingFileExplainer: Send + Sync {
     /// The error to give for the missing file, or `None` if its absence is tampering.
     ///

@@ -36,16 +36,26 @@ impl Store {
         let must_flush =
             versions.options.budget.bytes.is_some() && self.tree.keyspace(id)?.meta.options.proofs;
         let drain = if must_flush { Drain::ToTables } else { Drain::ToWal };
-        if self.tree.keyspace(id)?.has_deadlines() {
-            self.tree.time.rely_on(self.tree.time.now()?);
-        }
-        let (Moment { sequence, time }, unhashed) =
-            committer.with_writes_paused(drain, |last| {
+        let (Moment { sequence, time }, unhashed) = loop {
+            let has_time = self.tree.keyspace(id)?.has_deadlines();
+            if has_time {
+                self.tree.time.rely_on(self.tree.time.now()?);
+            }
+            let taken = committer.with_writes_paused(drain, |last| {
                 let keyspace = self.tree.keyspace(id)?;
+                if keyspace.has_deadlines() && !has_time {
+                    // Its first deadline has just come, so the time must be recorded after all.
+                    return Ok(None);
+                }
                 // A digest without a time is one that earlier verifiers accept.
                 let time = if keyspace.has_deadlines() { last.time } else { Timestamp::ZERO };
-                Ok((Moment { time, ..last }, UnhashedTrees::take(&keyspace, last.sequence)?))
+                let unhashed = UnhashedTrees::take(&keyspace, last.sequence)?;
+                Ok(Some((Moment { time, ..last }, unhashed)))
             })?;
+            if let Some(taken) = taken {
+                break taken;
+            }
+        };
         let trees = unhashed.hash()?;
         let runs = trees.roots();
         drop(hashing);

@@ -51,13 +51,19 @@ impl Store {
         })
     }
 
-    /// The last visible commit. Every commit up to it is in a file when this returns.
-    pub fn last_in_feed(&self) -> Result<Sequence> {
+    /// How far a reader that has `reached` a commit can read now: to the last visible one, which this gets
+    /// into a file. If that fails, as on a full disk, the reader first gets the commits that are in one.
+    pub fn last_in_feed(&self, reached: Sequence) -> Result<Sequence> {
         let visible = self.tree.visible();
-        if let Access::Writable(scheduler) = &self.access {
-            scheduler.committer().write_up_to(visible)?;
+        let Access::Writable(scheduler) = &self.access else { return Ok(visible) };
+        let committer = scheduler.committer();
+        match committer.write_up_to(visible) {
+            Ok(()) => Ok(visible),
+            Err(_) if committer.last_written() > reached => {
+                Ok(committer.last_written().min(visible))
+            }
+            Err(error) => Err(error),
         }
-        Ok(visible)
     }
 
     pub fn id(&self) -> StoreId {

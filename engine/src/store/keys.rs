@@ -100,7 +100,8 @@ impl Store {
         let scheduler = self.scheduler()?;
         // Files that are written from now on have new keys, and must not be rewritten again.
         let first_new = scheduler.versions.keyring.next_id();
-        let is_due = |key: &FileKey| key.name().id < first_new && is_chosen(key);
+        let is_due =
+            |key: &FileKey| key.name().id < first_new && !key.is_concealed() && is_chosen(key);
         let due = scheduler.versions.live_files_where(is_due)?;
 
         // The WALs come before the tables, so that no commit goes into an old WAL meanwhile.

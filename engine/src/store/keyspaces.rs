@@ -102,6 +102,8 @@ impl Store {
     fn create_secret(&self) -> Result<KeyspaceSecret> {
         self.check_writable()?;
         let version = self.tree.version()?;
+        // With a second source, no open could have all the secrets.
+        self.check_secrets_at_hand()?;
         let mut secrets = version.keyspaces().filter_map(|keyspace| keyspace.meta.secret.as_ref());
         let sibling = secrets.find(|secret| secret.key().is_some());
         self.secret_client()?.create(self.id(), sibling)

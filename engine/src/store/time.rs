@@ -50,6 +50,10 @@ impl Store {
 
     /// Settles the present time, so that a compaction drops all that has expired.
     pub fn settle_present_time(&self) -> Result<()> {
+        if self.tree.time.is_in_use() {
+            // Without a reading, the compaction still drops what had expired by the last one.
+            let _ = self.tree.time.now();
+        }
         self.tree.time.rely_on_now();
         self.committer()?.settle_time()
     }

@@ -1,16 +1,20 @@
 //! Reads the host's clock, within the bounds that a trusted clock sets if there is one.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sealstone_platform::{Clock, Error, ErrorKind, Result, SystemClock};
 
 use crate::options::{ClockOptions, TrustedClock};
-use crate::sync::{CircuitBreaker, Lock};
+use crate::sync::Lock;
 use crate::types::timestamp::Timestamp;
 
 /// A host can stop its clock, so that no reading ever seems old. Each is therefore used only this often.
 const MAX_USES_OF_A_READING: u32 = 100_000;
+/// A quicker failure is cheap enough for each caller to meet by itself.
+const SLOW_FAILURE: Duration = Duration::from_millis(50);
+/// After a slow failure, callers get its error for this many times as long as it took.
+const OUTAGE_FACTOR: u32 = 4;
 
 pub(super) struct TimeSource {
     /// `None` in an enclave whose owner has chosen no clock.
@@ -20,9 +24,17 @@ pub(super) struct TimeSource {
 
 struct Trusted {
     options: TrustedClock,
-    /// Held during a call to the clock, and taken before `last`.
-    renewal: Lock<CircuitBreaker>,
+    /// Held during a call to the clock, and taken before the other two.
+    renewal: Lock<()>,
     last: Lock<Option<Reading>>,
+    outage: Lock<Option<Outage>>,
+}
+
+/// While it lasts, only the background asks the clock. A caller may hold the writer's lock, or need no
+/// time after all, so it must not wait for one timeout after another.
+struct Outage {
+    error: Error,
+    until: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +53,7 @@ impl TimeSource {
             options,
             renewal: Lock::default(),
             last: Lock::default(),
+            outage: Lock::default(),
         });
         Self { host: options.host.clone().or(system_clock), trusted }
     }
@@ -53,10 +66,14 @@ impl TimeSource {
     #[inline]
     pub fn read(&self) -> Result<Timestamp> {
         let Some(trusted) = &self.trusted else { return self.read_host() };
-        match trusted.estimate(self.read_host()?) {
-            Some(time) => Ok(time),
-            None => self.renew_unless(trusted, || Ok(trusted.estimate(self.read_host()?))),
+        if let Some(time) = trusted.estimate(self.read_host()?) {
+            return Ok(time);
         }
+        trusted.check_no_outage()?;
+        self.renew_unless(trusted, || {
+            trusted.check_no_outage()?;
+            Ok(trusted.estimate(self.read_host()?))
+        })
     }
 
     /// Like [`TimeSource::read`], but it never waits for a service.
@@ -66,10 +83,10 @@ impl TimeSource {
         self.trusted.as_ref().map_or(Some(host_time), |trusted| trusted.estimate(host_time))
     }
 
-    /// Asks the trusted clock, if there is one and its last reading is half used up.
-    pub fn renew_early(&self) -> Result<()> {
-        let Some(trusted) = &self.trusted else { return Ok(()) };
-        self.renew_unless(trusted, || {
+    /// Asks the trusted clock, if there is one and its last reading is half used up. Returns its last reading.
+    pub fn renew_early(&self) -> Result<Option<Timestamp>> {
+        let Some(trusted) = &self.trusted else { return Ok(None) };
+        let reading = self.renew_unless(trusted, || {
             let host_time = self.read_host()?;
             let is_recent = |reading: &Reading| {
                 let age = reading.age(host_time);
@@ -78,7 +95,7 @@ impl TimeSource {
             };
             Ok(trusted.last.lock().filter(is_recent).map(|reading| reading.time))
         })?;
-        Ok(())
+        Ok(Some(reading))
     }
 
     /// The latest that the store's time may be, by the trusted clock's last reading.
@@ -101,18 +118,34 @@ impl TimeSource {
         trusted: &Trusted,
         usable: impl FnOnce() -> Result<Option<Timestamp>>,
     ) -> Result<Timestamp> {
-        let mut breaker = trusted.renewal.lock();
+        let _renewing = trusted.renewal.lock();
         if let Some(time) = usable()? {
             return Ok(time);
         }
-        let reading = breaker.call(|| trusted.options.clock.now()).map_err(not_renewed)?;
-        let time = Timestamp::of_reading(reading);
+        let time = trusted.ask_clock()?;
         *trusted.last.lock() = Some(Reading { time, host_time: self.read_host()?, uses: 0 });
         Ok(time)
     }
 }
 
 impl Trusted {
+    fn ask_clock(&self) -> Result<Timestamp> {
+        let began = Instant::now();
+        let reading = self.options.clock.now().map_err(not_renewed);
+        let took = began.elapsed();
+        let slow_failure = reading.as_ref().err().filter(|_| took >= SLOW_FAILURE).cloned();
+        let until = began + took + took * OUTAGE_FACTOR;
+        *self.outage.lock() = slow_failure.map(|error| Outage { error, until });
+        reading.map(Timestamp::of_reading)
+    }
+
+    fn check_no_outage(&self) -> Result<()> {
+        match &*self.outage.lock() {
+            Some(outage) if Instant::now() < outage.until => Err(outage.error.clone()),
+            _ => Ok(()),
+        }
+    }
+
     /// The last reading plus what the host says has passed since, unless that is beyond the slack.
     fn estimate(&self, host_time: Timestamp) -> Option<Timestamp> {
         let mut last = self.last.lock();

@@ -128,7 +128,10 @@ impl StoreTime {
 
     /// Renews a trusted clock's reading before any caller has to wait for that.
     pub fn renew_early(&self) -> Result<()> {
-        self.source.renew_early()
+        if let Some(reading) = self.source.renew_early()? {
+            self.advance_to(reading)?;
+        }
+        Ok(())
     }
 
     /// Notes that an answer rests on the time having reached `time`, so that this gets recorded.

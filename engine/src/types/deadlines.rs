@@ -22,6 +22,8 @@ pub(crate) struct Deadlines {
 /// Samples the deadlines at even distances among the bytes that have one.
 #[derive(Default)]
 pub(crate) struct DeadlineSampler {
+    /// An earlier deadline counts as this one. Otherwise one that passed long ago would be due at once.
+    pub written_at: Timestamp,
     total_bytes: u64,
     expiring_bytes: u64,
     earliest: Option<Timestamp>,
@@ -60,7 +62,7 @@ impl DeadlineSampler {
     pub fn add(&mut self, bytes: usize, deadline: Timestamp) {
         self.total_bytes += bytes as u64;
         if !deadline.is_never() {
-            self.add_expiring(bytes as u64, deadline);
+            self.add_expiring(bytes as u64, deadline.max(self.written_at));
         }
     }
 
@@ -118,6 +120,14 @@ mod tests {
     fn entries_count_by_their_size() {
         let small = (0..1000).map(|_| (10, Timestamp(5)));
         assert_eq!(third_expired(small.chain([(1 << 20, Timestamp(9))])), Timestamp(9));
+    }
+
+    #[test]
+    fn a_deadline_that_passed_long_ago_waits_a_day_from_its_write() {
+        let written_at = Timestamp(1 << 40);
+        let mut sampler = DeadlineSampler { written_at, ..DeadlineSampler::default() };
+        sampler.add(10, Timestamp(1));
+        assert_eq!(sampler.purge_time(1000), written_at.saturating_add(MAX_EXPIRED_AGE));
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub(crate) use run::{Run, RunTree, RunTrees};
 pub(crate) use set::{
     ManifestCommit, ManifestCommitHooks, VersionEdit, VersionSet, add_table_changes, add_wal_change,
 };
-pub(crate) use store_version::{FrozenMemtables, Version, keyspace_dropped};
+pub(crate) use store_version::{FrozenMemtables, Version};
 pub(crate) use tree::{LsmTree, SnapshotGuard};
 pub(crate) use value_files::{ValueFileUsage, ValueFiles};
 pub(crate) use wasted_steps::Waste;

@@ -51,7 +51,15 @@ struct TableChanges<'a> {
 impl Version {
     #[inline]
     pub fn keyspace(&self, id: KeyspaceId) -> Result<&Arc<KeyspaceVersion>> {
-        self.keyspaces.get(id).ok_or_else(keyspace_dropped)
+        self.keyspaces.get(id).ok_or_else(|| self.keyspace_gone(id))
+    }
+
+    /// The error for a keyspace that this version no longer has.
+    #[cold]
+    pub fn keyspace_gone(&self, id: KeyspaceId) -> Error {
+        let mut secrets = self.keyspaces().filter_map(|keyspace| keyspace.meta.secret.as_ref());
+        let erased = secrets.find(|secret| secret.was_erased_as(id));
+        erased.and_then(|secret| secret.require_key().err()).unwrap_or_else(keyspace_dropped)
     }
 
     /// In the order of their creation.
@@ -161,7 +169,7 @@ impl Version {
 }
 
 #[cold]
-pub(crate) fn keyspace_dropped() -> Error {
+fn keyspace_dropped() -> Error {
     let message = "the keyspace was dropped; ask the store for a new one of that name";
     Error::new(ErrorKind::InvalidInput, message)
 }

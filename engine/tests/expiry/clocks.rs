@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use sealstone::{Db, ErrorKind, MemoryStorage};
+use sealstone::{Db, Durability, ErrorKind, MemoryStorage};
 use sealstone_testkit::disk::Disk;
 use sealstone_testkit::fakes::{Hooked, ManualClock, MemoryAnchor, Stage};
 use sealstone_testkit::{assert_refused, count_entries, eventually, key, refusal, tiny};
@@ -238,4 +238,65 @@ fn only_an_enclave_has_no_default_clock() {
     let db = accepting.open_storage(MemoryStorage::new(), &key()).unwrap();
     db.put_with_ttl("a", "", HOUR).unwrap();
     assert!(db.ttl("a").unwrap().unwrap() <= HOUR);
+}
+
+#[test]
+fn a_replica_keeps_its_time_when_the_writer_loses_the_commit_that_brought_it() {
+    let anchored = tiny().anchor(MemoryAnchor::default());
+    let store = Timed::new(anchored.clone());
+    store.db.put_with_ttl("session", "", MINUTE).unwrap();
+    let anchored_files = store.disk.image();
+
+    store.clock.advance(HOUR);
+    store.db.batch().put("lost", "").durability(Durability::Os).commit().unwrap();
+    let shared = Disk::holding(&store.disk.image());
+    let behind = anchored.clock(ManualClock::default());
+    let replica = behind.clone().open_replica(shared.clone(), key()).unwrap();
+    assert_eq!(replica.get("session").unwrap(), None);
+
+    store.disk.halt();
+    let restarted = Disk::holding(&anchored_files);
+    let _writer = behind.open_storage(restarted.clone(), &key()).unwrap();
+    shared.overwrite(&restarted.image());
+    replica.refresh().unwrap();
+    assert_eq!(replica.get("session").unwrap(), None);
+}
+
+#[test]
+fn an_open_that_the_trusted_clock_refuses_does_not_fence_the_writer() {
+    let anchored = tiny().anchor(MemoryAnchor::default());
+    let store = Timed::new(anchored.clone());
+    store.clock.advance(YEAR);
+    store.db.put_with_ttl("session", "", MINUTE).unwrap();
+    store.db.flush().unwrap();
+
+    let second = anchored.trusted_clock(ManualClock::default(), SLACK);
+    let copy = Disk::holding(&store.disk.image());
+    assert_eq!(refusal(second.open_storage(copy, &key())), ErrorKind::Unavailable);
+    store.db.put("still", "the writer").unwrap();
+}
+
+#[test]
+fn calls_do_not_wait_for_a_clock_that_has_just_timed_out() {
+    let timeouts = Arc::new(AtomicU32::new(0));
+    let is_down = Arc::new(AtomicBool::new(false));
+    let (counted, watched) = (timeouts.clone(), is_down.clone());
+    let hanging = Hooked::new(ManualClock::default(), move |stage| {
+        let times_out = stage == Stage::Before("now") && watched.load(Relaxed);
+        if times_out {
+            counted.fetch_add(1, Relaxed);
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        !times_out
+    });
+    let Timed { db, clock, .. } = Timed::new(tiny().trusted_clock(hanging, SLACK));
+    db.batch().put("plain", "").put_with_ttl("session", "", HOUR).commit().unwrap();
+
+    is_down.store(true, Relaxed);
+    clock.advance(MINUTE);
+    assert_eq!(refusal(db.get("session")), ErrorKind::Unavailable);
+    std::thread::sleep(Duration::from_millis(200));
+    assert!(db.snapshot().get("plain").unwrap().is_some());
+    assert_eq!(refusal(db.set_ttl("session", HOUR)), ErrorKind::Unavailable);
+    assert_eq!(timeouts.load(Relaxed), 1);
 }

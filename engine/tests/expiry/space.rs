@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sealstone::{Builder, CompactionStyle, Db, KeyspaceOptions};
+use sealstone_testkit::fakes::ManualClock;
 use sealstone_testkit::{count_entries, eventually};
 
 use super::support::{HOUR, MINUTE, Timed};
@@ -89,4 +90,34 @@ fn scans_step_over_an_expired_head_only_once() {
     }
     let steps = store.db.stats().unwrap().dead_entries_stepped;
     assert!((5000..6000).contains(&steps), "{steps}");
+}
+
+#[test]
+fn compact_drops_what_has_expired_in_any_style_and_under_any_clock() {
+    let fifo = CompactionStyle::Fifo { max_bytes: 1 << 30 };
+    for style in [CompactionStyle::Levelled, CompactionStyle::Tiered, fifo] {
+        for slack in [Duration::ZERO, MINUTE] {
+            let trusted = ManualClock::default();
+            let options = KeyspaceOptions::new().compaction(style);
+            let builder = Db::builder().background_threads(0).default_keyspace(options);
+            let Timed { db, clock, .. } = Timed::new(builder.trusted_clock(trusted.clone(), slack));
+            db.batch().put_with_ttl("short", "", MINUTE).put("lasting", [0; 999]).commit().unwrap();
+            db.flush().unwrap();
+
+            clock.advance(HOUR);
+            trusted.advance(HOUR);
+            db.compact().unwrap();
+            assert_eq!(table_entries(&db), 1, "{style:?} with a slack of {slack:?}");
+        }
+    }
+}
+
+#[test]
+fn an_idle_store_purges_under_a_trusted_clock_without_slack() {
+    let trusted = ManualClock::default();
+    let store = Timed::new(restless().trusted_clock(trusted.clone(), Duration::ZERO));
+    store.db.put_with_ttl("short", "", MINUTE).unwrap();
+    store.db.flush().unwrap();
+    trusted.advance(HOUR);
+    eventually("the entry is purged", || table_entries(&store.db) == 0);
 }

@@ -1,6 +1,6 @@
 //! Retention, and cursors and logs that do not fit the store's history.
 
-use sealstone::{ChangeCursor, ErrorKind, Result};
+use sealstone::{ChangeCursor, Db, Durability, ErrorKind, Result};
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::fakes::{MemoryKeys, data_keys_of};
 use sealstone_testkit::{assert_refused, key, refusal, tiny};
@@ -123,4 +123,68 @@ fn a_restored_store_goes_on_from_the_end_of_its_backup() {
     assert_eq!(drain(&mut restored.changes(&at_backup).unwrap()), expected);
     assert_eq!(refusal(restored.changes(&before).unwrap().try_next()), ErrorKind::Lagged);
     assert_eq!(refusal(restored.changes(&after)), ErrorKind::Rollback);
+}
+
+#[test]
+fn a_keyspace_change_inside_a_log_takes_nothing_from_what_is_retained() {
+    let disk = Disk::new(0);
+    let builder = Db::builder().background_threads(0).retain_changes(40_000);
+    let mut db = open(&builder, &disk);
+    for round in 0..8 {
+        for _ in 0..if round == 6 { 50 } else { 15 } {
+            db.put("n", [1; 1000]).unwrap();
+        }
+        db.keyspace(round.to_string()).unwrap();
+        if round % 2 == 0 {
+            db.close().unwrap();
+            db = open(&builder, &disk);
+        } else {
+            db.put("last", "").unwrap();
+            db.flush().unwrap();
+        }
+        let retained = drain(&mut db.changes(&db.oldest_change_cursor().unwrap()).unwrap());
+        let large = retained.iter().filter(|commit| commit.starts_with("default:n=")).count();
+        assert!(round < 2 || (38..=65).contains(&large), "{large} in round {round}");
+    }
+}
+
+#[test]
+fn a_fixed_state_raises_no_alarm_over_a_log_that_the_writer_has_replaced() {
+    let disk = Disk::new(0);
+    let db = open(&retaining(), &disk);
+    let start = db.change_cursor().unwrap();
+    put_numbers(&db, 0..100);
+    let replica = tiny().open_replica(disk.clone(), key()).unwrap();
+    let mut fixed = replica.current().unwrap().changes(&start).unwrap();
+    db.reencrypt().unwrap();
+    assert_eq!(refusal(fixed.try_next()), ErrorKind::Unavailable);
+}
+
+#[test]
+fn on_a_full_disk_a_reader_gets_all_that_is_written_before_the_error() {
+    let disk = Disk::new(0);
+    let db = open(&retaining().durability(Durability::Buffered), &disk);
+    let mut changes = from_now(&db);
+    put_numbers(&db, 0..3);
+    db.flush().unwrap();
+    put_numbers(&db, 3..4);
+    disk.plan(Fault::Full, 0);
+    for _ in 0..3 {
+        changes.try_next().unwrap().unwrap();
+    }
+    assert_eq!(refusal(changes.try_next()), ErrorKind::Io);
+}
+
+#[test]
+fn retained_logs_do_not_make_a_closed_store_look_open_to_a_backup() {
+    let (first, second) = (Disk::new(0), Disk::new(0));
+    let db = open(&retaining(), &first);
+    db.put("a", "1").unwrap();
+    db.backup_storage(second.clone()).unwrap();
+    db.close().unwrap();
+
+    let db = open(&retaining(), &second);
+    db.put("b", "2").unwrap();
+    db.backup_storage(first.clone()).unwrap();
+    assert_eq!(open(&retaining(), &first).len().unwrap(), 2);
 }

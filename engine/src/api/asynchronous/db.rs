@@ -148,6 +148,9 @@ impl AsyncDb {
 
     /// Starts an empty batch of writes. Pass it to [`AsyncDb::commit`], because the batch's own
     /// `commit` would block.
+    ///
+    /// Giving it an entry with a deadline reads the clock on this thread. That blocks if a
+    /// [trusted clock's](crate::Builder::trusted_clock) reading has lapsed, and always if its slack is zero.
     #[doc(alias = "WriteBatch")]
     pub fn batch(&self) -> Batch {
         self.db.batch()

@@ -158,11 +158,21 @@ impl ManualCompaction {
         options: &Options,
         busy: &BusyLevels,
     ) -> Option<Compaction> {
-        let step = pick_in_keyspace(0..LAST_LEVEL, keyspace, options, busy);
+        let step = pick_in_keyspace(0..LAST_LEVEL, keyspace, options, busy)
+            .or_else(|| self.next_purge(keyspace).filter(|plan| busy.is_free(plan.reservation)));
         if step.is_none() && busy.of(keyspace.meta.id).is_empty() {
             self.level = LAST_LEVEL + 1;
         }
         step
+    }
+
+    /// A FIFO keyspace's runs are not merged, so each table drops its expired entries in place.
+    fn next_purge(&self, keyspace: &KeyspaceVersion) -> Option<Compaction> {
+        keyspace.levels.runs().iter().enumerate().rev().find_map(|(run_index, run)| {
+            let mut tables = run.tables[run.overlapping(&self.span)].iter();
+            let table = tables.find(|table| table.meta.has_expired_entries(self.purge_time))?;
+            Some(planner::purge_in_place(keyspace, run_index, table))
+        })
     }
 
     /// Level 0 goes down in a single step. Runs that are flushed after that step are left alone, so

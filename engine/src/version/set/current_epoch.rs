@@ -19,7 +19,8 @@ pub(super) struct CurrentEpoch {
 impl CurrentEpoch {
     /// For a state whose last epoch has just begun.
     pub fn of(state: &ManifestState) -> Self {
-        let oldest_key = state.file_keys().min_by_key(|key| key.issued());
+        let replaceable = state.file_keys().filter(|key| !key.is_concealed());
+        let oldest_key = replaceable.min_by_key(|key| key.issued());
         Self {
             epoch: state.lineage.current().expect("it has begun").clone(),
             began: Instant::now(),

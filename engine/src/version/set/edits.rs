@@ -94,6 +94,11 @@ impl VersionSet {
             for wal in flushed_wals.iter().filter(|wal| !log.state().is_live(wal.key.name())) {
                 wal.guard.set_obsolete();
             }
+            if let Some((copy, guard)) = &edit.change_log
+                && !log.state().is_live(copy.key.name())
+            {
+                guard.set_obsolete();
+            }
             Ok((unwanted, flushed_wals, current))
         })?;
         Ok(())
