@@ -39,7 +39,7 @@ fn every_outer_commit_is_refused_and_fails_the_transaction_even_if_it_is_ignored
         },
         &|| db.keyspace("new").map(drop),
         &|| db.drop_keyspace("plain").map(drop),
-        &|| db.erase_keyspace("other").map(drop),
+        &|| db.erase_keyspace("other"),
     ];
 
     let sequence = db.sequence();
@@ -119,7 +119,7 @@ fn transact_lets_outer_commits_through_and_warns_once() {
 fn a_transaction_learns_the_sequence_that_the_feed_shows() {
     let db = tiny().retain_changes(1 << 20).open_storage(MemoryStorage::new(), &key()).unwrap();
     let mut changes = db.changes(&db.change_cursor().unwrap()).unwrap();
-    let mut next_sequence = || changes.try_next().unwrap().unwrap().sequence();
+    let mut next_sequence = || changes.next_ready().unwrap().unwrap().sequence();
 
     let mut tx = db.transaction();
     tx.put("a", "").unwrap();

@@ -72,7 +72,7 @@ fn copies_and_backups_from_before_give_it_up_to_no_key() {
     let before = open(&builder.clone().read_only(true), &Disk::holding(&copies[0]));
     assert_eq!(count_entries(before.keyspace("ada").unwrap().iter()), ENTRIES);
 
-    assert!(db.erase_keyspace("ada").unwrap());
+    db.erase_keyspace("ada").unwrap();
     assert_only_ada_is_unreadable(&db, ErrorKind::Erased);
     assert_eq!(refusal(stale_handle.get("key of ada 1")), ErrorKind::Erased);
     assert_eq!(refusal(stale_handle.put("key of ada 1", "")), ErrorKind::Erased);
@@ -186,10 +186,10 @@ fn an_erasure_that_fails_changes_nothing_and_can_be_repeated() {
 
     is_up.store(true, Relaxed);
     let used_bytes = disk.used_bytes();
-    assert!(db.erase_keyspace("ada").unwrap());
-    assert!(db.erase_keyspace("ada").unwrap());
+    db.erase_keyspace("ada").unwrap();
+    db.erase_keyspace("ada").unwrap();
     assert!(disk.used_bytes() < used_bytes);
-    assert!(!db.erase_keyspace("nobody").unwrap());
+    assert_refused(db.erase_keyspace("nobody"), ErrorKind::InvalidInput, "no keyspace");
     assert!(db.drop_keyspace("ada").unwrap());
     assert_eq!(count_entries(db.keyspace_with("ada", erasable()).unwrap().iter()), 0);
 }
@@ -241,7 +241,7 @@ fn the_feed_and_a_replica_show_it_only_until_it_is_erased() {
     let kinds = || -> Vec<_> {
         replica.refresh().unwrap();
         let mut changes = replica.changes(&start).unwrap();
-        let commits = std::iter::from_fn(|| changes.try_next().unwrap());
+        let commits = std::iter::from_fn(|| changes.next_ready().unwrap());
         commits.flat_map(|commit| commit.into_changes()).map(|change| change.kind).collect()
     };
     let put = ChangeKind::Put { key: "card".into(), value: "4242".into(), deadline: None };
@@ -249,7 +249,7 @@ fn the_feed_and_a_replica_show_it_only_until_it_is_erased() {
     assert_eq!(kinds(), [put, delete.clone()]);
     let without_source = tiny().open_replica(disk, key()).unwrap();
     assert_eq!(
-        refusal(without_source.changes(&start).unwrap().try_next()),
+        refusal(without_source.changes(&start).unwrap().next_ready()),
         ErrorKind::InvalidInput
     );
 
@@ -339,4 +339,25 @@ fn files_whose_secret_is_gone_are_not_re_encrypted_and_raise_no_alarm_when_they_
     });
     assert_eq!(refusal(db.backup_storage(target.clone())), ErrorKind::Unavailable);
     db.backup_storage(target).unwrap();
+}
+
+#[test]
+fn without_its_source_a_keyspace_is_neither_restored_unchecked_nor_dropped_by_mistake() {
+    let (disk, backup) = (Disk::new(0), Disk::new(0));
+    let db = open(&tiny().keyspace_secrets(MemoryKeys::default()), &disk);
+    fill(&db);
+    db.backup_storage(backup.clone()).unwrap();
+    assert_refused(db.abandon_keyspace("ada"), ErrorKind::InvalidInput, "erase it first");
+    db.close().unwrap();
+
+    let restored = tiny().restore_storage(backup.clone(), Disk::new(0), &key());
+    assert_eq!(refusal(restored), ErrorKind::InvalidInput);
+    let salvaged = Disk::new(0);
+    tiny().salvage_storage(backup, salvaged.clone(), &key()).unwrap();
+    assert!(open(&tiny(), &salvaged).contains_key("shared").unwrap());
+
+    let db = open(&tiny(), &disk);
+    assert_refused(db.drop_keyspace("ada"), ErrorKind::InvalidInput, "abandon_keyspace");
+    assert!(db.abandon_keyspace("ada").unwrap());
+    assert_eq!(db.keyspace_names().unwrap(), ["bob", "default"]);
 }

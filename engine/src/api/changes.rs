@@ -37,13 +37,13 @@ const GATHER_TIME: Duration = Duration::from_millis(1);
 /// let commit = changes.next().unwrap()?;
 /// assert_eq!(commit.changes()[1].kind, ChangeKind::Delete { key: "b".into() });
 /// let saved = commit.cursor().to_string();
-/// assert!(db.changes(&saved.parse()?)?.try_next()?.is_none());
+/// assert!(db.changes(&saved.parse()?)?.next_ready()?.is_none());
 /// # Ok::<(), sealstone::Error>(())
 /// ```
 ///
 /// # Errors
 /// `Lagged` if the next commit is no longer [retained](crate::Builder::retain_changes), `Tampered` if its
-/// log is damaged, and `Closed`. No error loses the position, so [`Changes::try_next`] may be called again.
+/// log is damaged, and `Closed`. No error loses the position, so [`Changes::next_ready`] may be called again.
 #[doc(alias("CDC", "watch", "subscribe", "get_updates_since", "Subscriber"))]
 #[must_use = "a feed reads nothing until it is asked to"]
 pub struct Changes {
@@ -136,7 +136,10 @@ impl Changes {
     fn new(origin: Origin, position: FeedPosition) -> Self {
         Self {
             origin,
-            reader: FeedReader::new(position.clone(), Filter { keyspace: None, keys: Span::ALL }),
+            reader: FeedReader::new(
+                position.clone(),
+                Filter { keyspace_names: Vec::new(), keys: Span::ALL },
+            ),
             ready: VecDeque::new(),
             yielded: position,
             caught_up_at: None,
@@ -149,7 +152,7 @@ impl Changes {
     /// goes by the name, so it also follows a keyspace that is dropped and created again.
     pub fn keyspace(mut self, name: impl AsRef<str>) -> Self {
         self.forget_read_ahead();
-        self.reader.filter.keyspace = Some(name.as_ref().into());
+        self.reader.filter.keyspace_names.push(name.as_ref().into());
         self
     }
 
@@ -158,7 +161,8 @@ impl Changes {
     #[doc(alias("watch_prefix"))]
     pub fn prefix(mut self, prefix: impl AsRef<[u8]>) -> Self {
         self.forget_read_ahead();
-        self.reader.filter.keys = Span::with_prefix(prefix.as_ref());
+        let keys = &mut self.reader.filter.keys;
+        *keys = keys.intersect(&Span::with_prefix(prefix.as_ref()));
         self
     }
 
@@ -169,7 +173,7 @@ impl Changes {
     }
 
     /// The next commit, or `None` if every visible one has been yielded. It does not wait for one.
-    pub fn try_next(&mut self) -> Result<Option<Commit>> {
+    pub fn next_ready(&mut self) -> Result<Option<Commit>> {
         self.fill()?;
         Ok(self.take_ready())
     }
@@ -177,13 +181,13 @@ impl Changes {
     /// The next commit, or `None` if there is none within `timeout`.
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Commit>> {
         if !self.ready.is_empty() {
-            return self.try_next();
+            return self.next_ready();
         }
         let began = Instant::now();
         let remaining = || timeout.saturating_sub(began.elapsed());
         loop {
             self.gather(remaining());
-            let commit = self.try_next()?;
+            let commit = self.next_ready()?;
             if commit.is_some() || remaining().is_zero() || self.is_fixed() {
                 return Ok(commit);
             }
@@ -228,7 +232,7 @@ impl Changes {
         matches!(&self.origin, Origin::Store(store) if store.is_read_only())
     }
 
-    /// Whether `try_next` has something new to look at. If not, `waker` is woken once it has.
+    /// Whether a read has something new to look at. If not, `waker` is woken once it has.
     pub(crate) fn poll_ready(&self, waker: &Waker) -> bool {
         let sequence = self.reached().sequence;
         match &self.origin {

@@ -60,6 +60,10 @@ impl Builder {
         }
         let backup =
             backup_builder.open_backend(Backend::new(backup), key).map_err(advise_on_keys)?;
+        backup.store().check_secrets_at_hand().map_err(|cause| {
+            let message = format!("{cause}. If that source is lost, salvage the backup");
+            cause.leading_to(cause.kind(), message)
+        })?;
         let target = make_target()?;
         let heartbeat = backup.store().restore(target.storage())?;
         drop(backup);

@@ -7,6 +7,7 @@ use super::keyspace::Keyspace;
 use super::outer_commits;
 use crate::manifest::DEFAULT_KEYSPACE;
 use crate::options::KeyspaceOptions;
+use crate::store::LockedKeyspace;
 use crate::types::limits::check_keyspace_name;
 
 impl Db {
@@ -72,22 +73,32 @@ impl Db {
     /// to their end; snapshots lose the keyspace too.
     ///
     /// # Errors
-    /// `InvalidInput` for the default keyspace, and for an erasable one that can still be read.
+    /// `InvalidInput` for the default keyspace, and for an erasable one that has not been erased.
     #[doc(alias("drop_cf"))]
     pub fn drop_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
-        let name = name.as_ref();
+        self.remove_keyspace(name.as_ref(), LockedKeyspace::Keep)
+    }
+
+    /// Like [`Db::drop_keyspace`], for an erasable keyspace whose source of secrets is lost.
+    ///
+    /// **It erases nothing.** Whoever has the secret can still read the keyspace in copies and backups, and
+    /// this store no longer knows which secret that is.
+    pub fn abandon_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
+        self.remove_keyspace(name.as_ref(), LockedKeyspace::Abandon)
+    }
+
+    fn remove_keyspace(&self, name: &str, if_locked: LockedKeyspace) -> Result<bool> {
         check_keyspace_name(name)?;
         if name == DEFAULT_KEYSPACE {
             let message = "the default keyspace cannot be dropped; empty it with clear";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         outer_commits::check(self.store())?;
-        self.store().drop_keyspace(name)
+        self.store().drop_keyspace(name, if_locked)
     }
 
     /// Destroys an [erasable](KeyspaceOptions::erasable) keyspace's secret, and then deletes its files.
-    /// Returns whether there was such a keyspace. **Its data is then gone from every copy and backup too**,
-    /// whichever key opens those.
+    /// **Its data is then gone from every copy and backup too**, whichever key opens those.
     ///
     /// The name stays taken, and asking for it fails with `Erased`, until the keyspace is
     /// [dropped](Db::drop_keyspace). Iterators that have begun run to their end.
@@ -106,11 +117,11 @@ impl Db {
     /// ```
     ///
     /// # Errors
-    /// `InvalidInput` if the keyspace is not erasable, or the store has no
+    /// `InvalidInput` if the keyspace is missing or not erasable, or the store has no
     /// [source of secrets](crate::Builder::keyspace_secrets), and `WrongKey` for another source. After any
     /// other error or a crash, call it again.
     #[doc(alias("shred", "crypto-shredding", "forget", "purge"))]
-    pub fn erase_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
+    pub fn erase_keyspace(&self, name: impl AsRef<str>) -> Result<()> {
         let name = name.as_ref();
         check_keyspace_name(name)?;
         outer_commits::check(self.store())?;

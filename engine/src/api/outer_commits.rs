@@ -110,8 +110,8 @@ fn address_of(store: &Store) -> usize {
 
 fn refusal() -> Error {
     let message = "the closure of atomically tried to commit outside its transaction, so nothing was \
-                   written; write through the transaction, and get other keyspaces from it with \
-                   keyspace or within";
+                   written; write through the transaction, get other keyspaces from it with \
+                   keyspace or within, and create those before the call";
     Error::new(ErrorKind::InvalidInput, message)
 }
 

@@ -11,14 +11,14 @@ use crate::types::operation::Operation;
 use crate::types::span::Span;
 
 pub(crate) struct Filter {
-    /// `None` takes every keyspace.
-    pub keyspace: Option<Arc<str>>,
+    /// A keyspace must have each of these names. So none takes every keyspace.
+    pub keyspace_names: Vec<Arc<str>>,
     pub keys: Span,
 }
 
 impl Filter {
     pub(super) fn takes_keyspace(&self, name: &str) -> bool {
-        self.keyspace.as_deref().is_none_or(|wanted| wanted == name)
+        self.keyspace_names.iter().all(|wanted| **wanted == *name)
     }
 
     #[inline]

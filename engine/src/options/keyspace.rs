@@ -178,8 +178,8 @@ impl KeyspaceOptions {
     pub(crate) fn check_change_from(&self, old: &Self) -> Result<()> {
         if self.erasable != old.erasable {
             return Err(invalid_option(&format!(
-                "erasable is {} for this keyspace, and cannot change; keep it so, or copy the data \
-                 into a new keyspace",
+                "erasable cannot change, and new options replace all the old ones; add erasable({}) \
+                 to them, or copy the data into a new keyspace",
                 old.erasable
             )));
         }

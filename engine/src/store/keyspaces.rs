@@ -11,6 +11,13 @@ use crate::types::limits::MAX_KEYSPACES;
 use crate::types::sequence::Sequence;
 use crate::version::{ManifestCommit, Version};
 
+/// What a drop does with an erasable keyspace whose secret is not at hand, and may still exist.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LockedKeyspace {
+    Keep,
+    Abandon,
+}
+
 impl Store {
     /// Creates the keyspace if there is none of that name, and gives it `options` if there are any.
     pub fn set_keyspace(
@@ -54,7 +61,7 @@ impl Store {
     }
 
     /// Returns whether there was a keyspace of that name.
-    pub fn drop_keyspace(&self, name: &str) -> Result<bool> {
+    pub fn drop_keyspace(&self, name: &str, if_locked: LockedKeyspace) -> Result<bool> {
         let mut was_there = false;
         self.committer()?.commit_in_manifest(|version, _| {
             let Some(keyspace) = version.find_keyspace(name) else { return Ok(None) };
@@ -63,24 +70,33 @@ impl Store {
                                erase it first";
                 return Err(Error::new(ErrorKind::InvalidInput, message));
             }
+            let is_locked = keyspace.meta.secret.as_ref().is_some_and(|secret| !secret.is_gone());
+            if is_locked && if_locked == LockedKeyspace::Keep {
+                let message = "the keyspace is locked, and a drop would leave its secret behind; erase \
+                               it first with its source of secrets, or if that is lost, call \
+                               abandon_keyspace";
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
             was_there = true;
             Ok(Some(ManifestCommit::RemoveKeyspace(keyspace.meta.id)))
         })?;
         Ok(was_there)
     }
 
-    /// Returns whether there was a keyspace of that name.
-    ///
     /// The secret goes first. So a keyspace that the store shows as erased is erased in every copy.
-    pub fn erase_keyspace(&self, name: &str) -> Result<bool> {
+    pub fn erase_keyspace(&self, name: &str) -> Result<()> {
         let committer = self.committer()?;
         committer.check_outside_update()?;
         self.check_writable()?;
         let found = self.tree.version()?.find_keyspace(name).map(|found| found.meta.clone());
-        let Some(meta) = found else { return Ok(false) };
+        let Some(meta) = found else {
+            let message =
+                "there is no keyspace of that name, so nothing was erased; check the name";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        };
         let Some(secret) = &meta.secret else {
             let message = "the keyspace was not created as erasable, so it has no secret to destroy; \
-                           drop it instead";
+                           you can delete its data, but that stays in earlier backups";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         };
 
@@ -95,8 +111,7 @@ impl Store {
                  erase it again. The cause: {cause}"
             );
             cause.leading_to(ErrorKind::Indeterminate, message)
-        })?;
-        Ok(true)
+        })
     }
 
     fn create_secret(&self) -> Result<KeyspaceSecret> {

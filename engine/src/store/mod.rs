@@ -20,6 +20,7 @@ mod volume_keys;
 
 pub(crate) use digest::SignedTrees;
 pub(crate) use keys::RecoveryKeys;
+pub(crate) use keyspaces::LockedKeyspace;
 pub(crate) use load::LoadTables;
 pub(crate) use replica::ReplicaState;
 pub(crate) use shared::Store;

@@ -34,10 +34,10 @@ fn the_feed_shows_an_erasure_that_is_finished_after_a_crash() {
     let db = builder.open_storage(disk, &key()).unwrap();
     assert_eq!(refusal(db.keyspace("tenant")), ErrorKind::Erased);
     for _ in 0..2 {
-        assert!(db.erase_keyspace("tenant").unwrap());
+        db.erase_keyspace("tenant").unwrap();
     }
     let mut feed = db.changes(&cursor).unwrap();
-    let commit = feed.try_next().unwrap().expect("the erasure is in the feed");
+    let commit = feed.next_ready().unwrap().expect("the erasure is in the feed");
     assert_eq!(commit.changes()[0].kind, ChangeKind::EraseKeyspace);
-    assert!(feed.try_next().unwrap().is_none());
+    assert!(feed.next_ready().unwrap().is_none());
 }

@@ -119,5 +119,5 @@ fn an_idle_store_purges_under_a_trusted_clock_without_slack() {
     store.db.put_with_ttl("short", "", MINUTE).unwrap();
     store.db.flush().unwrap();
     trusted.advance(HOUR);
-    eventually("the entry is purged", || table_entries(&store.db) == 0);
+    eventually(|| table_entries(&store.db) == 0);
 }

@@ -13,7 +13,7 @@ fn retention_is_bounded_and_a_reader_beyond_it_gets_an_error() {
     let db = open(&tiny().retain_changes(20_000), &disk);
     let mut idle = from_now(&db);
     let all = put_numbers(&db, 0..3000);
-    assert_eq!(refusal(idle.try_next()), ErrorKind::Lagged);
+    assert_eq!(refusal(idle.next_ready()), ErrorKind::Lagged);
     assert_eq!(refusal(idle.next().unwrap()), ErrorKind::Lagged);
     assert!(idle.next().is_none());
 
@@ -80,7 +80,7 @@ fn re_encryption_keeps_the_feed_and_retires_the_keys_of_its_logs() {
     let db = open(&retaining().data_keys(keys.clone()), &disk);
     let mut changes = from_now(&db);
     let mut expected = put_numbers(&db, 0..100);
-    changes.try_next().unwrap().unwrap();
+    changes.next_ready().unwrap().unwrap();
     let (_, old_keys) = data_keys_of(&disk.image());
 
     db.reencrypt().unwrap();
@@ -121,7 +121,7 @@ fn a_restored_store_goes_on_from_the_end_of_its_backup() {
     let restored = tiny().restore_storage(backup, Disk::new(0), &key()).unwrap();
     let expected = put_numbers(&restored, 100..120);
     assert_eq!(drain(&mut restored.changes(&at_backup).unwrap()), expected);
-    assert_eq!(refusal(restored.changes(&before).unwrap().try_next()), ErrorKind::Lagged);
+    assert_eq!(refusal(restored.changes(&before).unwrap().next_ready()), ErrorKind::Lagged);
     assert_eq!(refusal(restored.changes(&after)), ErrorKind::Rollback);
 }
 
@@ -157,7 +157,7 @@ fn a_fixed_state_raises_no_alarm_over_a_log_that_the_writer_has_replaced() {
     let replica = tiny().open_replica(disk.clone(), key()).unwrap();
     let mut fixed = replica.current().unwrap().changes(&start).unwrap();
     db.reencrypt().unwrap();
-    assert_eq!(refusal(fixed.try_next()), ErrorKind::Unavailable);
+    assert_eq!(refusal(fixed.next_ready()), ErrorKind::Unavailable);
 }
 
 #[test]
@@ -170,9 +170,9 @@ fn on_a_full_disk_a_reader_gets_all_that_is_written_before_the_error() {
     put_numbers(&db, 3..4);
     disk.plan(Fault::Full, 0);
     for _ in 0..3 {
-        changes.try_next().unwrap().unwrap();
+        changes.next_ready().unwrap().unwrap();
     }
-    assert_eq!(refusal(changes.try_next()), ErrorKind::Io);
+    assert_eq!(refusal(changes.next_ready()), ErrorKind::Io);
 }
 
 #[test]

@@ -80,9 +80,9 @@ fn a_put_carries_its_deadline_and_a_tick_is_no_commit() {
     clock.advance(Duration::from_secs(90));
     db.heartbeat().unwrap();
 
-    let put = changes.try_next().unwrap().unwrap().into_changes().remove(0).kind;
+    let put = changes.next_ready().unwrap().unwrap().into_changes().remove(0).kind;
     assert_eq!(put, ChangeKind::Put { key: "a".into(), value: "1".into(), deadline });
-    assert!(changes.try_next().unwrap().is_none());
+    assert!(changes.next_ready().unwrap().is_none());
     assert_eq!(changes.cursor().sequence(), 2);
 }
 
@@ -95,7 +95,7 @@ fn a_commit_comes_only_once_it_is_visible() {
     let mut changes = from_now(&db);
     is_up.store(false, Relaxed);
     assert_eq!(refusal(db.put("a", "1")), ErrorKind::Indeterminate);
-    assert!(changes.try_next().unwrap().is_none());
+    assert!(changes.next_ready().unwrap().is_none());
 
     is_up.store(true, Relaxed);
     db.sync().unwrap();
@@ -180,7 +180,7 @@ fn a_new_reader_does_not_decrypt_the_log_from_its_start() {
     bytes[100] ^= 1;
     disk.overwrite(&image);
     assert_eq!(drain(&mut db.changes(&cursor).unwrap()), later);
-    assert_eq!(refusal(db.changes(&start).unwrap().try_next()), ErrorKind::Tampered);
+    assert_eq!(refusal(db.changes(&start).unwrap().next_ready()), ErrorKind::Tampered);
 }
 
 #[test]
@@ -202,4 +202,27 @@ fn the_feed_is_off_until_it_is_asked_for_and_then_raises_format_1() {
     assert_eq!(refusal(db.changes(&oldest)), ErrorKind::InvalidInput);
     assert_eq!(disk.image().keys().filter(|name| name.ends_with(".wal")).count(), 1);
     assert!("sealfeed1:nonsense".parse::<sealstone::ChangeCursor>().is_err());
+}
+
+#[test]
+fn each_further_filter_narrows_the_feed() {
+    let db = open(&retaining(), &Disk::new(0));
+    let other = db.keyspace("other").unwrap();
+    let start = db.change_cursor().unwrap();
+    db.batch()
+        .put("ab", "1")
+        .put("ac", "2")
+        .put("b", "3")
+        .put_in(&other, "ab", "4")
+        .commit()
+        .unwrap();
+    db.clear().unwrap();
+
+    let of_default = || db.default_keyspace().changes(&start).unwrap();
+    assert_eq!(
+        drain(&mut of_default().prefix("ab").prefix("a")),
+        ["default:ab=1", "default:-ab..ac"]
+    );
+    assert!(drain(&mut of_default().prefix("a").prefix("b")).is_empty());
+    assert!(drain(&mut of_default().keyspace("other")).is_empty());
 }

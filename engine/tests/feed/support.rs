@@ -18,7 +18,7 @@ pub fn from_now(db: &Db) -> Changes {
 
 /// The commits that are there, each as text.
 pub fn drain(changes: &mut Changes) -> Vec<String> {
-    std::iter::from_fn(|| changes.try_next().unwrap()).map(|commit| describe(&commit)).collect()
+    std::iter::from_fn(|| changes.next_ready().unwrap()).map(|commit| describe(&commit)).collect()
 }
 
 pub fn describe(commit: &Commit) -> String {

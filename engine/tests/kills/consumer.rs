@@ -176,7 +176,7 @@ fn assert_each_commit_seen_once(folder: &Path, keyspaces: &Model) {
     let sink = open_sink(folder);
     assert!(count(&sink) > 100, "the killed consumers saw only {} commits", count(&sink));
     let mut feed = source.changes(&saved_cursor(&sink)).unwrap();
-    while let Some(commit) = feed.try_next().unwrap() {
+    while let Some(commit) = feed.next_ready().unwrap() {
         take_effect(&sink, &commit);
     }
 

@@ -127,3 +127,31 @@ async fn a_replicas_stream_is_woken_by_its_refresh() {
     replica.refresh().unwrap();
     assert_eq!(key_put_by(waiting.await.unwrap()), "a");
 }
+
+#[tokio::test]
+async fn a_stream_is_drained_without_waiting() {
+    let db = AsyncDb::from(open(with_feed()));
+    let mut changes = db.changes(&db.change_cursor().await.unwrap()).await.unwrap();
+    assert!(changes.next_ready().await.unwrap().is_none());
+    for name in ["a", "b"] {
+        db.put(name, "").await.unwrap();
+        assert_eq!(key_put_by(changes.next_ready().await), name);
+    }
+    assert!(changes.next_ready().await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn typed_keys_filter_the_feed_and_typed_entries_show_their_deadlines() {
+    let db = AsyncDb::from(open(with_feed()));
+    let carts = db.keyspace("carts").await.unwrap().typed::<(String, u32), u8>();
+    let changes = db.changes(&db.change_cursor().await.unwrap()).await.unwrap();
+    let mut of_bob = changes.prefix(carts.encode_prefix(&("bob",)).unwrap());
+
+    let (lasting, expiring) = (("bobby".to_owned(), 1), ("bob".to_owned(), 1));
+    let deadline = std::time::UNIX_EPOCH + Duration::from_secs(1 << 35);
+    carts.put(&lasting, &7).await.unwrap();
+    carts.put_with_expiry(&expiring, &8, deadline).await.unwrap();
+    assert_eq!(key_put_by(of_bob.try_next().await), carts.encode_key(&expiring).unwrap());
+    assert_eq!(carts.get_with_deadline(&lasting).await.unwrap(), Some((7, None)));
+    assert_eq!(carts.blocking().get_with_deadline(&expiring).unwrap(), Some((8, Some(deadline))));
+}

@@ -133,7 +133,7 @@ async fn an_erased_keyspace_or_a_closed_store_gives_no_hit() {
     tenant.put("a", "").await.unwrap();
     db.put("a", "").await.unwrap();
 
-    assert!(db.erase_keyspace("tenant").await.unwrap());
+    db.erase_keyspace("tenant").await.unwrap();
     assert_eq!(refusal(tenant.get("a").await), refusal(tenant.blocking().get("a")));
     assert_eq!(refusal(db.find_keyspace("tenant").await), ErrorKind::Erased);
     db.close().await.unwrap();

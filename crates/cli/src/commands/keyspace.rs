@@ -111,10 +111,7 @@ pub fn run(store: &StoreOptions, command: Command) -> Result<(), Failure> {
             store.with_store(&dir, Mode::Write, |db| drop_keyspace(db, &name, abandon_secret))
         }
         Command::Erase { dir, name } => {
-            if !store.with_store(&dir, Mode::Write, |db| Ok(db.erase_keyspace(name)?))? {
-                return Err(no_keyspace(Code::BadInput));
-            }
-            Ok(())
+            store.with_store(&dir, Mode::Write, |db| Ok(db.erase_keyspace(name)?))
         }
     }
 }
@@ -149,14 +146,9 @@ fn list(store: &StoreOptions, dir: &Path) -> Result<(), Failure> {
 }
 
 fn drop_keyspace(db: &Db, name: &str, abandons_secret: bool) -> Result<(), Failure> {
-    // After the drop, nothing says which secret was this keyspace's, so it could never be erased.
-    if !abandons_secret && locked_names(db)?.iter().any(|locked| locked == name) {
-        return Err(Failure::bad_input(
-            "the keyspace is locked, and a drop would leave its secret behind; erase it first with \
-             the right --secrets, or pass --abandon-secret if that source is lost",
-        ));
-    }
-    if !db.drop_keyspace(name)? {
+    let was_there =
+        if abandons_secret { db.abandon_keyspace(name) } else { db.drop_keyspace(name) };
+    if !was_there? {
         return Err(no_keyspace(Code::BadInput));
     }
     Ok(())

@@ -138,5 +138,9 @@ fn drop_keyspace(db: &Db, name: &str) -> Result<bool> {
 
 fn erase_keyspace(db: &Db, name: &str) -> Result<bool> {
     let was_readable = find_readable(db, name)?.is_some();
-    Ok(db.erase_keyspace(name)? && was_readable)
+    if !db.keyspace_names()?.iter().any(|existing| existing == name) {
+        return Ok(false);
+    }
+    db.erase_keyspace(name)?;
+    Ok(was_readable)
 }

@@ -76,7 +76,7 @@ impl Consumer {
             None => self.filter.attach(db.changes(&self.cursor())?),
         };
         for _ in 0..limit {
-            let commit = feed.try_next()?;
+            let commit = feed.next_ready()?;
             let found = commit.as_ref().map(changes_yielded);
             assert_eq!(found, self.next_expected(), "with {:?}", self.filter);
             let Some(commit) = commit else {

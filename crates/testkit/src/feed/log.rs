@@ -77,7 +77,7 @@ impl FeedRead {
 
     fn read_all(&mut self, db: &Db, cursor: &ChangeCursor) -> Result<()> {
         let mut feed = db.changes(cursor)?;
-        while let Some(commit) = feed.try_next()? {
+        while let Some(commit) = feed.next_ready()? {
             assert!(commit.sequence() > self.last_sequence, "the feed has gone back");
             self.last_sequence = commit.sequence();
             self.log.0.push_back(changes_yielded(&commit));

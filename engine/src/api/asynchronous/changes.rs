@@ -125,7 +125,7 @@ impl ChangeStream {
         }
     }
 
-    /// **Waits** for the next commit, unlike [`Changes::try_next`]. It gives `None` only on a read-only
+    /// Waits for the next commit. It gives `None` only on a read-only
     /// handle, and may be called again after an error.
     ///
     /// It is cancel-safe: if the future is dropped, no commit is lost.
@@ -134,29 +134,50 @@ impl ChangeStream {
         std::future::poll_fn(|context| self.poll_commit(context)).await
     }
 
+    /// Returns the next commit, or `None` if every visible one has been yielded. It is cancel-safe too.
+    pub async fn next_ready(&mut self) -> Result<Option<Commit>> {
+        if let Some(commit) = self.finish_read().await?.take_ready() {
+            return Ok(Some(commit));
+        }
+        self.start_read();
+        Ok(self.finish_read().await?.take_ready())
+    }
+
+    async fn finish_read(&mut self) -> Result<&mut Changes> {
+        std::future::poll_fn(|context| self.poll_idle(context).map_ok(drop)).await?;
+        let State::Idle(changes) = &mut self.state else { unreachable!("the read has ended") };
+        Ok(changes)
+    }
+
     fn poll_commit(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Commit>>> {
         loop {
-            match &mut self.state {
-                State::Idle(changes) => {
-                    if let Some(commit) = changes.take_ready() {
-                        return Poll::Ready(Ok(Some(commit)));
-                    }
-                    if !changes.must_gather() && !changes.poll_ready(context.waker()) {
-                        let has_ended = changes.is_fixed();
-                        return if has_ended { Poll::Ready(Ok(None)) } else { Poll::Pending };
-                    }
-                    self.start_read();
+            let changes = ready!(self.poll_idle(context))?;
+            if let Some(commit) = changes.take_ready() {
+                return Poll::Ready(Ok(Some(commit)));
+            }
+            if !changes.must_gather() && !changes.poll_ready(context.waker()) {
+                return if changes.is_fixed() { Poll::Ready(Ok(None)) } else { Poll::Pending };
+            }
+            self.start_read();
+        }
+    }
+
+    /// Gives the feed once any read on the pool has ended.
+    fn poll_idle(&mut self, context: &mut Context<'_>) -> Poll<Result<&mut Changes>> {
+        if let State::Reading(read) = &mut self.state {
+            match ready!(read.as_mut().poll(context)) {
+                Ok(Read { changes, outcome }) => {
+                    self.state = State::Idle(changes);
+                    outcome?;
                 }
-                State::Reading(read) => match ready!(read.as_mut().poll(context)) {
-                    Ok(Read { changes, outcome }) => {
-                        self.state = State::Idle(changes);
-                        outcome?;
-                    }
-                    Err(error) => self.state = State::Lost(error),
-                },
-                State::Lost(error) => return Poll::Ready(Err(error.clone())),
+                Err(error) => self.state = State::Lost(error),
             }
         }
+        Poll::Ready(match &mut self.state {
+            State::Idle(changes) => Ok(changes),
+            State::Lost(error) => Err(error.clone()),
+            State::Reading(_) => unreachable!("the read has ended"),
+        })
     }
 
     fn start_read(&mut self) {

@@ -131,10 +131,10 @@ impl AsyncDb {
         Ok(found.map(|keyspace| AsyncKeyspace::new(keyspace, &self.cancelled_commits)))
     }
 
-    /// Destroys an erasable keyspace's secret, and with it **its data in every copy and backup**. Returns
-    /// whether it existed. See [`Db::erase_keyspace`].
+    /// Destroys an erasable keyspace's secret, and with it **its data in every copy and backup**. See
+    /// [`Db::erase_keyspace`].
     #[doc(alias("shred", "crypto-shredding"))]
-    pub async fn erase_keyspace(&self, name: impl AsRef<str>) -> Result<bool> {
+    pub async fn erase_keyspace(&self, name: impl AsRef<str>) -> Result<()> {
         let name = name.as_ref().to_owned();
         self.run_commit(move |db| db.erase_keyspace(name)).await
     }

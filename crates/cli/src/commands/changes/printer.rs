@@ -50,7 +50,7 @@ impl Printer {
 
     /// It does not wait for one. After an error it can be called again.
     pub fn next_commit(&mut self) -> sealstone::Result<Option<Commit>> {
-        self.changes.try_next()
+        self.changes.next_ready()
     }
 
     pub fn print_commit(&mut self, commit: &Commit) -> Result<(), Failure> {

@@ -1,7 +1,7 @@
 //! Typed entries that expire, through the asynchronous handle.
 
 use std::borrow::Borrow;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sealstone_platform::Result;
 use serde::Serialize;
@@ -39,6 +39,19 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> AsyncType
         let key = key::encode_to_store::<K, Q>(key)?;
         let value = value::encode(value)?;
         self.keyspace.put_with_expiry(key, value, expiry).await
+    }
+
+    /// Returns the value of `key` and its deadline, if it has a value.
+    #[doc(alias("get_entry"))]
+    pub async fn get_with_deadline<Q: Serialize + ?Sized>(
+        &self,
+        key: &Q,
+    ) -> Result<Option<(V, Option<SystemTime>)>>
+    where
+        K: Borrow<Q>,
+    {
+        let found = self.keyspace.get_entry(key::encode::<K, Q>(key)?).await?;
+        found.map(|entry| Ok((value::decode(&entry.value)?, entry.deadline))).transpose()
     }
 
     /// Returns how long `key` still has to live, or `None` if it is absent or does not expire.

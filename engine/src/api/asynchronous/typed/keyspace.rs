@@ -165,6 +165,19 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> AsyncType
         self.keyspace.clear().await
     }
 
+    /// Encodes a key as it is stored, for a call that takes bytes, such as a batch's requirement.
+    pub fn encode_key<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<Vec<u8>>
+    where
+        K: Borrow<Q>,
+    {
+        key::encode::<K, Q>(key)
+    }
+
+    /// Encodes a key's first `fields`, as for [`ChangeStream::prefix`](crate::ChangeStream::prefix).
+    pub fn encode_prefix(&self, fields: &(impl Serialize + ?Sized)) -> Result<Vec<u8>> {
+        key::encode_prefix::<K, _>(fields)
+    }
+
     /// Decodes a stored key, such as one from the [change feed](crate::ChangeStream).
     pub fn decode_key(&self, bytes: &[u8]) -> Result<K> {
         key::decode(bytes)
