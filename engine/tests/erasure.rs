@@ -321,13 +321,15 @@ fn no_secret_is_made_in_a_second_source() {
 fn files_whose_secret_is_gone_are_not_re_encrypted_and_raise_no_alarm_when_they_go() {
     let (builder, disk) = (tiny().keyspace_secrets(MemoryKeys::default()), Disk::new(0));
     let db = open(&builder, &disk);
+    db.put("in the table", "that a backup copies first").unwrap();
+    db.flush().unwrap();
     db.keyspace_with("ada", erasable()).unwrap().put("key", "value").unwrap();
     db.close().unwrap();
     let copy = Disk::holding(&disk.image());
     open(&builder, &disk).erase_keyspace("ada").unwrap();
 
     let db = open(&builder, &copy);
-    let table = copy.image().into_keys().find(|name| name.ends_with(".table")).unwrap();
+    let table = copy.image().into_keys().rfind(|name| name.ends_with(".table")).unwrap();
     assert!(!db.reencrypt_file(&table).unwrap());
 
     let target = Disk::new(0);
