@@ -5,7 +5,8 @@ use std::io;
 use sealstone::ErrorKind;
 
 /// The library's advice that names its own calls, each with what to do on the command line instead.
-const ADVICE: [(&str, &str); 5] = [
+const ADVICE: [(&str, &str); 6] = [
+    ("empty it with clear", "remove its entries with `sealstone delete DIR KEY`"),
     ("call abandon_keyspace", "pass --abandon-secret"),
     ("open the store with keyspace_secrets", "pass --secrets"),
     ("open it once with retain_changes", "turn it on with `sealstone retain-changes DIR SIZE`"),

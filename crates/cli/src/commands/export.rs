@@ -36,7 +36,7 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
         }
         let keyspace = store.existing_keyspace(db, Code::BadInput)?;
         match options.format {
-            Format::Jsonl => print_entries(keyspace.iter(), write_entry),
+            Format::Jsonl => print_entries(keyspace.iter().entries(), write_entry),
             Format::Csv => print_table(db, &keyspace, b','),
             Format::Tsv => print_table(db, &keyspace, b'\t'),
         }
@@ -46,7 +46,7 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
 fn print_table(db: &Db, keyspace: &Keyspace, delimiter: u8) -> Result<(), Failure> {
     let layout = Layout { delimiter, has_deadlines: may_have_deadlines(db, keyspace)? };
     print(|out| layout.write_header(out))?;
-    print_entries(keyspace.iter(), |out, entry| {
+    print_entries(keyspace.iter().entries(), |out, entry| {
         layout.write(out, &entry.key, &entry.value, entry.deadline)
     })
 }

@@ -35,7 +35,10 @@ pub enum Command {
         #[arg(long)]
         abandon_secret: bool,
     },
-    /// Destroy an erasable keyspace's secret, so that no copy or backup gives its data up
+    /// Destroy an erasable keyspace's secret, which the live store and all its copies share
+    ///
+    /// The live store, its backups and all restored or salvaged copies share the one secret. So erasing
+    /// the keyspace in any of them erases it in all of them, the live store included.
     ///
     /// This cannot be undone. The name stays taken until the keyspace is dropped.
     Erase { dir: PathBuf, name: String },
@@ -110,10 +113,19 @@ pub fn run(store: &StoreOptions, command: Command) -> Result<(), Failure> {
         Command::Drop { dir, name, abandon_secret } => {
             store.with_store(&dir, Mode::Write, |db| drop_keyspace(db, &name, abandon_secret))
         }
-        Command::Erase { dir, name } => {
-            store.with_store(&dir, Mode::Write, |db| Ok(db.erase_keyspace(name)?))
-        }
+        Command::Erase { dir, name } => erase(store, &dir, &name),
     }
+}
+
+fn erase(store: &StoreOptions, dir: &Path, name: &str) -> Result<(), Failure> {
+    store.with_store(dir, Mode::Write, |db| Ok(db.erase_keyspace(name)?))?;
+    report(
+        || json!({ "erased": name }),
+        |_| {
+            note(&format!("erased the keyspace {name:?}, in this store and in all its copies"));
+            Ok(())
+        },
+    )
 }
 
 fn list(store: &StoreOptions, dir: &Path) -> Result<(), Failure> {

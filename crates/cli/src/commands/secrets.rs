@@ -59,7 +59,10 @@ fn init(dir: &Path, key: &dyn KeyProvider) -> Result<(), Failure> {
     }
 
     KeyDirectory::create(dir, key)?;
-    note("without this directory and its key, no recovery key or backup opens erasable keyspaces");
+    note(&format!(
+        "created the key directory {dir:?}; name it with --secrets file:DIR. Keep it and its key \
+         safe, since erasable keyspaces need both, even with a recovery key or a backup"
+    ));
     Ok(())
 }
 

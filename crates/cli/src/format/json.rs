@@ -1,9 +1,11 @@
-//! Writes JSON: lines that are safe to show on a terminal, and records in a compact form.
+//! JSON as text: lines that are safe to show on a terminal, compact records, and unparsed fields.
 
+use std::fmt;
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserializer, Serialize};
 use serde_json::ser::{Formatter, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -80,6 +82,31 @@ pub fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String
 
 fn quoted(text: &str) -> String {
     serde_json::to_string(text).expect("every string has a form in JSON")
+}
+
+/// Gives `visit` the name and the JSON of each field at the top level, in order and with any repeats.
+pub fn for_each_field<'a>(
+    object: &'a str,
+    visit: impl FnMut(&str, &'a str),
+) -> serde_json::Result<()> {
+    serde_json::Deserializer::from_str(object).deserialize_map(EachField(visit))
+}
+
+struct EachField<F>(F);
+
+impl<'de, F: FnMut(&str, &'de str)> Visitor<'de> for EachField<F> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<(), A::Error> {
+        while let Some((name, json)) = object.next_entry::<String, &RawValue>()? {
+            (self.0)(&name, json.get());
+        }
+        Ok(())
+    }
 }
 
 /// The parser's message without its position, which is not the file's.

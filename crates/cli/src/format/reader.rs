@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use sealstone::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
-use super::record::Record;
+use super::record::{DEADLINE_FIELD, Record};
 use super::text::invalid;
 
 /// The most text in one row or JSON record. It is room for the longest key and value with every byte
@@ -16,9 +16,7 @@ pub trait RecordReader {
     fn next(&mut self) -> Result<Option<(Place, Record)>, Fault>;
 
     /// What the user should know about the records so far, though it is no fault.
-    fn remark(&self) -> Option<String> {
-        None
-    }
+    fn remarks(&self) -> Vec<String>;
 }
 
 /// The fields of an ordinary record that become the key and the value.
@@ -41,6 +39,22 @@ pub struct Place {
 pub struct Fault {
     pub place: Place,
     pub cause: io::Error,
+}
+
+impl Fields {
+    /// These pick the entries out of an export with added fields, so its deadlines count.
+    pub fn are_an_exports(&self) -> bool {
+        self.key == "key" && self.value.as_deref() == Some("value")
+    }
+}
+
+/// The remark for records whose deadlines, if that is what they are, did not become the entries'.
+pub fn ignored_deadline(first: Place) -> String {
+    format!(
+        "{DEADLINE_FIELD} was not taken as a deadline, first on {first}; to keep the deadlines, \
+         name the fields key, value and {DEADLINE_FIELD}, and import again with --key-field key \
+         --value-field value"
+    )
 }
 
 impl Place {

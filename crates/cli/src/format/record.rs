@@ -11,11 +11,13 @@ use sealstone::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
 
+use super::json::for_each_field;
 use super::time;
 
 /// The name of the field or column that holds an entry's deadline.
 pub const DEADLINE_FIELD: &str = "expires_at";
 
+const FIELDS: [&str; 5] = ["key", "key_base64", "value", "value_base64", DEADLINE_FIELD];
 const SHAPE: &str = r#"each line must be one object such as {"key":"a","value":"1"}"#;
 
 /// One entry, on its way from a file of any format to the store.
@@ -89,26 +91,61 @@ pub fn parse(line: &str) -> Result<Record, String> {
         ));
     }
 
-    let fields: Line = serde_json::from_str(line).map_err(|error| describe(&error))?;
+    let fields: Line = serde_json::from_str(line).map_err(|error| describe(line, &error))?;
     let key = decode_field("key", fields.key, fields.key_base64)?;
     let value = decode_field("value", fields.value, fields.value_base64)?;
     Record::new(key, value)?.with_deadline(fields.expires_at.as_deref())
 }
 
-fn describe(error: &serde_json::Error) -> String {
+fn describe(line: &str, error: &serde_json::Error) -> String {
+    // The library's own message would quote the field.
+    if error.classify() != Category::Data {
+        return describe_syntax(error);
+    }
+
+    let mut seen = Vec::new();
+    let mut problem = None;
+    let outcome = for_each_field(line, |name, json| {
+        if problem.is_none() {
+            problem = check_field(name, json, &mut seen).err();
+        }
+    });
+    problem.unwrap_or_else(|| describe_syntax(outcome.as_ref().err().unwrap_or(error)))
+}
+
+fn describe_syntax(error: &serde_json::Error) -> String {
     let column = error.column();
     match error.classify() {
         Category::Eof => format!("the object does not end on this line; {SHAPE}"),
-        // The library's own message would quote the field.
-        Category::Data => format!(
-            "the field that ends at column {column} is unknown, repeated or not a string; use \
-             key or key_base64, and value or value_base64, or pass --key-field for other records"
-        ),
+        Category::Data => format!("it is no entry; {SHAPE}"),
         Category::Syntax | Category::Io => {
             let cause = super::json::syntax_problem(error);
             format!("it is not valid JSON at column {column} ({cause}); {SHAPE}")
         }
     }
+}
+
+/// `seen` has the names of the fields before this one. An unknown name may be data, so is not shown.
+fn check_field(name: &str, json: &str, seen: &mut Vec<String>) -> Result<(), String> {
+    if !FIELDS.contains(&name) {
+        return Err(format!(
+            "its field number {} is unknown; use only {}, or pass --key-field for other records",
+            seen.len() + 1,
+            FIELDS.join(", ")
+        ));
+    }
+    if seen.iter().any(|earlier| earlier == name) {
+        return Err(format!("it has {name} more than once; keep one"));
+    }
+    seen.push(name.into());
+
+    let advice = match name {
+        _ if json.starts_with('"') || json == "null" => return Ok(()),
+        DEADLINE_FIELD => time::ADVICE,
+        "key" | "value" => "put it in quotes, or pass --key-field key --value-field value",
+        _ => "put it in quotes",
+    };
+    Err(format!("{name} is not a string; {advice}"))
 }
 
 /// Refuses a key or a value that is too large for any store, before a store is opened.

@@ -7,18 +7,27 @@ use chrono::{DateTime, FixedOffset, SecondsFormat, Utc};
 /// The end of the year 9999, which is the latest deadline that a store takes.
 const MAX_MILLIS: u64 = 253_402_300_799_999;
 
+pub const ADVICE: &str =
+    "write a date, a time and a zone, such as 2030-01-31T18:00:00Z or 2030-01-31T19:00:00+01:00";
+/// ISO 8601 also lets the zone's minutes be left out, as PostgreSQL does, and the seconds.
+const SHORT_FORMS: [&str; 2] = ["%Y-%m-%d %H:%M:%S%.f %#z", "%Y-%m-%d %H:%M %#z"];
+
 /// A time without a zone is refused, since any guess would shift it for someone. A fraction of a
 /// millisecond is rounded up, as the store does.
 pub fn parse(text: &str) -> Result<SystemTime, &'static str> {
-    let time: DateTime<FixedOffset> = text.trim().parse().map_err(|_| {
-        "write a date, a time and a zone, such as 2030-01-31T18:00:00Z or 2030-01-31T19:00:00+01:00"
-    })?;
+    let text = text.trim();
+    let time = text.parse().ok().or_else(|| parse_short(text)).ok_or(ADVICE)?;
 
     let has_fraction = !time.timestamp_subsec_nanos().is_multiple_of(1_000_000);
     match u64::try_from(time.timestamp_millis() + i64::from(has_fraction)) {
         Ok(millis @ ..=MAX_MILLIS) => Ok(from_millis(millis)),
         _ => Err("write a time in the years 1970 to 9999"),
     }
+}
+
+fn parse_short(text: &str) -> Option<DateTime<FixedOffset>> {
+    let text = text.replacen(['T', 't'], " ", 1);
+    SHORT_FORMS.iter().find_map(|form| DateTime::parse_from_str(&text, form).ok())
 }
 
 /// In UTC and with milliseconds, so that the texts sort as the times do. `time` must be a store's, or

@@ -52,8 +52,12 @@ impl SecretOptions {
         match (&self.secrets_key_file, &self.secrets_passphrase_file) {
             (Some(path), None) => Ok(Box::new(read_key(path)?)),
             (None, Some(path)) => Ok(Box::new(read_passphrase(path)?)),
-            _ => Err(Failure::bad_input(
-                "a key directory has a key of its own; pass just one of --secrets-key-file and \
+            (None, None) => Err(Failure::bad_input(
+                "a key directory has a key of its own; pass --secrets-key-file or \
+                 --secrets-passphrase-file. `sealstone keygen FILE` makes a key for a new directory",
+            )),
+            (Some(_), Some(_)) => Err(Failure::bad_input(
+                "a key directory is opened with one key; pass just one of --secrets-key-file and \
                  --secrets-passphrase-file",
             )),
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustix::fs::{FileType, fstat};
-use sealstone::{Entry, Iter};
+use sealstone::Entry;
 
 use super::print::{Output, buffered_stdout};
 use super::progress::{self, Progress};
@@ -16,14 +16,15 @@ pub fn write_entry(out: &mut Output, entry: &Entry) -> io::Result<()> {
     record::write(out, &entry.key, &entry.value, entry.deadline)
 }
 
-pub fn print_entries(
-    entries: Iter,
-    write: impl Fn(&mut Output, &Entry) -> io::Result<()>,
+/// An item is an entry, or just its key.
+pub fn print_entries<T>(
+    entries: impl Iterator<Item = sealstone::Result<T>>,
+    write: impl Fn(&mut Output, &T) -> io::Result<()>,
 ) -> Result<(), Failure> {
     let mut out = buffered_stdout();
     let printed_count = AtomicU64::new(0);
     let work = || {
-        for (count, entry) in (1..).zip(entries.entries()) {
+        for (count, entry) in (1..).zip(entries) {
             let entry = entry.map_err(incomplete)?;
             write(&mut out, &entry).map_err(Failure::stdout)?;
             printed_count.store(count, Relaxed);

@@ -99,8 +99,10 @@ fn a_cursor_is_read_however_its_file_was_saved() {
     }
 
     fs::write(scratch.path("cursor"), "").unwrap();
-    scratch.fails("changes data --since-file cursor", 2, "not a cursor");
-    scratch.fails("changes data --since 17", 2, "not a cursor");
+    scratch.fails("changes data --since-file cursor", 2, "the file is empty");
+    for advice in ["not a cursor", "oldest, now", "DIR --cursor", "pass --since-file"] {
+        scratch.fails("changes data --since 17", 2, advice);
+    }
     scratch.fails("changes data --follow", 2, "--since");
 }
 

@@ -79,14 +79,15 @@ fn an_erased_name_stays_taken_until_it_is_dropped() {
     assert_eq!(scratch.keyspace_stats("ada")["erasable"], true);
     scratch.fails("keyspace drop data ada", 2, "erase it first");
 
-    scratch.ok("keyspace erase data ada");
-    scratch.ok("keyspace erase data ada");
+    scratch.fails("keyspace erase data ada", 0, "erased the keyspace \"ada\"");
+    assert_eq!(scratch.json("keyspace erase data ada"), json!({ "erased": "ada" }));
     scratch.fails("put data card 1 --keyspace ada", 8, "has been erased");
     assert_eq!(scratch.keyspace_stats("ada")["state"], "erased");
     assert!(scratch.ok("stats data").contains("erasable\n  erased\n"));
 
     scratch.ok("keyspace drop data ada");
-    scratch.fails("keyspace erase data ada", 2, "no such keyspace");
+    scratch.fails("keyspace erase data ada", 2, "nothing was erased");
+    scratch.fails("keyspace drop data default", 2, "sealstone delete");
     scratch.ok("keyspace set data ada --erasable");
     assert_eq!(scratch.ok("scan data --keyspace ada"), "");
 }
@@ -95,6 +96,7 @@ fn an_erased_name_stays_taken_until_it_is_dropped() {
 fn without_its_source_a_keyspace_is_locked_and_loses_nothing() {
     let mut scratch = with_key_directory();
     create_tenants(&scratch);
+    scratch.ok("backup data backup");
     let with_source = scratch.variables();
     scratch.set_variables(Vec::new());
 
@@ -109,12 +111,15 @@ fn without_its_source_a_keyspace_is_locked_and_loses_nothing() {
     }
     for words in [
         "verify data",
-        "backup data copy",
+        "backup data new/copy",
+        "restore backup restored",
         "keyspace erase data ada",
         "changes data --since oldest",
     ] {
         scratch.fails(words, 2, "pass --secrets");
     }
+    assert!(!scratch.path("new").exists());
+    scratch.fails("secrets init other", 2, "pass --secrets-key-file or");
     scratch.fails("salvage data salvaged", 0, "source of secrets");
     scratch.fails("get salvaged card --keyspace ada", 8, "erased");
     scratch.fails("keyspace drop data ada", 2, "--abandon-secret");
@@ -133,7 +138,7 @@ fn no_other_directory_passes_for_the_key_directory() {
     let scratch = with_key_directory();
     create_tenants(&scratch);
     fs::create_dir(scratch.path("unmounted")).unwrap();
-    scratch.ok("secrets init other");
+    scratch.fails("secrets init other", 0, "created the key directory");
 
     for words in [
         "get data card --keyspace ada",

@@ -67,6 +67,17 @@ fn durations_and_deadlines_are_read_as_people_type_them() {
         assert_eq!(deadline_of(&scratch, "a"), DEADLINE, "{text}");
     }
     assert!(scratch.ok("ttl data a").ends_with(&format!("\t{DEADLINE}\n")));
+
+    for text in [
+        "2099-01-31 18:00:00+00",
+        "2099-01-31 13:00:00.0-05",
+        "2099-01-31T18:00Z",
+        "2099-01-31 23:30 +05:30",
+    ] {
+        let output = scratch.output(scratch.command("put data a 1 --expires-at").arg(text));
+        assert!(output.is_success, "{text}: {}", output.text);
+        assert_eq!(deadline_of(&scratch, "a"), "2099-01-31T18:00:00.000Z", "{text}");
+    }
 }
 
 #[test]
@@ -80,6 +91,7 @@ fn a_bad_expiry_creates_no_store_and_keeps_the_entry() {
         ("--ttl 9000y", "100 years"),
         ("--expires-at 2099-01-31", "a zone"),
         ("--expires-at 2099-01-31T18:00:00", "a zone"),
+        ("--expires-at 2099-01-31T18:00", "a zone"),
         ("--expires-at 2001-01-31T18:00:00Z", "has passed"),
         ("--ttl 1h --no-expiry", "cannot be used with"),
         ("--ttl 1h --clock-slack 5s", "needs --trusted-clock"),

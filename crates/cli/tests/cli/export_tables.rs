@@ -71,7 +71,7 @@ fn every_short_mix_of_awkward_pieces_comes_back_and_is_no_formula() {
 fn only_an_export_loses_its_apostrophes() {
     let scratch = Scratch::new();
     fs::write(scratch.path("plain.csv"), "key,value\na,'=1\n").unwrap();
-    scratch.ok("import plain plain.csv");
+    scratch.fails("import plain plain.csv", 0, "apostrophe before a formula's sign was kept");
     assert_eq!(scratch.ok("get plain a"), "'=1\n");
 
     // This is an export that a spreadsheet has saved again.

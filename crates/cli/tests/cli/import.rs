@@ -98,14 +98,19 @@ fn after_a_utf8_byte_order_mark_invalid_bytes_are_still_refused() {
 fn a_bad_line_is_named_and_exactly_the_lines_before_it_are_kept() {
     let long_key = format!(r#"{{"key":"{}","value":"secret"}}"#, "k".repeat(65_536));
     let scratch = Scratch::new();
-    let bad_lines: [(&[u8], &str); 12] = [
+    let bad_lines: [(&[u8], &str); 14] = [
         (b"secret", "not a JSON object"),
         (br#"["secret"]"#, "JSON array"),
         (br#"{"key":"secret","#, "does not end on this line"),
         (br#"{"key":"secret" "value":""}"#, "not valid JSON at column 17"),
         (br#"{"key":"secret"}"#, "no value"),
-        (br#"{"key":"a","value":["secret"]}"#, "not a string"),
-        (br#"{"key":"a","value":"","secret":""}"#, "unknown"),
+        (br#"{"key":"a","value":["secret"]}"#, "value is not a string"),
+        (
+            br#"{"key":"secret","expires_at":1900000000}"#,
+            "expires_at is not a string; write a date",
+        ),
+        (br#"{"key":"a","key":"secret"}"#, "key more than once"),
+        (br#"{"key":"a","value":"","secret":""}"#, "field number 3 is unknown"),
         (br#"{"key":"a","key_base64":"","value":"secret"}"#, "both key and key_base64"),
         (br#"{"key":"a","value_base64":"secret!"}"#, "not base64"),
         (b"{\"key\":\"secret\xe9\",\"value\":\"\"}", "byte 15 is not UTF-8"),

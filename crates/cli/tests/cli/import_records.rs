@@ -69,6 +69,14 @@ fn the_options_choose_the_value_and_describe_the_table() {
         ("a.csv", "ID,id,name\n1,2,a\n", "", "2\ta\n"),
         ("a.json", "id:name\n1:a,b\n", "--format CSV --delimiter :", "1\ta,b\n"),
         ("a.csv", "id, name\n 1 , a\n", "--trim", "1\ta\n"),
+        ("a.csv", "id, name\n1, \"Ada\"\n", "--trim", "1\tAda\n"),
+        (
+            "a.csv",
+            "id, \"name\", c\n \"1\",\t\"A, \"\"L\"\"\" , x\n  \n",
+            "--trim",
+            "1\tA, \"L\"\n",
+        ),
+        ("a.csv", "id,name\n1, \"Ada\"\n", "--trim --literal-quotes", "1\t\"Ada\"\n"),
         ("a.tsv", "id\tname\n1\t\"a\" b\n", "--literal-quotes", "1\t\"a\" b\n"),
     ] {
         assert_eq!(imported(name, contents, &format!("{pair} {options}")), expected, "{contents}");
@@ -118,10 +126,44 @@ fn a_bad_header_or_another_kind_of_file_is_named() {
     let by_id = "--format csv --key-field id";
     for (contents, options, finding) in [
         ("secret,b\n1,2\n", by_id, "line 1: the header has no column \"id\""),
-        ("Title\nid,b\n1,2\n", by_id, "remove any title above it"),
+        ("Title\nid,b\n1,2\n", by_id, "line 2 looks like the header"),
+        ("#TYPE secret\n\"id\";\"b\"\n1;2\n", by_id, "line 2 looks like the header"),
+        ("secret,\n,\nkey,value\n1,2\n", "--format csv", "line 3 looks like the header"),
+        (
+            "id,b\n1,secret\n",
+            "--format csv --key-field id,b",
+            "several columns, but takes just one",
+        ),
+        (
+            "id;b\n1;secret\n",
+            "--format csv --key-field id;b",
+            "several columns, but takes just one",
+        ),
+        ("{\"id\":1,\"b\":2}", "--key-field id,b", "takes just one field"),
+        (
+            "id,b\n1, \"secret, a\"\n",
+            by_id,
+            "line 2: column 2 has a space before its opening quote",
+        ),
+        ("id, \"b\"\n1,2\n", by_id, "line 1: column 2 has a space before its opening quote"),
+        (
+            "id,b\n1,\"a\" \"secret\"\n",
+            "--format csv --key-field id --trim",
+            "after its closing quote",
+        ),
+        ("id\n1,secret\n", by_id, "more cells than the header, which has 1;"),
+        ("{\"secret\": [ {\"id\":1}]}", "--key-field id", "must be a top-level array"),
+        ("{\"key\":\"a\",\"value\":1}", "", "value is not a string"),
+        ("key,value,expires_at,secret\n", "--format csv", "added columns"),
+        (
+            ",key,value\n0,secret,2\n",
+            "--format csv",
+            "line 1: column 1 has no name, like the index",
+        ),
+        ("id,,b\n1,secret,2\n", by_id, "line 2: column 2 has data but no name"),
         ("id;secret;secret \n1;2;3\n", by_id, "line 1: columns 2 and 3 have the same name"),
         ("id,b,id\n1,2,3\n", by_id, "columns 1 and 3 have the same name"),
-        (",id\nsecret,2\n", by_id, "line 2: column 1 has data but no name"),
+        (",id\nsecret,2\n", by_id, "line 1: column 1 has no name, like the index"),
         ("id\n1\n", "--format csv --key-field id --value-field v", "no column \"v\""),
         ("key,value,secret\n1,2,3\n", "--format csv", "pass --key-field"),
         ("PK\x03\x04", by_id, "save a workbook as CSV"),
@@ -185,6 +227,23 @@ fn a_bad_json_record_is_reported_with_its_line_and_item() {
         "--key-field id",
         "line 3: it repeats the key of line 1",
     );
+}
+
+#[test]
+fn a_table_may_have_one_column_or_an_empty_margin() {
+    assert_eq!(imported("a.csv", "id\na;b\n", "--key-field id --value-field id"), "a;b\ta;b\n");
+    assert_eq!(imported("a.csv", ",id\n,1\n", "--key-field id"), "1\t{\"id\":\"1\"}\n");
+}
+
+#[test]
+fn the_objects_of_an_export_may_span_lines() {
+    let pretty =
+        "{\r\n \"key\": \"a\",\r\n \"value\": \"1\"\r\n}\r\n{\n\"key\":\"b\",\"value\":\"2\"}";
+    let wrapped = "{\"key\":\"a\",\n\"value\":\"1\"} {\"key\":\"b\",\"value\":\"2\"}";
+    for (contents, options) in [(pretty, ""), (pretty, "--format json"), (wrapped, "--format json")]
+    {
+        assert_eq!(imported("a", contents, options), "a\t1\nb\t2\n");
+    }
 }
 
 #[test]

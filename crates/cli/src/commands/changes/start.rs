@@ -10,6 +10,8 @@ use crate::failure::Failure;
 use crate::format::text;
 use crate::input::read_file;
 
+const CURSOR_ADVICE: &str = "save in it the line that `sealstone changes DIR --cursor` prints";
+
 #[derive(Clone)]
 pub enum Start {
     After(ChangeCursor),
@@ -25,7 +27,14 @@ impl Start {
         let decoded = text::decode(&bytes[..]).and_then(|mut text| text.read_to_string(&mut line));
         let in_file = |problem: String| Failure::bad_input(format!("{path:?}: {problem}"));
         decoded.map_err(|cause| in_file(cause.to_string()))?;
-        text::trim(&line).parse().map_err(|error: sealstone::Error| in_file(error.to_string()))
+        match text::trim(&line) {
+            "" => {
+                Err(in_file(format!("the file is empty; {CURSOR_ADVICE}, or pass --since oldest")))
+            }
+            line => line.parse().map_err(|_| {
+                in_file(format!("it is not a cursor; {CURSOR_ADVICE}, and nothing else"))
+            }),
+        }
     }
 
     pub fn cursor_in(&self, db: &Db) -> sealstone::Result<ChangeCursor> {
@@ -38,13 +47,16 @@ impl Start {
 }
 
 impl FromStr for Start {
-    type Err = sealstone::Error;
+    type Err = &'static str;
 
-    fn from_str(text: &str) -> sealstone::Result<Self> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text {
             "oldest" => Ok(Self::Oldest),
             "now" => Ok(Self::Now),
-            cursor => cursor.parse().map(Self::After),
+            cursor => cursor.parse().map(Self::After).map_err(|_| {
+                "this is not a cursor; give oldest, now, or the whole line that `sealstone changes \
+                 DIR --cursor` prints. For a cursor in a file, pass --since-file"
+            }),
         }
     }
 }

@@ -55,7 +55,7 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
             let count = options.with_destination(store, &key, |destination| {
                 progress::spin("importing", || staging.commit(destination, options.allow_bulk_load))
             })?;
-            if let Some(remark) = records.remark() {
+            for remark in records.remarks() {
                 note(&remark);
             }
             count
@@ -82,7 +82,7 @@ impl Options {
             let old_format = db.format_version();
             let outcome = import(&mut destination);
             note_upgrade(db, old_format, "deadlines");
-            outcome.inspect(|_| destination.note_expired())
+            outcome.inspect(|_| destination.note_deadlines())
         })
     }
 }

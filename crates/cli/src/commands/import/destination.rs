@@ -16,11 +16,24 @@ pub struct Destination<'a> {
     /// The store's time when the import began.
     began: SystemTime,
     expired_count: u64,
+    has_default_ttl: bool,
+    /// How many records got the keyspace's default TTL.
+    defaulted_count: u64,
 }
 
 impl<'a> Destination<'a> {
     pub fn new(db: &'a Db, keyspace: Keyspace, fallback: Option<Expiry>) -> Result<Self, Failure> {
-        Ok(Self { db, keyspace, fallback, began: db.time()?, expired_count: 0 })
+        let has_default_ttl = keyspace.options()?.default_ttl.is_some();
+        let began = db.time()?;
+        Ok(Self {
+            db,
+            keyspace,
+            fallback,
+            began,
+            expired_count: 0,
+            has_default_ttl,
+            defaulted_count: 0,
+        })
     }
 
     pub fn add_to_batch(&mut self, batch: &mut Batch, record: Record) {
@@ -39,8 +52,16 @@ impl<'a> Destination<'a> {
         }
     }
 
-    /// Such entries count as imported, so the user would look for them in vain.
-    pub fn note_expired(&self) {
+    /// Points out the entries that count as imported, but that the user may look for in vain.
+    pub fn note_deadlines(&self) {
+        if self.defaulted_count > 0 {
+            let noun = if self.defaulted_count == 1 { "entry" } else { "entries" };
+            note(&format!(
+                "{} {noun} without a deadline got the keyspace's default TTL; to keep such entries \
+                 for good, import again with --no-expiry",
+                self.defaulted_count
+            ));
+        }
         match self.expired_count {
             0 => {}
             1 => note("1 entry had expired already, so its key is now absent"),
@@ -50,9 +71,12 @@ impl<'a> Destination<'a> {
         }
     }
 
-    /// Counts the record if it has expired, and returns its expiry.
+    /// Counts the record for the notes, and returns its expiry.
     fn admit(&mut self, record: &Record) -> Option<Expiry> {
-        let Some(deadline) = record.deadline else { return self.fallback };
+        let Some(deadline) = record.deadline else {
+            self.defaulted_count += u64::from(self.has_default_ttl && self.fallback.is_none());
+            return self.fallback;
+        };
         if deadline <= self.began {
             self.expired_count += 1;
         }

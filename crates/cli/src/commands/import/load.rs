@@ -5,7 +5,7 @@ use std::io;
 use sealstone::{Batch, Db};
 
 use super::destination::Destination;
-use super::faults::in_input;
+use super::faults::{in_input, nothing_stored};
 use crate::failure::Failure;
 use crate::format::lines::Lines;
 use crate::format::reader::{Fault, Place};
@@ -30,7 +30,7 @@ impl<'a> EntryReader<'a> {
     /// keyspace is created for it.
     pub fn new(text: Text<'a>, input_name: &'a str) -> Result<Self, Failure> {
         let mut reader = Self { lines: Lines::new(text), input_name, valid_lines: 0, first: None };
-        reader.first = reader.next().map_err(|failure| with_outcome(failure, 0, 0))?;
+        reader.first = reader.next().map_err(nothing_stored)?;
         Ok(reader)
     }
 
@@ -108,11 +108,15 @@ impl PendingBatch<'_> {
 /// may have reached the storage all the same.
 fn with_outcome(failure: Failure, committed_lines: u64, doubtful_lines: u64) -> Failure {
     let committed = match committed_lines {
+        0 => "No earlier line was committed".into(),
         1 => "1 earlier line was committed".into(),
         count => format!("{count} earlier lines were committed"),
     };
     failure.map_message(|message| match doubtful_lines {
         0 => format!("{message}. {committed}."),
+        count if committed_lines == 0 => {
+            format!("{message}. The lines up to line {count} may have been committed.")
+        }
         count => format!("{message}. {committed}, and the next {count} may be too."),
     })
 }

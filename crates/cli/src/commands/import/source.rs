@@ -72,17 +72,37 @@ impl SourceOptions {
         Ok(Source::Records(Box::new(TableReader::new(text, &options)?)))
     }
 
-    fn open_json<'a>(&self, text: Text<'a>, first_byte: Option<u8>) -> Result<Source<'a>, Fault> {
+    fn open_json<'a>(
+        &self,
+        mut text: Text<'a>,
+        first_byte: Option<u8>,
+    ) -> Result<Source<'a>, Fault> {
         if self.delimiter.is_some() || self.trim || self.literal_quotes {
             return Err(Place::line(1).fault(
                 "it is read as JSON, but --delimiter, --trim and --literal-quotes are for tables; \
                  leave them out, or pass --format csv or tsv",
             ));
         }
-        if self.key_field.is_none() && first_byte != Some(b'[') {
+        if self.key_field.is_none()
+            && first_byte != Some(b'[')
+            && !self.may_span_lines(&mut text, first_byte)?
+        {
             return Ok(Source::ExportedLines(text));
         }
         Ok(Source::Records(Box::new(JsonReader::new(text, self.fields()))))
+    }
+
+    /// Whether objects may take several lines. `jq` and its like begin those with a lone brace.
+    fn may_span_lines(&self, text: &mut Text, first_byte: Option<u8>) -> Result<bool, Fault> {
+        if matches!(self.format, Some(Format::Json)) {
+            return Ok(true);
+        }
+        if first_byte != Some(b'{') {
+            return Ok(false);
+        }
+        let start = text::peek(text, |start| after_brace(start).is_some())
+            .map_err(|cause| Fault { place: Place::line(1), cause })?;
+        Ok(matches!(after_brace(&start), Some(b'\n' | b'\r')))
     }
 
     fn format_of(&self, path: &Path, first_byte: Option<u8>) -> Format {
@@ -102,6 +122,12 @@ impl SourceOptions {
     fn fields(&self) -> Option<Fields> {
         Some(Fields { key: self.key_field.clone()?, value: self.value_field.clone() })
     }
+}
+
+/// The first byte after the first opening brace that is no space or tab.
+fn after_brace(text: &[u8]) -> Option<u8> {
+    let rest = text.iter().skip_while(|byte| **byte != b'{').skip(1);
+    rest.copied().find(|byte| !matches!(byte, b' ' | b'\t'))
 }
 
 fn parse_delimiter(text: &str) -> Result<u8, &'static str> {

@@ -1,15 +1,9 @@
 //! Takes the key and the value from the fields of a JSON object. Numbers are never parsed, so none
 //! is rounded.
 
-use std::fmt;
-
-use serde::Deserializer;
-use serde::de::{MapAccess, Visitor};
-use serde_json::value::RawValue;
-
-use crate::format::json::compact;
+use crate::format::json::{compact, for_each_field};
 use crate::format::reader::Fields;
-use crate::format::record::Record;
+use crate::format::record::{DEADLINE_FIELD, Record};
 
 const LONE_SURROGATE: &str =
     "a string holds half of a surrogate pair, which is no text; correct it";
@@ -21,7 +15,17 @@ pub fn record_of(object: &str, fields: &Fields) -> Result<Record, String> {
         Some(name) => text_of(field(object, name, "--value-field")?)?,
         None => compact(object),
     };
-    Record::new(key, value)
+    let record = Record::new(key, value)?;
+    if !fields.are_an_exports() {
+        return Ok(record);
+    }
+
+    let deadline = find(object, DEADLINE_FIELD)?.filter(|json| *json != "null");
+    record.with_deadline(deadline.map(text_of).transpose()?.as_deref())
+}
+
+pub fn has_deadline(object: &str) -> bool {
+    has_field(object, |name, json| name == DEADLINE_FIELD && json != "null")
 }
 
 fn key_of(json: &str, name: &str) -> Result<String, String> {
@@ -43,43 +47,41 @@ fn text_of(json: &str) -> Result<String, String> {
 
 /// The JSON of the field `name`, which the user gave with `option`.
 fn field<'a>(object: &'a str, name: &str, option: &str) -> Result<&'a str, String> {
-    let search = serde_json::Deserializer::from_str(object).deserialize_map(FieldSearch { name });
-    match search.map_err(|_| LONE_SURROGATE)? {
-        Found::Once(json) => Ok(json),
-        Found::Repeatedly => Err(format!("it has the field {name:?} more than once; keep one")),
-        Found::Nowhere => Err(format!(
-            "it has no field {name:?} at its top level; add the field, or check {option}"
-        )),
-    }
+    find(object, name)?.ok_or_else(|| {
+        let advice = if name.contains(',') {
+            format!("{option} takes just one field")
+        } else if has_field(object, |_, json| is_array_of_objects(json)) {
+            format!(
+                "if it wraps the records, take them out with `jq .NAME`, since they must be a \
+                 top-level array; otherwise check {option}"
+            )
+        } else {
+            format!("add the field, or check {option}")
+        };
+        format!("it has no field {name:?} at its top level; {advice}")
+    })
 }
 
-struct FieldSearch<'a> {
-    name: &'a str,
-}
-
-enum Found<'a> {
-    Nowhere,
-    Once(&'a str),
-    Repeatedly,
-}
-
-impl<'de> Visitor<'de> for FieldSearch<'_> {
-    type Value = Found<'de>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        let mut found = Found::Nowhere;
-        while let Some((name, json)) = object.next_entry::<String, &RawValue>()? {
-            if name == self.name {
-                found = match found {
-                    Found::Nowhere => Found::Once(json.get()),
-                    _ => Found::Repeatedly,
-                };
-            }
+fn find<'a>(object: &'a str, wanted: &str) -> Result<Option<&'a str>, String> {
+    let mut found = None;
+    let mut is_repeated = false;
+    let outcome = for_each_field(object, |name, json| {
+        if name == wanted {
+            is_repeated |= found.replace(json).is_some();
         }
-        Ok(found)
+    });
+    outcome.map_err(|_| LONE_SURROGATE)?;
+    if is_repeated {
+        return Err(format!("it has the field {wanted:?} more than once; keep one"));
     }
+    Ok(found)
+}
+
+fn has_field(object: &str, is_wanted: impl Fn(&str, &str) -> bool) -> bool {
+    let mut is_found = false;
+    for_each_field(object, |name, json| is_found |= is_wanted(name, json)).is_ok() && is_found
+}
+
+fn is_array_of_objects(json: &str) -> bool {
+    json.strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'))
 }

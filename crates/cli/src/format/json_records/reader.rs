@@ -1,8 +1,8 @@
 //! Makes a record of each JSON object in a file.
 
-use super::fields::record_of;
+use super::fields::{has_deadline, record_of};
 use super::objects::Objects;
-use crate::format::reader::{Fault, Fields, Place, RecordReader};
+use crate::format::reader::{Fault, Fields, Place, RecordReader, ignored_deadline};
 use crate::format::record::{self, Record};
 use crate::format::text::{Text, validated};
 
@@ -10,11 +10,12 @@ pub struct JsonReader<'a> {
     objects: Objects<'a>,
     /// `None` if the objects are those that `export` writes.
     fields: Option<Fields>,
+    first_ignored_deadline: Option<Place>,
 }
 
 impl<'a> JsonReader<'a> {
     pub fn new(text: Text<'a>, fields: Option<Fields>) -> Self {
-        Self { objects: Objects::new(validated(text)), fields }
+        Self { objects: Objects::new(validated(text)), fields, first_ignored_deadline: None }
     }
 }
 
@@ -25,6 +26,18 @@ impl RecordReader for JsonReader<'_> {
             Some(fields) => record_of(object.get(), fields),
             None => record::parse(object.get()),
         };
-        Ok(Some((place, record.map_err(|problem| place.fault(problem))?)))
+        let record = record.map_err(|problem| place.fault(problem))?;
+
+        if self.first_ignored_deadline.is_none()
+            && self.fields.as_ref().is_some_and(|fields| !fields.are_an_exports())
+            && has_deadline(object.get())
+        {
+            self.first_ignored_deadline = Some(place);
+        }
+        Ok(Some((place, record)))
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        Vec::from_iter(self.first_ignored_deadline.map(ignored_deadline))
     }
 }

@@ -97,6 +97,11 @@ pub fn parse(
     Record::new(key, value)?.with_deadline(deadline.filter(|cell| !is_blank(cell)))
 }
 
+/// Whether [`parse`] would take an apostrophe off this cell.
+pub fn is_guarded(cell: &str) -> bool {
+    cell.strip_prefix(GUARD).is_some_and(|text| needs_guard(text, Column::Other))
+}
+
 fn encode(bytes: &[u8], column: Column) -> Cells {
     let is_unprintable = |c: char| is_terminal_control(c) && !LAYOUT_CONTROLS.contains(&c);
     match str::from_utf8(bytes) {

@@ -2,7 +2,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `reader` | Finds the delimiter, and makes a record of each row |
+//! | `reader` | Makes a record of each row |
+//! | `survey` | Finds the delimiter, and a header that is not the first row |
 //! | `header` | Which columns hold the key and the value |
 //! | `exported` | The columns that `export` writes, and their guard against formulas |
 //! | `rows`, `syntax` | Rows of cells, each with its line |
@@ -11,6 +12,7 @@ pub mod exported;
 mod header;
 mod reader;
 mod rows;
+mod survey;
 mod syntax;
 
 pub use reader::{TableOptions, TableReader};

@@ -1,7 +1,8 @@
 //! Checks a table's bytes on their way to the `csv` crate.
 //!
 //! That crate accepts any input. So a quote that is never closed would silently merge rows, and a
-//! row could take any amount of memory. Its line numbers also ignore a lone CR.
+//! row could take any amount of memory. Its line numbers also ignore a lone CR, and it takes a
+//! quote that follows a space for text.
 
 use std::io::{self, BufRead, Read};
 
@@ -19,6 +20,8 @@ pub struct Dialect {
     pub delimiter: u8,
     /// False if a quote is a character like any other.
     pub has_quoting: bool,
+    /// Whether to drop spaces and tabs before a cell, and after its closing quote.
+    pub drops_padding: bool,
 }
 
 /// No read goes past the end of a row, so [`Self::line`] is that of the row that is being parsed.
@@ -41,10 +44,14 @@ struct Checker {
 enum State {
     BetweenRows,
     CellStart,
+    /// The cell has only padding so far.
+    BeforeText,
     Unquoted,
     Quoted,
     /// After a quote in a quoted cell, which either ends it or is the first of two.
     AfterQuote,
+    /// In the padding after a quoted cell.
+    AfterText,
 }
 
 impl<'a> CheckedText<'a> {
@@ -63,23 +70,33 @@ impl<'a> CheckedText<'a> {
 impl Read for CheckedText<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let checker = &mut self.checker;
-        let available =
-            self.text.fill_buf().inspect_err(|_| checker.line = checker.lines.line_ahead())?;
-        if available.is_empty() && checker.state == State::Quoted {
-            return Err(checker.quote_fault("is never closed"));
-        }
-
-        let mut count = 0;
-        for byte in available.iter().take(buffer.len()) {
-            checker.pass(*byte)?;
-            count += 1;
-            if checker.state == State::BetweenRows {
+        let mut written = 0;
+        // All that is available may be dropped, and to return 0 would end the text.
+        while written == 0 && !buffer.is_empty() {
+            let available =
+                self.text.fill_buf().inspect_err(|_| checker.line = checker.lines.line_ahead())?;
+            if available.is_empty() && checker.state == State::Quoted {
+                return Err(checker.quote_fault("is never closed"));
+            }
+            if available.is_empty() {
                 break;
             }
+
+            let mut consumed = 0;
+            for byte in available.iter().take(buffer.len()) {
+                checker.pass(*byte)?;
+                consumed += 1;
+                if !checker.drops_last_byte() {
+                    buffer[written] = *byte;
+                    written += 1;
+                }
+                if checker.state == State::BetweenRows {
+                    break;
+                }
+            }
+            self.text.consume(consumed);
         }
-        buffer[..count].copy_from_slice(&available[..count]);
-        self.text.consume(count);
-        Ok(count)
+        Ok(written)
     }
 }
 
@@ -99,6 +116,8 @@ impl Checker {
             ));
         }
 
+        let is_padding = matches!(byte, b' ' | b'\t');
+        let opens_quote = byte == b'"' && self.dialect.has_quoting;
         self.row_bytes += 1;
         self.state = match self.state {
             State::Quoted if byte == b'"' => State::AfterQuote,
@@ -109,15 +128,30 @@ impl Checker {
                 self.column += 1;
                 State::CellStart
             }
-            State::AfterQuote => {
+            State::AfterQuote | State::AfterText if is_padding && self.dialect.drops_padding => {
+                State::AfterText
+            }
+            State::AfterQuote | State::AfterText => {
                 let problem =
                     format!("has text after its closing quote on line {}", self.lines.line());
                 return Err(self.quote_fault(&problem));
             }
-            State::CellStart if byte == b'"' && self.dialect.has_quoting => State::Quoted,
+            State::CellStart | State::BeforeText if is_padding => State::BeforeText,
+            State::BeforeText if opens_quote && !self.dialect.drops_padding => {
+                return Err(invalid(format!(
+                    "column {} has a space before its opening quote; pass --trim to remove it, or \
+                     --literal-quotes if the quotes are text",
+                    self.column
+                )));
+            }
+            State::CellStart | State::BeforeText if opens_quote => State::Quoted,
             _ => State::Unquoted,
         };
         self.check_limits()
+    }
+
+    fn drops_last_byte(&self) -> bool {
+        self.dialect.drops_padding && matches!(self.state, State::BeforeText | State::AfterText)
     }
 
     fn begin_row(&mut self) {
