@@ -36,8 +36,9 @@ impl Db {
     /// `InvalidInput` if the directory holds another store, or a copy that has commits of its own.
     #[doc(alias("checkpoint"))]
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<Heartbeat> {
-        // A read-only store is refused before the directory is created.
+        // These refusals come before the directory is created, which could pass for a backup.
         self.store().scheduler()?;
+        self.store().check_secrets_at_hand()?;
         self.backup_storage(open_directory(path.as_ref(), OpenMode::CREATE)?)
     }
 }
