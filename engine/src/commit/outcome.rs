@@ -63,7 +63,7 @@ impl WriteResult {
     ///
     /// A commit that wrote nothing publishes the earlier ones too. Its answer may stem from one of them,
     /// which must then be neither lost nor hidden from a retry.
-    #[inline]
+    #[inline(always)]
     pub fn publish(self, context: Context) -> Result<Staged> {
         let Some(unpublished) = self.unpublished else { return self.outcome };
         let published = context.publisher.wait_and_publish(context.env, unpublished);

@@ -113,7 +113,7 @@ impl CommitPipeline {
 
 impl Committer<'_> {
     /// Commits one operation with the default durability. It is copied only if it has to queue.
-    #[inline]
+    #[inline(always)]
     pub fn commit_one(self, mutation: Mutation) -> Result<()> {
         let bytes = mutation.operation.data_bytes();
         let durability = self.pipeline.default_durability;
@@ -141,7 +141,7 @@ impl Committer<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit_mutations<'m>(
         self,
         mutations: impl Iterator<Item = Mutation<'m>> + Clone,
@@ -174,7 +174,7 @@ impl Committer<'_> {
     ///
     /// If the writer's lock is taken, `to_job` may give a copy for the queue. Unless a leader stages that,
     /// this thread calls `stage` under the lock.
-    #[inline]
+    #[inline(always)]
     pub(super) fn commit<'m>(
         self,
         writes: impl Iterator<Item = Mutation<'m>> + Clone,
@@ -211,7 +211,7 @@ impl Committer<'_> {
     }
 
     /// Writes a group of one commit, and releases the lock.
-    #[inline]
+    #[inline(always)]
     fn write_alone(
         self,
         mut writer: WriterGuard,

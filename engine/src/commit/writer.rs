@@ -107,7 +107,7 @@ impl Writer {
 
     /// Adds a commit to the current group and to the memtables, and returns its last sequence. After
     /// an error, nothing of the commit was written.
-    #[inline]
+    #[inline(always)]
     pub fn stage<'a>(
         &mut self,
         context: Context,
@@ -179,7 +179,7 @@ impl Writer {
     }
 
     /// Writes the staged commits as one record, unless all of them may wait in the WAL's buffer.
-    #[inline]
+    #[inline(always)]
     pub fn end_group(&mut self, context: Context) -> Result<()> {
         if context.tree.time.is_in_use() {
             context.tree.time.cancel_holds_after(self.last_sequence);
@@ -200,7 +200,7 @@ impl Writer {
     }
 
     /// Hands every commit so far to the storage.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, context: Context) -> Result<()> {
         self.must_write = false;
         let written = self.wal.write_group();

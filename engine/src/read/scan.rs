@@ -229,7 +229,7 @@ impl ScanEnd {
 
 /// Copies a result out of the cursor. Small results share `output`, which saves an allocation for
 /// each.
-#[inline]
+#[inline(always)]
 fn copy_out(output: &mut BytesMut, key: &[u8], value: &[u8]) -> (Bytes, Bytes) {
     let bytes = key.len() + value.len();
     if bytes > OUTPUT_BYTES {

@@ -241,7 +241,7 @@ impl Cursor for TableCursor {
         self.skip_exhausted_blocks()
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&self) -> Option<Entry<'_>> {
         let keys = &self.scratch.keys;
         self.block.is_some().then(|| keys.assembled_entry(self.position, &self.long_key))

@@ -98,7 +98,7 @@ impl WalWriter {
 
     /// Begins a commit in the current group, whose sequences must be consecutive. `count` operations must
     /// follow. Only format 2 can record a `time`.
-    #[inline]
+    #[inline(always)]
     pub fn begin_commit(&mut self, first: Sequence, count: u64, time: Option<Timestamp>) {
         if self.buffered_bytes() == 0 {
             self.put(&first.0.to_le_bytes());
