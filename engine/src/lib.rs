@@ -82,6 +82,7 @@ mod time;
 mod options;
 
 mod health;
+
 mod sync;
 mod types;
 

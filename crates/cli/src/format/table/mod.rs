@@ -10,9 +10,11 @@
 
 pub mod exported;
 mod header;
+mod options;
 mod reader;
 mod rows;
 mod survey;
 mod syntax;
 
-pub use reader::{TableOptions, TableReader};
+pub use options::TableOptions;
+pub use reader::TableReader;

@@ -1,22 +1,13 @@
 //! Makes a record of each row of a table.
 
 use super::header::Header;
+use super::options::TableOptions;
 use super::rows::Rows;
 use super::survey::{later_header, read_delimiter};
 use super::syntax::Dialect;
-use crate::format::reader::{Fault, Fields, Place, RecordReader, ignored_deadline};
+use crate::format::reader::{Fault, Place, RecordReader, ignored_deadline};
 use crate::format::record::Record;
 use crate::format::text::{Text, peek, trim, validated};
-
-pub struct TableOptions {
-    pub fields: Option<Fields>,
-    /// The user's choice, which overrides the file's.
-    pub delimiter: Option<u8>,
-    /// The format's delimiter, which is tried first.
-    pub usual_delimiter: u8,
-    pub has_quoting: bool,
-    pub trims_cells: bool,
-}
 
 pub struct TableReader<'a> {
     rows: Rows<'a>,

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use super::header::Header;
-use super::reader::TableOptions;
+use super::options::TableOptions;
 use super::rows::Rows;
 use super::syntax::Dialect;
 use crate::format::reader::Place;
