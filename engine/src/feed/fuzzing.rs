@@ -40,7 +40,7 @@ pub(crate) fn read_log(files: &Files, key: &FileKey) {
     for (start, keys) in [(Sequence::ZERO, Span::ALL), (Sequence(2), Span::with_prefix(b"a"))] {
         let position =
             FeedPosition { store: key.header.store, epoch: epoch.clone(), sequence: start };
-        let mut reader = FeedReader::new(position, Filter { keyspace: None, keys });
+        let mut reader = FeedReader::new(position, Filter { keyspace_names: Vec::new(), keys });
         let mut commits = VecDeque::new();
         let mut reached = start;
         while reached < LAST && reader.read(&source, LAST, &mut commits).is_ok() {
