@@ -8,7 +8,7 @@ use sealstone_testkit::fakes::{ManualClock, MemoryAnchor, MemoryKeys};
 use sealstone_testkit::{assert_refused, key, tiny};
 
 fn open() -> Db {
-    let builder = tiny().keyspace_secrets(MemoryKeys::default());
+    let builder = tiny().clock(ManualClock::default()).keyspace_secrets(MemoryKeys::default());
     builder.open_storage(MemoryStorage::new(), &key()).unwrap()
 }
 

@@ -42,7 +42,9 @@ fn a_deadline_is_read_changed_and_removed() {
     assert_eq!(deadline("a"), None);
     assert_eq!(db.ttl("a").unwrap(), None);
 
-    assert!(db.set_expiry("a", UNIX_EPOCH - HOUR).unwrap());
+    // An enclave has no times before 1970.
+    let long_ago = UNIX_EPOCH.checked_sub(HOUR).unwrap_or(UNIX_EPOCH);
+    assert!(db.set_expiry("a", long_ago).unwrap());
     assert!(!db.set_ttl("a", HOUR).unwrap());
     assert_eq!(db.get("a").unwrap(), None);
     assert_refused(db.put_with_ttl("a", "1", Duration::MAX), ErrorKind::InvalidInput, "9999");
