@@ -1,18 +1,29 @@
-//! The fuzz targets' entry to the request parser and the command parser.
+//! The fuzz targets' entry to the request parser and the commands on keys.
 
 use bytes::Bytes;
+use sealstone::{Db, ErrorKind, MemoryStorage, RootKey};
 
-use crate::commands::Command;
+use crate::local::LocalClient;
 use crate::resp::{Parsed, Parser};
 
-/// Parses any bytes as requests, whole and in pieces, which must agree.
+/// Parses any bytes as requests, whole and in pieces, which must agree. Then it runs them on a new store.
 pub fn fuzz(input: &[u8]) {
     let whole = requests(input, usize::MAX);
     assert_eq!(whole, requests(input, 3));
-
-    for request in whole {
-        let _ = Command::parse(request);
+    if whole.is_empty() {
+        return;
     }
+
+    // The budget keeps the values small.
+    let builder = Db::builder().background_threads(0).trusted_memory(8 << 20);
+    let db = builder.open_storage(MemoryStorage::new(), &RootKey::generate().unwrap()).unwrap();
+    let mut client = LocalClient::new(&db).unwrap();
+    for request in whole {
+        if let Err(error) = client.call(&request) {
+            assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
+        }
+    }
+    client.commit().unwrap();
 }
 
 /// The requests up to the first bad one, when `input` arrives `piece_bytes` at a time.
@@ -25,7 +36,7 @@ fn requests(input: &[u8], piece_bytes: usize) -> Vec<Vec<Bytes>> {
             match parser.next(1000) {
                 Parsed::Request(arguments) => found.push(arguments),
                 Parsed::Incomplete => break,
-                Parsed::TooLarge | Parsed::Malformed(_) => return found,
+                Parsed::TooLarge(_) | Parsed::Malformed(_) => return found,
             }
         }
     }
@@ -43,7 +54,7 @@ mod tests {
         assert_eq!(super::requests(VALID, 1).len(), 3);
 
         let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..20_000 {
+        for _ in 0..3000 {
             let mut input = VALID.to_vec();
             for _ in 0..rng.usize(..4) {
                 let at = rng.usize(..input.len());

@@ -15,6 +15,7 @@ use super::load::BulkLoad;
 use super::readable::{Readable, Sealed};
 use super::snapshot::Snapshot;
 use crate::keys::FormatVersion;
+use crate::options::Durability;
 use crate::recovery::OpenReport;
 use crate::store::Store;
 use crate::types::keyspace::KeyspaceId;
@@ -116,6 +117,14 @@ impl Db {
     /// The largest key, value and batch that this handle accepts.
     pub fn limits(&self) -> Limits {
         self.store().limits
+    }
+
+    /// The durability of a commit that names none.
+    ///
+    /// # Errors
+    /// `ReadOnly` on a read-only handle.
+    pub fn durability(&self) -> Result<Durability> {
+        Ok(self.store().committer()?.default_durability())
     }
 
     /// Whether this handle refuses writes with `ReadOnly`.

@@ -174,6 +174,14 @@ impl Keyspace {
         Ok(now.to_system_time().expect("a time is a reading"))
     }
 
+    /// The deadline that a put through this handle would get from `ttl`.
+    ///
+    /// Unlike [`Keyspace::time`], this never waits for the anchor, since the put records the time.
+    pub fn deadline_after(&self, ttl: Duration) -> Result<SystemTime> {
+        let deadline = self.now()?.deadline_after(ttl)?;
+        Ok(deadline.to_system_time().expect("a time to live gives a deadline"))
+    }
+
     pub(super) fn now(&self) -> Result<Timestamp> {
         match &self.scope {
             Scope::Latest => self.store.tree.time.now(),

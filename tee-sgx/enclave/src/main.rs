@@ -107,15 +107,14 @@ fn locked(provisioner: &Mutex<Provisioner>) -> MutexGuard<'_, Provisioner> {
     provisioner.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The server's limits, scaled to the heap. A connection holds a few messages at once: its request, a
-/// queue, a transaction and a reply.
+/// The server's limits, scaled to the heap. Beside the budget, it holds one large request with its reply, and
+/// the writes of two commits.
 fn limits(store_bytes: usize) -> Limits {
     let mut limits = Limits::default();
-    // `cargo xtask enclave` gives the image a thread for each, and some more.
+    // `cargo xtask enclave` gives the image two threads for each, and some more.
     limits.connections = 64;
     limits.message_bytes = store_bytes / 16;
-    limits.small_message_bytes = store_bytes / 768;
-    limits.large_messages = 2;
+    limits.memory_bytes = store_bytes / 8;
     limits.cursor_bytes = store_bytes / 32;
     limits
 }

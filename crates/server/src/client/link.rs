@@ -69,7 +69,7 @@ impl Link {
         let mut request = Replies::default();
         request.array(arguments.len());
         for argument in arguments {
-            request.bulk(argument);
+            request.text(argument);
         }
 
         self.stream.get_mut().write_all(&Zeroizing::new(request.bytes))?;
@@ -140,7 +140,7 @@ fn open_stream(address: &str, config: ClientConfig) -> io::Result<TlsStream> {
     Ok(StreamOwned::new(tls, socket))
 }
 
-/// Turns an error reply back into the error that [`Replies::failure`] made it from.
+/// Turns an error reply back into the error that [`failure_text`](crate::resp::failure_text) made it from.
 fn server_error(text: &str) -> Error {
     use ErrorKind::*;
     let kind = match text.split(' ').next().unwrap_or_default() {

@@ -1,28 +1,26 @@
-//! The commands. Each family has one file, which holds its `enum`, its syntax and what it does.
+//! The commands. `table.rs` defines each one once: its name, its number of arguments, its flags and the
+//! function that runs it. Those functions are in one file for each family:
 //!
-//! | Where | Commands | Inside `MULTI` |
+//! | Folder | Its functions get | They may |
 //! |---|---|---|
-//! | `data/` | Those that read or write keys. They may share a commit with their pipeline | Queued |
-//! | `transactions.rs` | `MULTI`, `EXEC`, `DISCARD`, `WATCH` and `UNWATCH` | |
-//! | `control/` | Those about the connection, the server or the store as a whole | Refused, but for `QUIT` |
+//! | `data/` | A [`Context`] | Read and write keys. They may be undone and run again, or run on another thread |
+//! | `control/` | A [`Session`] | Also see the client and the server, run other commands, and start a [`Job`] |
 //!
 //! # Adding a command
 //!
-//! In its family's file, add a variant to the `enum` and an arm to `parse`. The compiler then asks
-//! for the arms of `execute` and, for a data command, of `access`. A command whose access is
-//! `BlindPut` also needs an arm in `visit_blind_puts`, which the compiler does not ask for. Then list the
-//! command in its file's header and in `docs/server.md`, and test it in `tests/server/commands.rs`.
-//!
-//! # Adding a family
-//!
-//! Write its file in `data/` or `control/`, and name it in that folder's `mod.rs` and `command.rs`.
+//! Write its function in its family's file, and add a row to `table.rs`. List it in
+//! `docs/reference/commands.md`, which a test compares with the table. If Redis has it, add it to the
+//! comparison in `tests/services`.
 
 mod arguments;
-mod command;
+mod context;
 mod control;
 mod data;
-mod transactions;
+mod flags;
+mod session;
+mod table;
 
-pub(crate) use command::Command;
-pub(crate) use data::{Abort, DataCommand, execute_or_reply_error, try_execute};
-pub(crate) use transactions::Multi;
+pub(crate) use context::Context;
+pub(crate) use flags::Flags;
+pub(crate) use session::{Command, Deferred, Handler, Job, Lane, Session};
+pub(crate) use table::TABLE;

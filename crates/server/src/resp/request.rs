@@ -2,6 +2,8 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use super::inline;
+
 /// The most digits in a length. Leading zeros would otherwise take memory that no limit counts.
 const MAX_DIGITS: usize = 32;
 /// What an argument takes in memory beside its bytes, in round figures.
@@ -9,25 +11,34 @@ const ARGUMENT_OVERHEAD_BYTES: usize = 48;
 const MAX_LINE_BYTES: usize = 16 << 10;
 /// Spare room after a long bulk string, so that the read that ends it does not double the buffer.
 const SPARE_BYTES: usize = 64 << 10;
+/// A buffer up to this size is kept for the next request.
+const KEPT_BUFFER_BYTES: usize = 4 << 10;
+
+/// A command's name and its arguments. It is never empty.
+pub(crate) type Request = Vec<Bytes>;
 
 #[derive(Default)]
 pub(crate) struct Parser {
     input: BytesMut,
+    /// The size of the allocation that `input` is the end of.
+    buffer_bytes: usize,
     /// The arguments so far of the request that is arriving.
-    arguments: Vec<Bytes>,
+    arguments: Request,
     /// How many more it has.
     missing_count: usize,
     /// Its size so far, with the overhead of all its arguments.
     request_bytes: usize,
+    /// The size of the argument that is arriving.
+    awaited_bytes: usize,
 }
 
 pub(crate) enum Parsed {
-    /// It has at least one argument.
-    Request(Vec<Bytes>),
+    Request(Request),
     Incomplete,
-    /// The part that is over the limit has not been consumed, so the caller can retry with a higher one.
-    TooLarge,
-    Malformed(&'static str),
+    /// The request needs at least this limit. The part that is over it has not been consumed, so the
+    /// caller can retry with a higher one.
+    TooLarge(usize),
+    Malformed(String),
 }
 
 /// What a request counts for against the limits.
@@ -35,18 +46,34 @@ pub(crate) fn size_of_request(arguments: &[Bytes]) -> usize {
     arguments.iter().map(|argument| argument.len() + ARGUMENT_OVERHEAD_BYTES).sum()
 }
 
+/// For a request that is kept, since its arguments would keep the parser's buffers alive.
+pub(crate) fn copy_request(arguments: &[Bytes]) -> Request {
+    arguments.iter().map(|argument| Bytes::copy_from_slice(argument)).collect()
+}
+
 impl Parser {
     pub fn push(&mut self, bytes: &[u8]) {
         self.input.extend_from_slice(bytes);
+        self.buffer_bytes = self.buffer_bytes.max(self.input.capacity());
     }
 
-    pub fn is_between_requests(&self) -> bool {
-        self.missing_count == 0
+    /// About how much is yet to come of the argument that is arriving.
+    pub fn missing_bytes(&self) -> usize {
+        self.awaited_bytes.saturating_sub(self.input.len())
     }
 
-    /// Frees the memory that a large request took.
+    /// About how much memory the parser holds.
+    pub fn held_bytes(&self) -> usize {
+        self.request_bytes + self.awaited_bytes.max(self.buffer_bytes)
+    }
+
+    /// Frees a large buffer of which most has been parsed.
     pub fn shrink(&mut self) {
-        self.input = BytesMut::from(&self.input[..]);
+        let is_mostly_parsed = self.awaited_bytes == 0 && self.input.len() < self.buffer_bytes / 2;
+        if self.buffer_bytes > KEPT_BUFFER_BYTES && is_mostly_parsed {
+            self.input = BytesMut::from(&self.input[..]);
+            self.buffer_bytes = self.input.capacity();
+        }
     }
 
     #[inline]
@@ -57,19 +84,19 @@ impl Parser {
         }
     }
 
-    fn parse(&mut self, max_bytes: usize) -> Result<Vec<Bytes>, Parsed> {
+    fn parse(&mut self, max_bytes: usize) -> Result<Request, Parsed> {
         // Empty arrays and blank lines are skipped.
         while self.missing_count == 0 {
             let (line, line_bytes) = self.line()?;
             if let Some(digits) = line.strip_prefix(b"*") {
-                let count =
-                    length(digits).ok_or(Parsed::Malformed("an array has no valid length"))?;
-                self.begin_array(count, max_bytes)?;
+                self.begin_array(array_length(digits)?, max_bytes)?;
                 self.input.advance(line_bytes);
                 continue;
             }
 
-            let words = inline_command(line, max_bytes)?;
+            let words =
+                inline::split(line).ok_or_else(|| malformed("unbalanced quotes in request"))?;
+            check_size(size_of_request(&words), max_bytes)?;
             self.input.advance(line_bytes);
             if !words.is_empty() {
                 return Ok(words);
@@ -81,15 +108,15 @@ impl Parser {
             self.arguments.push(argument);
             self.missing_count -= 1;
         }
+        self.request_bytes = 0;
         Ok(std::mem::take(&mut self.arguments))
     }
 
     #[inline]
     fn begin_array(&mut self, count: usize, max_bytes: usize) -> Result<(), Parsed> {
-        self.request_bytes = count.saturating_mul(ARGUMENT_OVERHEAD_BYTES);
-        if self.request_bytes > max_bytes {
-            return Err(Parsed::TooLarge);
-        }
+        let overhead_bytes = count.saturating_mul(ARGUMENT_OVERHEAD_BYTES);
+        check_size(overhead_bytes, max_bytes)?;
+        self.request_bytes = overhead_bytes;
         self.missing_count = count;
         self.arguments = Vec::with_capacity(count.min(1024));
         Ok(())
@@ -98,20 +125,23 @@ impl Parser {
     #[inline]
     fn bulk_string(&mut self, max_bytes: usize) -> Result<Bytes, Parsed> {
         let (line, line_bytes) = self.line()?;
-        let bytes = line.strip_prefix(b"$").and_then(length);
-        let bytes =
-            bytes.ok_or(Parsed::Malformed("a request holds something other than bulk strings"))?;
-        if self.request_bytes.saturating_add(bytes) > max_bytes {
-            return Err(Parsed::TooLarge);
-        }
+        let Some(digits) = line.strip_prefix(b"$") else {
+            let found = char::from(self.input[0]);
+            return Err(Parsed::Malformed(format!("expected '$', got '{found}'")));
+        };
+        let bytes = length(digits).ok_or_else(|| malformed("invalid bulk length"))?;
+        check_size(self.request_bytes.saturating_add(bytes), max_bytes)?;
 
         let end = line_bytes + bytes + 2;
         match self.input.get(end - 2..end) {
             Some(b"\r\n") => {}
-            Some(_) => return Err(Parsed::Malformed("a bulk string is longer than it says")),
+            Some(_) => return Err(malformed("a bulk string is longer than it says")),
             None => {
                 let spare_bytes = if bytes > MAX_LINE_BYTES { SPARE_BYTES } else { 0 };
-                self.input.reserve(end - self.input.len() + spare_bytes);
+                if self.awaited_bytes == 0 {
+                    self.input.reserve(end - self.input.len() + spare_bytes);
+                }
+                self.awaited_bytes = bytes;
                 return Err(Parsed::Incomplete);
             }
         }
@@ -120,6 +150,7 @@ impl Parser {
         let argument = self.input.split_to(bytes).freeze();
         self.input.advance(2);
         self.request_bytes += bytes;
+        self.awaited_bytes = 0;
         Ok(argument)
     }
 
@@ -132,21 +163,29 @@ impl Parser {
                 Ok((line.strip_suffix(b"\r").unwrap_or(line), end + 1))
             }
             None if self.input.len() < MAX_LINE_BYTES => Err(Parsed::Incomplete),
-            None => Err(Parsed::Malformed("a line is over 16 KiB long")),
+            None => Err(malformed("too big inline request; a line is over 16 KiB long")),
         }
     }
 }
 
-/// Splits a line into words, as typed into a plain socket.
-fn inline_command(line: &[u8], max_bytes: usize) -> Result<Vec<Bytes>, Parsed> {
-    if line.iter().any(|byte| b"\"'".contains(byte)) {
-        return Err(Parsed::Malformed("an inline command cannot have quotes"));
-    }
-    let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    if words.clone().count() * ARGUMENT_OVERHEAD_BYTES + line.len() > max_bytes {
-        return Err(Parsed::TooLarge);
-    }
-    Ok(words.map(Bytes::copy_from_slice).collect())
+#[cold]
+fn malformed(cause: &str) -> Parsed {
+    Parsed::Malformed(cause.into())
+}
+
+#[inline]
+fn check_size(bytes: usize, max_bytes: usize) -> Result<(), Parsed> {
+    if bytes > max_bytes { Err(Parsed::TooLarge(bytes)) } else { Ok(()) }
+}
+
+/// As in Redis, a negative length is that of an empty array.
+#[inline]
+fn array_length(text: &[u8]) -> Result<usize, Parsed> {
+    let count = match text.strip_prefix(b"-") {
+        Some(digits) => length(digits).map(|_| 0),
+        None => length(text),
+    };
+    count.ok_or_else(|| malformed("invalid multibulk length"))
 }
 
 /// A length that overflows becomes `usize::MAX`, which is over any limit.

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 
+use crate::data::Key;
 use crate::sync::locked;
 
 /// What a cursor takes in memory beside its key.
@@ -19,7 +20,7 @@ pub(crate) struct Cursors {
 struct State {
     /// The cursor of `positions[0]`. It starts at random, so that one from before a restart is unknown.
     oldest_cursor: u64,
-    positions: VecDeque<Bytes>,
+    positions: VecDeque<Key>,
     bytes: usize,
 }
 
@@ -31,28 +32,29 @@ impl Cursors {
         Ok(Self { max_bytes, state: Mutex::new(state) })
     }
 
-    /// The first key that the scan has not seen, or `None` if the cursor is unknown.
-    pub fn position(&self, cursor: u64) -> Option<Bytes> {
+    /// The first key that the scan has not seen, or `None` if the cursor is unknown in `database`.
+    pub fn position(&self, database: u8, cursor: u64) -> Option<Bytes> {
         if cursor == 0 {
             return Some(Bytes::new());
         }
         let state = locked(&self.state);
         let index = usize::try_from(cursor.checked_sub(state.oldest_cursor)?).ok()?;
-        state.positions.get(index).cloned()
+        let key = state.positions.get(index).filter(|key| key.database == database)?;
+        Some(key.name.clone())
     }
 
     /// Returns a new cursor for `key`. It drops the oldest cursors to stay within its memory.
-    pub fn insert(&self, key: &[u8]) -> u64 {
+    pub fn insert(&self, key: &Key) -> u64 {
         let mut state = locked(&self.state);
-        state.bytes += key.len() + CURSOR_OVERHEAD_BYTES;
+        state.bytes += key.name.len() + CURSOR_OVERHEAD_BYTES;
         while state.bytes > self.max_bytes
             && let Some(oldest) = state.positions.pop_front()
         {
             state.oldest_cursor += 1;
-            state.bytes -= oldest.len() + CURSOR_OVERHEAD_BYTES;
+            state.bytes -= oldest.name.len() + CURSOR_OVERHEAD_BYTES;
         }
 
-        state.positions.push_back(Bytes::copy_from_slice(key));
+        state.positions.push_back(key.copy());
         state.oldest_cursor + state.positions.len() as u64 - 1
     }
 }

@@ -1,19 +1,20 @@
-//! What the server remembers, for all connections ([`Server`]) and for each one ([`Connection`]).
+//! What a [`Server`]'s threads share: its limits, its settings and its counters.
 //!
 //! No lock of this crate is held while another of them is taken.
 
-mod connection;
 mod cursors;
 mod limits;
-mod permits;
 mod server;
-mod setup;
-mod watches;
+mod settings;
+mod status;
+mod users;
 
-pub(crate) use connection::{Auth, Connection};
 pub(crate) use cursors::Cursors;
 pub use limits::Limits;
+pub(crate) use server::Arrival;
 pub use server::{Owner, Server};
-pub(crate) use setup::ActiveSetup;
-pub use setup::Setup;
-pub(crate) use watches::{KeyRange, Modified, Watch};
+pub use settings::Setup;
+pub(crate) use settings::{ActiveTls, Settings};
+pub(crate) use status::LOG_TARGET;
+pub use status::Status;
+pub use users::{Role, User};

@@ -1,12 +1,14 @@
-//! The commands about the connection, the server or the store as a whole. Each runs by itself, after
-//! the data commands before it have been committed.
-//!
-//! The families are `connection`, `server`, `proofs` and `attestation`, and `command.rs` lists them.
+//! The commands that need more than keys: the client, the other clients, or the server. Each family has a file.
 
-mod attestation;
-mod command;
-mod connection;
-mod proofs;
-mod server;
-
-pub(super) use command::{ControlCommand, RequiredAuth};
+pub(super) mod attestation;
+pub(super) mod client;
+pub(super) mod config;
+pub(super) mod connection;
+pub(super) mod info;
+pub(super) mod introspection;
+pub(super) mod proofs;
+pub(super) mod pubsub;
+#[cfg_attr(target_env = "sgx", path = "no_scripts.rs")]
+pub(super) mod scripts;
+pub(super) mod store;
+pub(super) mod transactions;

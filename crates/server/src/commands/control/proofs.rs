@@ -1,104 +1,80 @@
-//! The commands that give proofs and what checks them: `SEALSTONE.PROVE`, `SEALSTONE.PROVERANGE`,
-//! `SEALSTONE.PROVENEXT`, `SEALSTONE.PROOFKEY` and `SEALSTONE.SEQUENCE`.
-
-use std::ops::Bound;
+//! The commands that give proofs for the strings of database 0, and the key that checks them.
 
 use bytes::Bytes;
-use sealstone::Result;
+use sealstone::{ProofPages, Result};
 
-use crate::commands::arguments::{
-    ParseResult, SYNTAX_ERROR, challenge, exactly, is_keyword, key_range, leading,
-};
-use crate::state::{Connection, KeyRange};
+use crate::abort::Outcome;
+use crate::commands::arguments::{Options, challenge, key_span};
+use crate::commands::context::check_database;
+use crate::commands::session::{Deferred, Job, Lane, Session};
+use crate::resp::Replies;
+use crate::store::Span;
+use crate::sync::locked;
 
 const MAX_PAGE_BYTES: usize = 256 << 10;
 
-pub(crate) enum ProofCommand {
-    Prove { range: KeyRange, challenge: Option<[u8; 32]> },
-    ProveNext,
-    ProofKey,
-    Sequence,
+pub(crate) fn prove(session: &mut Session, arguments: &[Bytes]) -> Outcome {
+    begin(session, Span::inclusive(&arguments[0], &arguments[0]), &arguments[1..])
 }
 
-impl ProofCommand {
-    pub(super) fn parse(name: &[u8], arguments: &mut [Bytes]) -> ParseResult<Option<Self>> {
-        let command = match name {
-            b"SEALSTONE.PROVE" => {
-                let ([key], options) = leading(arguments)?;
-                let range = (Bound::Included(key.clone()), Bound::Included(key));
-                Self::Prove { range, challenge: challenge_option(options)? }
-            }
-            b"SEALSTONE.PROVERANGE" => {
-                let ([min, max], options) = leading(arguments)?;
-                Self::Prove { range: key_range(&min, &max)?, challenge: challenge_option(options)? }
-            }
-            b"SEALSTONE.PROVENEXT" => exactly(arguments).map(|[]| Self::ProveNext)?,
-            b"SEALSTONE.PROOFKEY" => exactly(arguments).map(|[]| Self::ProofKey)?,
-            b"SEALSTONE.SEQUENCE" => exactly(arguments).map(|[]| Self::Sequence)?,
-            _ => return Ok(None),
-        };
-        Ok(Some(command))
-    }
-
-    pub(super) fn execute(self, connection: &mut Connection) -> Result<()> {
-        match self {
-            Self::Prove { range, challenge } => prove(connection, range, challenge)?,
-            Self::ProveNext => prove_next(connection)?,
-            Self::ProofKey => {
-                let key = connection.db()?.public_key()?;
-                connection.replies.bulk(key.to_string().as_bytes());
-            }
-            Self::Sequence => {
-                let heartbeat = connection.db()?.heartbeat()?;
-                connection.replies.integer(heartbeat.sequence());
-            }
-        }
-        Ok(())
-    }
+pub(crate) fn proverange(session: &mut Session, arguments: &[Bytes]) -> Outcome {
+    begin(session, key_span(&arguments[0], &arguments[1])?, &arguments[2..])
 }
 
-fn challenge_option(options: &[Bytes]) -> ParseResult<Option<[u8; 32]>> {
-    match options {
-        [] => Ok(None),
-        [name, text] if is_keyword(name, "CHALLENGE") => Ok(Some(challenge(text)?)),
-        _ => Err(SYNTAX_ERROR),
-    }
+pub(crate) fn provenext(session: &mut Session, _: &[Bytes]) -> Outcome {
+    reply_with_page(session, Ok)
+}
+
+pub(crate) fn proofkey(session: &mut Session, _: &[Bytes]) -> Outcome {
+    let key = session.shared.settings.source.db()?.public_key()?;
+    session.replies().text(key.to_string());
+    Ok(())
+}
+
+fn page_bytes(session: &Session) -> usize {
+    MAX_PAGE_BYTES.min(session.shared.server.limits.message_bytes / 4)
 }
 
 /// Signs a new digest, and replies with the first page of its proof.
-fn prove(connection: &mut Connection, range: KeyRange, challenge: Option<[u8; 32]>) -> Result<()> {
-    connection.proof_pages = None;
-    let db = connection.db()?;
-    let digest = match challenge {
-        Some(challenge) => db.digest_for(challenge)?,
-        None => db.digest()?,
-    };
+fn begin(session: &mut Session, span: Span, options: &[Bytes]) -> Outcome {
+    let mut options = Options(options);
+    let challenge =
+        if options.take("CHALLENGE") { Some(challenge(options.value()?)?) } else { None };
+    options.finish()?;
 
-    let page_bytes = MAX_PAGE_BYTES.min(connection.server.limits.message_bytes / 4);
-    connection.proof_pages = Some(digest.prove_range(range).page_size(page_bytes));
-    prove_next(connection)
+    let db = session.shared.settings.source.db()?;
+    let page_bytes = page_bytes(session);
+    reply_with_page(session, move |_| {
+        let digest = match challenge {
+            Some(challenge) => db.digest_for(challenge)?,
+            None => db.digest()?,
+        };
+        Ok(Some(digest.prove_range(span.shortest_bounds()).page_size(page_bytes)))
+    })
 }
 
-fn prove_next(connection: &mut Connection) -> Result<()> {
-    // A page's size is known only once it has been made, so any page needs a permit.
-    if connection.permit.is_none() && !connection.raise_message_limit() {
-        connection.reply_too_large("reply");
-        return Ok(());
-    }
+/// `choose` is given the pages that the client has yet to fetch, and returns those from which to take the next.
+fn reply_with_page(
+    session: &mut Session,
+    choose: impl FnOnce(Option<ProofPages>) -> Result<Option<ProofPages>> + Send + 'static,
+) -> Outcome {
+    check_database(session.client.user(), 0)?;
+    // A page's size is known only once it has been made, and it cannot be made again.
+    let reply_bytes = page_bytes(session);
+    session.replies().charge(reply_bytes)?;
 
-    let Some(pages) = &mut connection.proof_pages else {
-        connection.replies.null();
-        return Ok(());
-    };
-    match pages.next().transpose()? {
-        Some(page) => connection.replies.bulk(&page),
-        None => connection.replies.null(),
-    }
-
-    // Even a finished iterator would keep the store from deleting its files.
-    let is_finished = pages.size_hint().1 == Some(0);
-    if is_finished {
-        connection.proof_pages = None;
-    }
+    let kept_pages = session.client.proof_pages.clone();
+    let work = Box::new(move |replies: &mut Replies| {
+        let old = locked(&kept_pages).take();
+        let mut pages = choose(old)?;
+        match pages.as_mut().and_then(Iterator::next).transpose()? {
+            Some(page) => replies.text(page),
+            None => replies.null(),
+        }
+        // Even a finished iterator would keep the store from deleting its files.
+        *locked(&kept_pages) = pages.filter(|pages| pages.size_hint().1 != Some(0));
+        Ok(())
+    });
+    session.deferred = Some(Deferred::Job(Job { lane: Lane::Proofs, reply_bytes, work }));
     Ok(())
 }

@@ -1,166 +1,160 @@
-//! The commands on keys, whatever their values: `DEL`, `EXISTS` and `SCAN`.
-
-use std::ops::Bound;
+//! The commands on keys of any type, and on whole databases.
 
 use bytes::Bytes;
 
-use super::context::{Abort, Access, Context, ENTRY_OVERHEAD_BYTES};
-use super::glob;
-use crate::commands::arguments::{
-    ParseError, ParseResult, SYNTAX_ERROR, at_least_one, integer, is_keyword, leading,
-    positive_count,
-};
+use crate::abort::{Abort, Outcome};
+use crate::commands::arguments::{NO_SUCH_KEY, Options, SYNTAX_ERROR, database_number};
+use crate::commands::context::{Context, check_database};
+use crate::data::{DATABASE_COUNT, EventClass, Key, Kind, Object};
+use crate::store::{Direction, Span};
 
-const MAX_PATTERN_BYTES: usize = 1024;
-const DEFAULT_SCAN_COUNT: usize = 10;
-/// Makes a `SCAN` that matches nothing end soon, whatever its `COUNT`.
-const MAX_SCAN_COUNT: usize = 100_000;
+const SAME_OBJECT: Abort = Abort::mistake("ERR source and destination objects are the same");
 
-pub(crate) enum KeyCommand {
-    Del(Vec<Bytes>),
-    Exists(Vec<Bytes>),
-    Scan(Scan),
-}
-
-pub(crate) struct Scan {
-    cursor: u64,
-    pattern: Option<Bytes>,
-    /// How many keys to look at.
-    count: usize,
-    /// False if `TYPE` names another type, of which there are no keys.
-    wants_strings: bool,
-}
-
-#[derive(Default)]
-struct ScanPage {
-    keys: Vec<Vec<u8>>,
-    /// Zero if the scan is complete.
-    next_cursor: u64,
-}
-
-impl KeyCommand {
-    pub(super) fn parse(name: &[u8], arguments: &mut Vec<Bytes>) -> ParseResult<Option<Self>> {
-        let command = match name {
-            b"DEL" => Self::Del(at_least_one(arguments)?),
-            b"EXISTS" => Self::Exists(at_least_one(arguments)?),
-            b"SCAN" => Self::Scan(Scan::parse(arguments)?),
-            _ => return Ok(None),
-        };
-        Ok(Some(command))
+pub(crate) fn del(context: &mut Context, names: &[Bytes]) -> Outcome {
+    let mut count = 0;
+    for name in names {
+        count += usize::from(context.delete(&context.key(name))?);
     }
-
-    pub(super) fn access(&self) -> Access {
-        match self {
-            Self::Del(_) => Access::Write,
-            Self::Exists(_) | Self::Scan(_) => Access::Read,
-        }
-    }
-
-    pub(super) fn execute(&self, context: &mut Context) -> Result<(), Abort> {
-        match self {
-            Self::Del(keys) => del(context, keys),
-            Self::Exists(keys) => exists(context, keys),
-            Self::Scan(scan) => scan.execute(context),
-        }
-    }
-}
-
-fn del(context: &mut Context, keys: &[Bytes]) -> Result<(), Abort> {
-    let mut deleted_count: usize = 0;
-    for key in keys {
-        if context.keyspace.contains_key(key)? {
-            context.delete(key)?;
-            deleted_count += 1;
-        }
-    }
-    context.replies.integer(deleted_count);
+    context.replies.integer(count);
     Ok(())
 }
 
-fn exists(context: &mut Context, keys: &[Bytes]) -> Result<(), Abort> {
-    let mut found_count: usize = 0;
-    for key in keys {
-        if context.keyspace.contains_key(key)? {
-            found_count += 1;
-        }
+pub(crate) fn exists(context: &mut Context, names: &[Bytes]) -> Outcome {
+    let mut count = 0;
+    for name in names {
+        count += usize::from(context.data.exists(&context.key(name))?);
     }
-    context.replies.integer(found_count);
+    context.replies.integer(count);
     Ok(())
 }
 
-impl Scan {
-    fn parse(arguments: &mut [Bytes]) -> ParseResult<Self> {
-        let ([cursor], options) = leading(arguments)?;
-        let cursor = integer(&cursor)
-            .and_then(|cursor| u64::try_from(cursor).ok())
-            .ok_or(ParseError::invalid("ERR invalid cursor"))?;
+pub(crate) fn type_of(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    let kind = context.data.kind(&context.key(&arguments[0]))?;
+    context.replies.status(kind.map_or("none", Kind::name));
+    Ok(())
+}
 
-        let mut scan =
-            Self { cursor, pattern: None, count: DEFAULT_SCAN_COUNT, wants_strings: true };
-        for option in options.chunks(2) {
-            match option {
-                [name, pattern] if is_keyword(name, "MATCH") => {
-                    if pattern.len() > MAX_PATTERN_BYTES {
-                        let text = format!("ERR a pattern has at most {MAX_PATTERN_BYTES} bytes");
-                        return Err(ParseError::Invalid(text.into()));
-                    }
-                    scan.pattern = Some(pattern.clone());
-                }
-                [name, count] if is_keyword(name, "COUNT") => scan.count = positive_count(count)?,
-                [name, kind] if is_keyword(name, "TYPE") => {
-                    scan.wants_strings = is_keyword(kind, "string");
-                }
-                _ => return Err(SYNTAX_ERROR),
-            }
-        }
-        Ok(scan)
+pub(crate) fn rename(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    let source = context.key(&arguments[0]);
+    let target = context.key(&arguments[1]);
+    let object = context.data.object(&source)?.ok_or(NO_SUCH_KEY)?;
+    if source != target {
+        relocate(context, object, &source, &target, ["rename_from", "rename_to"])?;
+    }
+    context.replies.ok();
+    Ok(())
+}
+
+pub(crate) fn renamenx(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    let source = context.key(&arguments[0]);
+    let target = context.key(&arguments[1]);
+    let object = context.data.object(&source)?.ok_or(NO_SUCH_KEY)?;
+    let is_free = !context.data.exists(&target)?;
+    if is_free {
+        relocate(context, object, &source, &target, ["rename_from", "rename_to"])?;
+    }
+    context.replies.flag(is_free);
+    Ok(())
+}
+
+pub(crate) fn move_key(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    let source = context.key(&arguments[0]);
+    let target = Key { database: permitted_database(context, &arguments[1])?, ..source.clone() };
+    if source == target {
+        return Err(SAME_OBJECT);
     }
 
-    fn execute(&self, context: &mut Context) -> Result<(), Abort> {
-        let Some(start) = context.cursors.position(self.cursor) else {
-            context.replies.error("ERR the cursor is unknown or too old; start again from 0");
-            return Ok(());
-        };
-        let page = self.read_page(context, start)?;
+    let object = if context.data.exists(&target)? { None } else { context.data.object(&source)? };
+    context.replies.flag(object.is_some());
+    match object {
+        Some(object) => relocate(context, object, &source, &target, ["move_from", "move_to"]),
+        None => Ok(()),
+    }
+}
 
-        context.replies.array(2);
-        context.replies.bulk(page.next_cursor.to_string().as_bytes());
-        context.replies.array(page.keys.len());
-        for key in &page.keys {
-            context.replies.bulk(key);
+pub(crate) fn copy(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    let source = context.key(&arguments[0]);
+    let mut target = context.key(&arguments[1]);
+    let mut may_replace = false;
+    let mut options = Options(&arguments[2..]);
+    while let Some(keyword) = options.keyword() {
+        match &keyword[..] {
+            b"REPLACE" => may_replace = true,
+            b"DB" => target.database = permitted_database(context, options.value()?)?,
+            _ => return Err(SYNTAX_ERROR),
         }
-        Ok(())
+    }
+    if source == target {
+        return Err(SAME_OBJECT);
     }
 
-    fn read_page(&self, context: &Context, start: Bytes) -> Result<ScanPage, Abort> {
-        let pattern = self.pattern.as_deref().unwrap_or(b"*");
-        let prefix = glob::literal_prefix(pattern);
-        let start = start.max(Bytes::copy_from_slice(prefix));
-        let entries = context.keyspace.range((Bound::Included(start), Bound::Unbounded));
-
-        let mut page = ScanPage::default();
-        let mut remaining_bytes = context.remaining_bytes();
-        for (scanned_count, entry) in entries.enumerate().take_while(|_| self.wants_strings) {
-            let (key, _) = entry?;
-            if !key.starts_with(prefix) {
-                break;
-            }
-
-            let entry_bytes = key.len() + ENTRY_OVERHEAD_BYTES;
-            if scanned_count == self.count.min(MAX_SCAN_COUNT) || entry_bytes > remaining_bytes {
-                if scanned_count == 0 {
-                    return Err(Abort::TooLarge);
-                }
-                page.next_cursor = context.cursors.insert(&key);
-                break;
-            }
-
-            if glob::matches(pattern, &key) {
-                remaining_bytes -= entry_bytes;
-                // The key is copied, since it would keep its value's buffer alive.
-                page.keys.push(key.to_vec());
-            }
-        }
-        Ok(page)
+    let is_free = may_replace || !context.data.exists(&target)?;
+    let object = if is_free { context.data.object(&source)? } else { None };
+    if let Some(object) = &object {
+        context.data.copy(object, &target)?;
+        context.data.notify(&target, EventClass::Generic, "copy_to");
     }
+    context.replies.flag(object.is_some());
+    Ok(())
+}
+
+pub(crate) fn randomkey(context: &mut Context, _: &[Bytes]) -> Outcome {
+    let name = context.data.random_key(context.database)?;
+    context.replies.bulk_or_null(name.as_deref())
+}
+
+pub(crate) fn select(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    context.database = permitted_database(context, &arguments[0])?;
+    context.replies.ok();
+    Ok(())
+}
+
+pub(crate) fn dbsize(context: &mut Context, _: &[Bytes]) -> Outcome {
+    let mut names = context.data.scan_keys(context.database, &Span::ALL, Direction::Forward);
+    let count = names.try_fold(0usize, |count, name| name.map(|_| count + 1))?;
+    context.replies.integer(count);
+    Ok(())
+}
+
+pub(crate) fn flushdb(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    flush(context, arguments, context.database..context.database + 1)
+}
+
+pub(crate) fn flushall(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    flush(context, arguments, 0..DATABASE_COUNT)
+}
+
+/// It takes constant time, so `ASYNC` changes nothing.
+fn flush(context: &mut Context, arguments: &[Bytes], databases: std::ops::Range<u8>) -> Outcome {
+    let mut options = Options(arguments);
+    if !options.take("ASYNC") {
+        options.take("SYNC");
+    }
+    options.finish()?;
+
+    for database in databases {
+        context.data.flush(database)?;
+    }
+    context.replies.ok();
+    Ok(())
+}
+
+fn permitted_database(context: &Context, text: &[u8]) -> Outcome<u8> {
+    let database = database_number(text)?;
+    check_database(context.user, database)?;
+    Ok(database)
+}
+
+fn relocate(
+    context: &mut Context,
+    object: Object,
+    source: &Key,
+    target: &Key,
+    events: [&'static str; 2],
+) -> Outcome {
+    context.data.rename(object, source, target)?;
+    for (key, event) in [source, target].into_iter().zip(events) {
+        context.data.notify(key, EventClass::Generic, event);
+    }
+    Ok(())
 }

@@ -1,18 +1,27 @@
-//! The commands that read or write keys, and can be part of a transaction.
-//!
-//! The families are `strings`, `keys`, `ranges` and `echo`, and `command.rs` lists them. A command
-//! sees the store only through a `Context`. `execute.rs` decides whether it needs a transaction,
-//! commits it, and runs it again after a conflict, so a command must have no other effect.
+//! The commands that only read and write keys, with a file for each family.
 
-mod command;
-mod context;
-mod echo;
-mod execute;
-mod glob;
-mod keys;
-mod ranges;
-mod strings;
-
-pub(crate) use command::DataCommand;
-pub(crate) use context::Abort;
-pub(crate) use execute::{execute_or_reply_error, try_execute};
+pub(super) mod bits;
+pub(super) mod expiry;
+pub(super) mod hashes;
+pub(super) mod keys;
+pub(super) mod lcs;
+pub(super) mod list_pops;
+pub(super) mod lists;
+mod multi_key;
+mod random;
+pub(super) mod ranges;
+pub(super) mod scans;
+pub(super) mod set_algebra;
+pub(super) mod sets;
+pub(super) mod sort;
+pub(super) mod sorted_set_algebra;
+pub(super) mod sorted_set_pops;
+pub(super) mod sorted_set_ranges;
+pub(super) mod sorted_sets;
+mod stream_arguments;
+pub(super) mod stream_claims;
+pub(super) mod stream_groups;
+pub(super) mod stream_info;
+pub(super) mod stream_reads;
+pub(super) mod streams;
+pub(super) mod strings;

@@ -1,0 +1,351 @@
+//! Takes one request from the client to its reply, or to what it must wait for.
+
+use std::sync::Arc;
+
+use sealstone::{Error, ErrorKind};
+
+use super::executor::{Executor, FinishedJob};
+use super::workers::catch_panic;
+use crate::abort::{Abort, Outcome};
+use crate::clients::{Client, ClientHandle, ReplyMode, Wait, WaitReason};
+use crate::commands::{Command, Context, Deferred, Flags, Handler, Job, Lane, Session, TABLE};
+use crate::data::Dataset;
+use crate::resp::{Replies, Request, copy_request, failure_text, size_of_request};
+use crate::shared::ITEM_OVERHEAD_BYTES;
+
+/// A read of more entries than this, which take a few milliseconds, is left to a worker.
+const MAX_INLINE_STEPS: usize = 10_000;
+/// How often a read starts again because a replica's writer has deleted a file that it needed.
+const MAX_REPLICA_RETRIES: usize = 3;
+
+/// A request that has been permitted.
+pub(super) struct Call {
+    pub command: &'static Command,
+    pub request: Request,
+    /// Whether the client has turned its reply off.
+    pub is_silent: bool,
+}
+
+/// What is left to do for a call, once its client is no longer borrowed.
+enum Rest {
+    Nothing,
+    Job(Job),
+    SlowRead,
+}
+
+impl Executor {
+    /// The client must not be waiting.
+    #[inline]
+    pub fn execute(&mut self, handle: &ClientHandle, request: Request) {
+        self.shared.server.counters.commands.increment();
+        let call = self.admit(&mut handle.borrow_mut(), request);
+        if let Some(call) = call {
+            self.run(handle, call);
+            self.serve_blocked_clients();
+        }
+    }
+
+    /// Runs the request that the client waits with again. It stays blocked if it blocks again.
+    pub fn resume(&mut self, handle: &ClientHandle) {
+        let wait = handle.borrow_mut().wait.take().expect("the client waits");
+        let command = TABLE.find(&wait.request).expect("it has been found before");
+        self.run(handle, Call { command, request: wait.request, is_silent: wait.is_silent });
+    }
+
+    /// Adds the replies that workers have made.
+    pub fn collect_jobs(&mut self) {
+        while let Some(job) = self.lanes.iter_mut().find_map(|lane| lane.take_result()) {
+            if let Some(handle) = self.shared.clients.get(job.client) {
+                self.finish_job(&mut handle.borrow_mut(), job.outcome);
+            } else if let Err(Abort::Store(error)) = job.outcome {
+                self.shared.server.report(&error);
+            }
+        }
+    }
+
+    /// Refuses or queues the request, or else returns it to be run.
+    #[inline]
+    fn admit(&mut self, client: &mut Client, request: Request) -> Option<Call> {
+        let is_silent = client.reply_mode != ReplyMode::On;
+        if client.reply_mode == ReplyMode::SkipNext {
+            client.reply_mode = ReplyMode::On;
+        }
+
+        let mut session = self.session(client);
+        let permitted = TABLE.find(&request).and_then(|command| {
+            session.check_permitted(command)?;
+            session.check_mode(command)?;
+            Ok(command)
+        });
+        let start = session.client.output.end();
+        match (permitted, &mut session.client.transaction) {
+            (Ok(command), Some(transaction)) if !command.flags.contains(Flags::NOT_QUEUED) => {
+                transaction.bytes += size_of_request(&request) + ITEM_OVERHEAD_BYTES;
+                transaction.requests.push(copy_request(&request));
+                session.replies().status("QUEUED");
+            }
+            (Ok(command), _) => {
+                client.last_command = command.name;
+                let is_silent = is_silent && !command.flags.contains(Flags::PUSHES);
+                return Some(Call { command, request, is_silent });
+            }
+            (Err(refusal), transaction) => {
+                if let Some(transaction) = transaction {
+                    transaction.has_failed = true;
+                }
+                session.reply_if_mistake(refusal).expect("only a mistake refuses a request");
+            }
+        }
+
+        if is_silent {
+            client.output.replies.bytes.truncate(start);
+        }
+        self.shared.memory.recharge(client);
+        None
+    }
+
+    #[inline]
+    fn run(&mut self, handle: &ClientHandle, call: Call) {
+        let mut client = handle.borrow_mut();
+        let start = client.output.end();
+        let outcome = self.attempt_with_retries(&mut client, &call);
+        let is_held = self.shared.must_hold_answer()
+            || (self.shared.has_messages() && client.output.waits_for_commit());
+        if !matches!(outcome, Ok(Some(Deferred::Block(_)))) {
+            self.shared.blocked.remove(client.id);
+        }
+
+        let rest = self.conclude(&mut client, call, outcome, start, is_held);
+        self.shared.memory.recharge(&mut client);
+        drop(client);
+
+        self.apply_effects(is_held);
+        match rest {
+            Rest::Nothing => self.commit_if_full(),
+            Rest::Job(job) => self.start_job(handle, job),
+            Rest::SlowRead => self.start_slow_read(handle),
+        }
+    }
+
+    #[inline]
+    fn attempt_with_retries(
+        &mut self,
+        client: &mut Client,
+        call: &Call,
+    ) -> Outcome<Option<Deferred>> {
+        let mut retry_count = 0;
+        loop {
+            match self.attempt(client, call) {
+                Err(Abort::NeedsMemory)
+                    if client.user.is_some() && self.shared.memory.request_permit(client) => {}
+                Err(Abort::Store(error))
+                    if retry_count < MAX_REPLICA_RETRIES
+                        && self.may_pass_on_replica(&error, call) =>
+                {
+                    retry_count += 1;
+                    self.shared.data.view.refresh();
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// `EXEC` has used up its queue, and so cannot be run again.
+    fn may_pass_on_replica(&self, error: &Error, call: &Call) -> bool {
+        let is_replica = self.shared.settings.source.replica().is_some();
+        is_replica
+            && error.kind() == ErrorKind::Unavailable
+            && !call.command.flags.contains(Flags::NOT_QUEUED)
+    }
+
+    /// Runs the call whole, or undoes it.
+    #[inline]
+    fn attempt(&mut self, client: &mut Client, call: &Call) -> Outcome<Option<Deferred>> {
+        let flags = call.command.flags;
+        let may_move = flags.contains(Flags::READ) && !flags.contains(Flags::BLOCKING);
+        self.shared.data.view.begin(if may_move { MAX_INLINE_STEPS } else { usize::MAX });
+        client.output.replies.limit = self.shared.memory.reply_limit(client);
+        let start = client.output.end();
+        let database = client.database;
+
+        let mut session = self.session(client);
+        let outcome = catch_panic(|| session.run(call.command, &call.request));
+        let deferred = session.deferred;
+        if outcome.is_err() {
+            self.shared.data.roll_back();
+            self.shared.take_messages();
+            client.output.replies.bytes.truncate(start);
+            client.database = database;
+        }
+        self.shared.data.view.keep();
+        outcome.map(|()| deferred)
+    }
+
+    /// Leaves the client with its reply, which begins at `start`, or waiting for it.
+    #[inline]
+    fn conclude(
+        &mut self,
+        client: &mut Client,
+        call: Call,
+        outcome: Outcome<Option<Deferred>>,
+        start: usize,
+        is_held: bool,
+    ) -> Rest {
+        match outcome {
+            Ok(None) => {}
+            Ok(Some(Deferred::Block(mut block))) => {
+                self.shared.blocked.add(client.id, &block, self.shared.now);
+                let request = block.request.take().unwrap_or(call.request);
+                let registered_bytes =
+                    block.keys.iter().map(|key| key.name.len() + ITEM_OVERHEAD_BYTES).sum();
+                wait(client, Call { request, ..call }, WaitReason::Blocked, registered_bytes);
+                return Rest::Nothing;
+            }
+            Ok(Some(Deferred::Job(job))) => {
+                wait(client, call, WaitReason::Job, job.reply_bytes);
+                return Rest::Job(job);
+            }
+            Err(Abort::TooSlow) => {
+                wait(client, call, WaitReason::Job, 0);
+                return Rest::SlowRead;
+            }
+            Err(Abort::NeedsMemory) if client.user.is_some() => {
+                wait(client, call, WaitReason::Memory, 0);
+                return Rest::Nothing;
+            }
+            Err(abort) => self.reply_to_abort(client, abort),
+        }
+
+        // `CLIENT REPLY ON` is answered although replies were off.
+        let has_turned_replies_on =
+            call.command.name == "client|reply" && client.reply_mode == ReplyMode::On;
+        if call.is_silent && !has_turned_replies_on {
+            client.output.replies.bytes.truncate(start);
+        }
+        if is_held {
+            let reply_count = usize::from(client.output.end() > start);
+            self.shared.clients.hold(client, start, reply_count);
+        }
+        Rest::Nothing
+    }
+
+    #[cold]
+    fn reply_to_abort(&mut self, client: &mut Client, abort: Abort) {
+        let text = match abort {
+            Abort::Mistake(text) => text.into_owned(),
+            Abort::Store(error) => {
+                self.shared.server.report(&error);
+                failure_text(&error)
+            }
+            Abort::TooLarge => {
+                let limit = self.shared.server.limits.message_bytes;
+                format!("ERR the reply is over the limit of {limit} bytes; nothing was written")
+            }
+            Abort::NeedsMemory | Abort::TooSlow => {
+                "BUSY the server is short of memory; try again".into()
+            }
+        };
+        self.session(client).reply_error(&text);
+    }
+
+    fn start_job(&mut self, handle: &ClientHandle, job: Job) {
+        if handle.borrow().output.waits_for_commit() {
+            self.commit_all();
+        }
+        self.hand_over(&mut handle.borrow_mut(), job);
+    }
+
+    /// The worker's snapshot must lack no write. Otherwise it could find a key expired whose deadline an
+    /// uncommitted write has extended.
+    fn start_slow_read(&mut self, handle: &ClientHandle) {
+        self.commit_all();
+        let client = &mut *handle.borrow_mut();
+        let view = match self.shared.data.view.committed() {
+            Ok(view) => view,
+            Err(error) => return self.finish_job(client, Err(error.into())),
+        };
+        let request = client.wait.as_ref().expect("the client waits").request.clone();
+        let command = TABLE.find(&request).expect("it has been found before");
+        let Handler::Data(run) = command.handler else {
+            unreachable!("only data commands are READ")
+        };
+
+        let server = self.shared.server.clone();
+        let user = Arc::clone(client.user());
+        let database = client.database;
+        let work = Box::new(move |replies: &mut Replies| {
+            let data = &mut Dataset::new(view);
+            let mut context =
+                Context::new(data, replies, &server.cursors, &user, database, command.name);
+            run(&mut context, command.arguments(&request))
+        });
+        self.hand_over(client, Job { lane: Lane::Reads, reply_bytes: 0, work });
+    }
+
+    fn hand_over(&mut self, client: &mut Client, job: Job) {
+        client.output.replies.limit = self.shared.memory.reply_limit(client);
+        let mut replies = client.output.replies.nested(client.output.replies.protocol);
+        let id = client.id;
+        let task = move || {
+            let outcome = catch_panic(|| (job.work)(&mut replies));
+            FinishedJob { client: id, outcome: outcome.map(|()| replies) }
+        };
+        if let Err(cause) = self.submit(job.lane, task) {
+            let error =
+                Error::new(ErrorKind::Unavailable, format!("cannot start a thread: {cause}"));
+            self.finish_job(client, Err(error.into()));
+        }
+    }
+
+    fn finish_job(&mut self, client: &mut Client, outcome: Outcome<Replies>) {
+        let mut wait = client.wait.take().expect("the client waits for its job");
+        let is_read =
+            TABLE.find(&wait.request).is_ok_and(|command| command.flags.contains(Flags::READ));
+        let start = client.output.end();
+        match outcome {
+            // Others may have taken the room meanwhile.
+            Ok(replies)
+                if !is_read || replies.bytes.len() <= self.shared.memory.output_room(client) =>
+            {
+                client.output.append(replies.bytes);
+            }
+            Ok(_) | Err(Abort::NeedsMemory) => {
+                self.shared.memory.request_permit(client);
+                wait.reason = WaitReason::Memory;
+                client.wait = Some(wait);
+                return self.shared.clients.changed.push(client.id);
+            }
+            Err(abort) => self.reply_to_abort(client, abort),
+        }
+
+        if wait.is_silent {
+            client.output.replies.bytes.truncate(start);
+        } else if is_read && self.shared.confirms_reads() {
+            self.shared.clients.hold(client, start, 1);
+        }
+        self.shared.memory.recharge(client);
+        self.shared.clients.changed.push(client.id);
+    }
+
+    #[inline]
+    fn session<'a>(&'a mut self, client: &'a mut Client) -> Session<'a> {
+        Session {
+            client,
+            shared: &mut self.shared,
+            table: &TABLE,
+            is_nested: false,
+            deferred: None,
+        }
+    }
+}
+
+/// `more_bytes` is what the wait takes in memory beside its request.
+fn wait(client: &mut Client, call: Call, reason: WaitReason, more_bytes: usize) {
+    let bytes = size_of_request(&call.request) + more_bytes;
+    client.wait = Some(Wait {
+        request: copy_request(&call.request),
+        reason,
+        bytes,
+        is_silent: call.is_silent,
+    });
+}
