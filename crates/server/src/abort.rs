@@ -17,6 +17,8 @@ pub(crate) enum Abort {
     TooLarge,
     /// The reply does not fit in what is left of the memory budget. The command runs again later.
     NeedsMemory,
+    /// A commit has failed, and may yet take effect. The command runs again once the store has settled that.
+    StoreInDoubt,
     /// A read has taken too many steps for the event loop. It runs again on another thread.
     TooSlow,
 }
@@ -24,6 +26,11 @@ pub(crate) enum Abort {
 impl Abort {
     pub const fn mistake(text: &'static str) -> Self {
         Self::Mistake(Cow::Borrowed(text))
+    }
+
+    /// Whether the command waits, and then runs again from its start.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self, Self::NeedsMemory | Self::StoreInDoubt)
     }
 }
 

@@ -50,14 +50,22 @@ impl LocalClient {
         outcome.map_err(|abort| match abort {
             Abort::Store(error) => error,
             Abort::Mistake(text) => Error::new(ErrorKind::InvalidInput, text),
-            _ => Error::new(ErrorKind::InvalidInput, "the command needs too much memory"),
+            Abort::StoreInDoubt => {
+                Error::new(ErrorKind::Indeterminate, "an earlier commit has failed")
+            }
+            Abort::TooLarge | Abort::NeedsMemory | Abort::TooSlow => {
+                Error::new(ErrorKind::InvalidInput, "the command needs too much memory")
+            }
         })
     }
 
     /// Commits all that has been written.
     pub fn commit(&mut self) -> Result<()> {
         let outcome = self.data.view.begin_commit().commit(&self.db);
-        self.data.view.end_commit();
+        match outcome {
+            Ok(()) => self.data.view.end_commit(),
+            Err(_) => self.data.view.discard_uncommitted_writes(),
+        }
         outcome
     }
 

@@ -113,10 +113,14 @@ impl Shared {
         }
     }
 
-    /// Ends the client's transaction, watches and subscriptions.
-    pub fn reset(&mut self, client: &mut Client) {
+    pub fn discard_transaction(&mut self, client: &mut Client) {
         client.transaction = None;
         self.unwatch_all(client);
+    }
+
+    /// Ends the client's transaction, watches and subscriptions.
+    pub fn reset(&mut self, client: &mut Client) {
+        self.discard_transaction(client);
         for kind in [Subscription::Channel, Subscription::Pattern] {
             for name in client.subscriptions[kind as usize].clone() {
                 self.unsubscribe(client, kind, &name);

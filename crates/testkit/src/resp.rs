@@ -36,6 +36,14 @@ impl Client {
         self.0.get_mut().write_all(bytes).is_ok()
     }
 
+    /// Whether nothing has arrived that is still to be read.
+    pub fn is_quiet(&mut self) -> bool {
+        self.0.get_ref().set_nonblocking(true).unwrap();
+        let is_quiet = self.0.fill_buf().is_err();
+        self.0.get_ref().set_nonblocking(false).unwrap();
+        is_quiet
+    }
+
     /// Sends the words as a request, and returns the reply.
     pub fn call(&mut self, words: &str) -> String {
         self.send(&request(words.split(' '))).reply()

@@ -13,7 +13,7 @@ use crate::fortanix::{runner, tool};
 use crate::sgx::{TARGET, build_folder, has_official_target, sgx_cargo};
 use crate::shell::{cargo, output, repository, run};
 
-/// One for each of 64 connections, and for the store, the listener and the link.
+/// Two for each of 64 connections, and some for the server, the store and the link.
 const ENCLAVE_THREADS: u32 = 146;
 /// Where a signature (`SIGSTRUCT`) holds the RSA modulus, whose hash is the signer (`MRSIGNER`).
 const MODULUS: Range<usize> = 128..512;

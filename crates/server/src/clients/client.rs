@@ -89,8 +89,8 @@ pub(crate) enum WaitReason {
     Blocked,
     /// A worker thread has it.
     Job,
-    /// Its reply did not fit in the memory budget. It is tried again at the client's next turn.
-    Memory,
+    /// It is run again at the client's next turn, which may have to wait for memory.
+    Retry,
 }
 
 #[derive(Default)]

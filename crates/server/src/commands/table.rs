@@ -238,7 +238,7 @@ static FAMILIES: &[Family] = &[
         data("xpending", -3, READ, ONE_KEY, stream_groups::xpending),
         data("xclaim", -6, WRITE, ONE_KEY, stream_claims::xclaim),
         data("xautoclaim", -6, WRITE, ONE_KEY, stream_claims::xautoclaim),
-        data("xinfo|stream", 3, READ, KEY_AFTER_WORD, stream_info::stream),
+        data("xinfo|stream", -3, READ, KEY_AFTER_WORD, stream_info::stream),
         data("xinfo|groups", 3, READ, KEY_AFTER_WORD, stream_info::groups),
         data("xinfo|consumers", 4, READ, KEY_AFTER_WORD, stream_info::consumers),
     ] },
@@ -289,6 +289,7 @@ static FAMILIES: &[Family] = &[
     ] },
     Family { name: "server", commands: &[
         data("dbsize", 1, READ, Keys::None, keys::dbsize),
+        data("memory|usage", -3, READ, KEY_AFTER_WORD, keys::memory_usage),
         data("flushdb", -1, WRITE, Keys::None, keys::flushdb),
         data("flushall", -1, WRITE.union(Flags::ALL_DATABASES), Keys::None, keys::flushall),
         control("info", -1, PLAIN, info::info),

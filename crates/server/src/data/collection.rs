@@ -65,6 +65,13 @@ impl Collection {
         self.record.len as usize
     }
 
+    /// About what its record and its committed members take in the store.
+    pub fn stored_bytes(&self, data: &Dataset) -> Outcome<u64> {
+        let members =
+            data.view.estimate(KeyspaceId::Members, &Span::with_prefix(&self.prefix()))?;
+        Ok(self.record.encode().len() as u64 + members.map_or(0, |estimate| estimate.bytes))
+    }
+
     /// Writes the record, and logs the event of the command. Only a stream outlasts its last member.
     pub fn save(&mut self, data: &mut Dataset, event: &'static str) -> Outcome {
         let class = EventClass::Of(self.record.kind);

@@ -45,7 +45,8 @@ impl Dataset {
         let area = StringArea::of(database);
         let strings = self.view.estimate(area.keyspace, &area.span(&Span::ALL))?;
         let records = self.view.estimate(KeyspaceId::Records, &Span::with_prefix(&[database]))?;
-        let keys = sample_len.max(strings + records);
+        let keys =
+            sample_len.max(strings.iter().chain(&records).map(|estimate| estimate.keys).sum());
         Ok(KeyCounts { keys, expiring: keys * expiring / sample_len })
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::collection::Collection;
 use super::dataset::Dataset;
-use super::decoder::Decoder;
+use super::decoder::{Decoder, undecodable};
 use super::key::Key;
 use super::members::{Member, Slot, is_long, name_in_key};
 use super::rank_index::{self, Change, ENTRY_TAG};
@@ -146,17 +146,44 @@ impl SortedSet {
         Span::new(start.to_be_bytes().to_vec(), end.to_be_bytes().to_vec())
     }
 
-    /// As in Redis, this means something only if all members have one score.
+    /// As in Redis, this means something only if the names ascend with the scores, as when those are all the same.
     pub fn span_of_names(&self, data: &Dataset, names: &Span) -> Outcome<Span> {
-        let first = self.entries(data, &Span::ALL, Direction::Forward).next().transpose()?;
-        let Some(Scored { score, .. }) = first.filter(|_| !names.is_empty()) else {
+        let outermost = |direction| self.entries(data, &Span::ALL, direction).next().transpose();
+        let (Some(first), Some(last)) =
+            (outermost(Direction::Forward)?, outermost(Direction::Backward)?)
+        else {
             return Ok(Span::EMPTY);
         };
+        if first.score != last.score {
+            let end = names
+                .end
+                .as_ref()
+                .map_or(Ok(self.len()), |end| self.count_names_before(data, end))?;
+            return self.span_of_ranks(data, self.count_names_before(data, &names.start)?..end);
+        }
+
         let bound = |name: &[u8]| match name.strip_suffix(&[0]) {
-            Some(previous) if is_long(previous) => Span::successor(&sort_key(score, previous)),
-            _ => sort_key(score, name),
+            Some(previous) if is_long(previous) => {
+                Span::successor(&sort_key(first.score, previous))
+            }
+            _ => sort_key(first.score, name),
         };
         Ok(Span { start: bound(&names.start), end: names.end.as_deref().map(bound) })
+    }
+
+    /// A binary search over the ranks.
+    fn count_names_before(&self, data: &Dataset, name: &[u8]) -> Outcome<usize> {
+        let mut ranks = 0..self.len();
+        while !ranks.is_empty() {
+            let middle = ranks.start.midpoint(ranks.end);
+            let member = self.entries_after(data, Span::ALL, Direction::Forward, middle)?.next();
+            if member.ok_or_else(undecodable)??.name < name {
+                ranks.start = middle + 1;
+            } else {
+                ranks.end = middle;
+            }
+        }
+        Ok(ranks.start)
     }
 
     /// `ranks` must be in the set.

@@ -63,7 +63,7 @@ impl Connection {
         if self.client.borrow().is_killed {
             return Ok(());
         }
-        if self.client.borrow().waits_for(WaitReason::Memory) {
+        if self.client.borrow().waits_for(WaitReason::Retry) {
             executor.resume(&self.client);
             executor.serve_blocked_clients();
         }
@@ -116,7 +116,7 @@ impl Connection {
                 self.input.has_backlog() || self.transport.is_readable()
             }
             State::NeedsMemory => may_get_memory,
-            State::Paused if client.waits_for(WaitReason::Memory) && may_get_memory => true,
+            State::Paused if client.waits_for(WaitReason::Retry) && may_get_memory => true,
             State::Paused => can_run(&client) || self.may_read_ahead(shared),
         }
     }

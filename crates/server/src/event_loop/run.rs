@@ -82,6 +82,7 @@ impl EventLoop {
         // A snapshot would keep old versions alive while the loop sleeps.
         self.executor.shared.data.view.refresh();
         let shared = &self.executor.shared;
+        shared.server.counters.rounds.increment();
         shared.server.counters.blocked_clients.store(shared.blocked.len(), Relaxed);
         shared.server.counters.memory_bytes.store(shared.memory.used_bytes(), Relaxed);
     }

@@ -1,6 +1,5 @@
 //! The state of execution. The other files of this folder have its methods.
 
-use std::io;
 use std::sync::Arc;
 
 use sealstone::Result;
@@ -8,7 +7,6 @@ use sealstone::Result;
 use super::workers::Workers;
 use crate::abort::Outcome;
 use crate::clients::ClientId;
-use crate::commands::Lane;
 use crate::resp::Replies;
 use crate::shared::Shared;
 use crate::state::Server;
@@ -19,13 +17,25 @@ pub(crate) struct Executor {
     /// Whether the committer has a commit.
     pub(super) is_committing: bool,
     pub(super) has_last_commit_failed: bool,
-    /// In the order of [`Lane`].
+    /// In the order of [`Lane`](crate::commands::Lane).
     pub(super) lanes: [Workers<FinishedJob>; 5],
 }
 
 pub(super) struct FinishedJob {
     pub client: ClientId,
+    pub purpose: Purpose,
     pub outcome: Outcome<Replies>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// A command's own job, which cannot be done again.
+    Command,
+    SlowRead,
+    /// A sync that ends the doubt about the failed commits, of which there have been this many.
+    Settling {
+        failed_commits: u64,
+    },
 }
 
 impl Executor {
@@ -44,13 +54,5 @@ impl Executor {
             has_last_commit_failed: false,
             shared: Shared::new(server),
         }
-    }
-
-    pub(super) fn submit(
-        &mut self,
-        lane: Lane,
-        job: impl FnOnce() -> FinishedJob + Send + 'static,
-    ) -> io::Result<()> {
-        self.lanes[lane as usize].submit(job)
     }
 }

@@ -19,11 +19,12 @@
 //! # What leaves the event loop
 //!
 //! A commit that waits for the anchor has a thread, so that reads go on meanwhile. A read that turns out to be
-//! long is run again on a snapshot by a worker (`workers.rs`), and so is any command that waits for a service.
+//! long is run again on a snapshot by a worker (`jobs.rs`), and so is any command that waits for a service.
 
 mod commit;
 mod effects;
 mod executor;
+mod jobs;
 mod run;
 mod upkeep;
 mod workers;

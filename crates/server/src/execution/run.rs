@@ -1,16 +1,13 @@
 //! Takes one request from the client to its reply, or to what it must wait for.
 
-use std::sync::Arc;
-
 use sealstone::{Error, ErrorKind};
 
-use super::executor::{Executor, FinishedJob};
+use super::executor::Executor;
 use super::workers::catch_panic;
 use crate::abort::{Abort, Outcome};
 use crate::clients::{Client, ClientHandle, ReplyMode, Wait, WaitReason};
-use crate::commands::{Command, Context, Deferred, Flags, Handler, Job, Lane, Session, TABLE};
-use crate::data::Dataset;
-use crate::resp::{Replies, Request, copy_request, failure_text, size_of_request};
+use crate::commands::{Command, Deferred, Flags, Job, Session, TABLE};
+use crate::resp::{Request, copy_request, failure_text, size_of_request};
 use crate::shared::ITEM_OVERHEAD_BYTES;
 
 /// A read of more entries than this, which take a few milliseconds, is left to a worker.
@@ -31,6 +28,7 @@ enum Rest {
     Nothing,
     Job(Job),
     SlowRead,
+    Settling,
 }
 
 impl Executor {
@@ -50,17 +48,6 @@ impl Executor {
         let wait = handle.borrow_mut().wait.take().expect("the client waits");
         let command = TABLE.find(&wait.request).expect("it has been found before");
         self.run(handle, Call { command, request: wait.request, is_silent: wait.is_silent });
-    }
-
-    /// Adds the replies that workers have made.
-    pub fn collect_jobs(&mut self) {
-        while let Some(job) = self.lanes.iter_mut().find_map(|lane| lane.take_result()) {
-            if let Some(handle) = self.shared.clients.get(job.client) {
-                self.finish_job(&mut handle.borrow_mut(), job.outcome);
-            } else if let Err(Abort::Store(error)) = job.outcome {
-                self.shared.server.report(&error);
-            }
-        }
     }
 
     /// Refuses or queues the request, or else returns it to be run.
@@ -88,6 +75,12 @@ impl Executor {
                 client.last_command = command.name;
                 let is_silent = is_silent && !command.flags.contains(Flags::PUSHES);
                 return Some(Call { command, request, is_silent });
+            }
+            (Err(Abort::Mistake(text)), _) if request[0].eq_ignore_ascii_case(b"exec") => {
+                session.shared.discard_transaction(session.client);
+                let cause = text.strip_prefix("ERR ").unwrap_or(&text);
+                session
+                    .reply_error(&format!("EXECABORT Transaction discarded because of: {cause}"));
             }
             (Err(refusal), transaction) => {
                 if let Some(transaction) = transaction {
@@ -124,6 +117,7 @@ impl Executor {
             Rest::Nothing => self.commit_if_full(),
             Rest::Job(job) => self.start_job(handle, job),
             Rest::SlowRead => self.start_slow_read(handle),
+            Rest::Settling => self.start_settling(handle),
         }
     }
 
@@ -209,8 +203,12 @@ impl Executor {
                 wait(client, call, WaitReason::Job, 0);
                 return Rest::SlowRead;
             }
+            Err(Abort::StoreInDoubt) => {
+                wait(client, call, WaitReason::Job, 0);
+                return Rest::Settling;
+            }
             Err(Abort::NeedsMemory) if client.user.is_some() => {
-                wait(client, call, WaitReason::Memory, 0);
+                wait(client, call, WaitReason::Retry, 0);
                 return Rest::Nothing;
             }
             Err(abort) => self.reply_to_abort(client, abort),
@@ -230,7 +228,7 @@ impl Executor {
     }
 
     #[cold]
-    fn reply_to_abort(&mut self, client: &mut Client, abort: Abort) {
+    pub(super) fn reply_to_abort(&mut self, client: &mut Client, abort: Abort) {
         let text = match abort {
             Abort::Mistake(text) => text.into_owned(),
             Abort::Store(error) => {
@@ -241,90 +239,11 @@ impl Executor {
                 let limit = self.shared.server.limits.message_bytes;
                 format!("ERR the reply is over the limit of {limit} bytes; nothing was written")
             }
-            Abort::NeedsMemory | Abort::TooSlow => {
-                "BUSY the server is short of memory; try again".into()
+            Abort::NeedsMemory | Abort::StoreInDoubt | Abort::TooSlow => {
+                "BUSY the server cannot do this now; try again".into()
             }
         };
         self.session(client).reply_error(&text);
-    }
-
-    fn start_job(&mut self, handle: &ClientHandle, job: Job) {
-        if handle.borrow().output.waits_for_commit() {
-            self.commit_all();
-        }
-        self.hand_over(&mut handle.borrow_mut(), job);
-    }
-
-    /// The worker's snapshot must lack no write. Otherwise it could find a key expired whose deadline an
-    /// uncommitted write has extended.
-    fn start_slow_read(&mut self, handle: &ClientHandle) {
-        self.commit_all();
-        let client = &mut *handle.borrow_mut();
-        let view = match self.shared.data.view.committed() {
-            Ok(view) => view,
-            Err(error) => return self.finish_job(client, Err(error.into())),
-        };
-        let request = client.wait.as_ref().expect("the client waits").request.clone();
-        let command = TABLE.find(&request).expect("it has been found before");
-        let Handler::Data(run) = command.handler else {
-            unreachable!("only data commands are READ")
-        };
-
-        let server = self.shared.server.clone();
-        let user = Arc::clone(client.user());
-        let database = client.database;
-        let work = Box::new(move |replies: &mut Replies| {
-            let data = &mut Dataset::new(view);
-            let mut context =
-                Context::new(data, replies, &server.cursors, &user, database, command.name);
-            run(&mut context, command.arguments(&request))
-        });
-        self.hand_over(client, Job { lane: Lane::Reads, reply_bytes: 0, work });
-    }
-
-    fn hand_over(&mut self, client: &mut Client, job: Job) {
-        client.output.replies.limit = self.shared.memory.reply_limit(client);
-        let mut replies = client.output.replies.nested(client.output.replies.protocol);
-        let id = client.id;
-        let task = move || {
-            let outcome = catch_panic(|| (job.work)(&mut replies));
-            FinishedJob { client: id, outcome: outcome.map(|()| replies) }
-        };
-        if let Err(cause) = self.submit(job.lane, task) {
-            let error =
-                Error::new(ErrorKind::Unavailable, format!("cannot start a thread: {cause}"));
-            self.finish_job(client, Err(error.into()));
-        }
-    }
-
-    fn finish_job(&mut self, client: &mut Client, outcome: Outcome<Replies>) {
-        let mut wait = client.wait.take().expect("the client waits for its job");
-        let is_read =
-            TABLE.find(&wait.request).is_ok_and(|command| command.flags.contains(Flags::READ));
-        let start = client.output.end();
-        match outcome {
-            // Others may have taken the room meanwhile.
-            Ok(replies)
-                if !is_read || replies.bytes.len() <= self.shared.memory.output_room(client) =>
-            {
-                client.output.append(replies.bytes);
-            }
-            Ok(_) | Err(Abort::NeedsMemory) => {
-                self.shared.memory.request_permit(client);
-                wait.reason = WaitReason::Memory;
-                client.wait = Some(wait);
-                return self.shared.clients.changed.push(client.id);
-            }
-            Err(abort) => self.reply_to_abort(client, abort),
-        }
-
-        if wait.is_silent {
-            client.output.replies.bytes.truncate(start);
-        } else if is_read && self.shared.confirms_reads() {
-            self.shared.clients.hold(client, start, 1);
-        }
-        self.shared.memory.recharge(client);
-        self.shared.clients.changed.push(client.id);
     }
 
     #[inline]

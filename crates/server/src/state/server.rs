@@ -191,6 +191,7 @@ impl Server {
             rejected_connections: counters.rejected_connections.get(),
             evicted_connections: counters.evicted_connections.get(),
             failed_logins: counters.failed_logins.get(),
+            rounds: counters.rounds.get(),
             commands: counters.commands.get(),
             error_replies: counters.error_replies.get(),
             commits: counters.commits.get(),

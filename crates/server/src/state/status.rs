@@ -34,6 +34,8 @@ pub struct Status {
     pub evicted_connections: u64,
     /// Wrong names and passwords.
     pub failed_logins: u64,
+    /// How often its event loop has woken.
+    pub rounds: u64,
     /// The requests that it has handled.
     pub commands: u64,
     /// The errors with which it has answered.
@@ -80,6 +82,7 @@ pub(crate) struct Counters {
     pub rejected_connections: Counter,
     pub evicted_connections: Counter,
     pub failed_logins: Counter,
+    pub rounds: Counter,
     pub commands: Counter,
     pub error_replies: Counter,
     pub commits: Counter,

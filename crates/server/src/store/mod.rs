@@ -12,6 +12,10 @@
 //!
 //! The view notes when a command has touched one of the first two, since its reply must then wait for
 //! their commits. Nothing here knows Redis's types.
+//!
+//! A commit that has failed may still take effect later, as when the anchor comes back. A write that was made
+//! without it could then undo a part of it. So the view is *in doubt* after a failure, and takes no writes until
+//! the store has been synced.
 
 mod keyspace;
 mod merge;

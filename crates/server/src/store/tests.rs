@@ -90,6 +90,7 @@ fn the_layers_read_like_one_map() {
                 (0, None) => committing = Some((view.begin_commit(), model.clone())),
                 (1, Some(_)) => {
                     view.discard_uncommitted_writes();
+                    view.end_doubt();
                     model = committed.clone();
                 }
                 (2..5, Some((writes, state))) => {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use sealstone::{Db, Error, ErrorKind, Keyspace, MAX_KEY_BYTES, Result};
+use sealstone::{Db, Error, ErrorKind, Estimate, Keyspace, MAX_KEY_BYTES, Result};
 
 use super::keyspace::KeyspaceId;
 use super::merge::merge;
@@ -40,6 +40,7 @@ pub(crate) struct View {
     snapshot: OnceCell<Result<Snapshot>>,
     committing: Option<Arc<WriteSet>>,
     open: WriteSet,
+    is_in_doubt: bool,
     dependence: Cell<Dependence>,
     /// How many more steps the present command may take.
     steps_left: Cell<usize>,
@@ -60,6 +61,7 @@ impl View {
             snapshot: OnceCell::new(),
             committing: None,
             open: WriteSet::default(),
+            is_in_doubt: false,
             dependence: Cell::new(Dependence::Nothing),
             steps_left: Cell::new(usize::MAX),
         }
@@ -154,8 +156,15 @@ impl View {
 
     /// For a commit that has failed. The open writes go too, since they may rest on it.
     pub fn discard_uncommitted_writes(&mut self) {
+        self.is_in_doubt |= self.committing.as_ref().is_some_and(|writes| !writes.is_empty());
         self.open = WriteSet::default();
         self.end_commit();
+    }
+
+    /// Call this when a sync has succeeded that began after the last failure.
+    pub fn end_doubt(&mut self) {
+        self.is_in_doubt = false;
+        self.refresh();
     }
 
     /// Counts work that is about as much as reading `count` entries.
@@ -205,10 +214,9 @@ impl View {
         Ok(Some(self.now()? + ttl.as_millis() as Millis))
     }
 
-    /// About how many keys the committed part of `span` has.
-    pub fn estimate(&self, id: KeyspaceId, span: &Span) -> Outcome<u64> {
-        let Some(keyspace) = self.keyspace(id)? else { return Ok(0) };
-        Ok(keyspace.estimate_range(span.bounds())?.keys)
+    /// About what the committed part of `span` holds. `None` if the store lacks the keyspace.
+    pub fn estimate(&self, id: KeyspaceId, span: &Span) -> Outcome<Option<Estimate>> {
+        Ok(self.keyspace(id)?.map(|keyspace| keyspace.estimate_range(span.bounds())).transpose()?)
     }
 
     pub fn scan(
@@ -283,6 +291,9 @@ impl View {
 
     #[inline]
     fn after_write(&self) -> Outcome {
+        if self.is_in_doubt {
+            return Err(Abort::StoreInDoubt);
+        }
         self.dependence.set(Dependence::UncommittedWrites);
         check_size("commit", self.open.bytes(), self.db()?.limits().batch_bytes)
     }

@@ -18,12 +18,15 @@ use crate::harness::Served;
 fn nothing_is_served_before_the_password() {
     let served = Served::new();
     let mut earlier = served.client();
-    earlier.expect("AUTH any => -ERR AUTH was called\nSET a 1 => +OK");
+    earlier.expect("AUTH any => -ERR AUTH <password> called without\nSET a 1 => +OK");
+    let mut subscriber = served.client();
+    subscriber.expect("SUBSCRIBE news => [subscribe news :1]");
     let setup =
         |password| Setup { store: Ok(served.db.clone()), tls: None, password: Some(password) };
     assert_eq!(refusal(served.server.set_up(setup(""))), ErrorKind::InvalidInput);
     served.server.set_up(setup("sesame")).unwrap();
     earlier.expect("GET a => closed");
+    assert_eq!(subscriber.reply(), "closed");
 
     served.client().expect(
         "GET a => -NOAUTH

@@ -1,12 +1,16 @@
 //! The replies to single commands and to pipelines.
 
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
 use sealstone::{Db, Heartbeat};
-use sealstone_server::{Limits, Server};
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::key;
 use sealstone_testkit::resp::request;
 
-use crate::harness::Served;
+use crate::harness::{Served, pipeline};
 
 #[test]
 fn strings_behave_as_in_redis() {
@@ -33,8 +37,7 @@ fn strings_behave_as_in_redis() {
          DEL a a z => :1
          PING => +PONG
          ECHO hi => hi
-         SET a 1 EX 10 => -ERR expiry is not supported
-         EXPIRE b 10 => -ERR unknown command 'EXPIRE'
+         PFADD b 10 => -ERR unknown command 'PFADD', with args beginning with: 'b' '10'
          EXISTS a => :0
          QUIT => +OK",
     );
@@ -42,13 +45,20 @@ fn strings_behave_as_in_redis() {
 
 #[test]
 fn hello_switches_the_protocol() {
-    let fields = "server sealstone version 7.0.0 mode standalone role master proto";
+    let fields = |protocol| {
+        format!(
+            "server sealstone version 7.2.0 proto :{protocol} id :1 mode standalone role master modules []"
+        )
+    };
     Served::new().client().expect(&format!(
         "HELLO 4 => -NOPROTO
-         HELLO 3 SETNAME me => {{{fields} :3 modules []}}
+         HELLO 3 SETNAME me => {{{}}}
          MGET a => [_]
-         HELLO 2 => [{fields} :2 modules []]
-         GET a => $-1"
+         CLIENT GETNAME => me
+         HELLO 2 => [{}]
+         GET a => $-1",
+        fields(3),
+        fields(2)
     ));
 }
 
@@ -62,6 +72,8 @@ fn any_bytes_stay_data() {
     assert!(client.send(&request([odd])).reply().starts_with("-ERR unknown command"));
     assert_eq!(client.send(b"\r\nexists  a b\n").reply(), ":0");
     assert_eq!(client.send(&request(["GET", ""])).reply(), "");
+    assert_eq!(client.send(b"echo \"a b\\x21\\n\"\r\n").reply(), "a b!\\n");
+    assert_eq!(client.send(b"echo 'it\\'s'\r\n").reply(), "it\\'s");
 }
 
 #[test]
@@ -137,8 +149,8 @@ fn a_client_may_send_a_long_pipeline_before_it_reads() {
 fn no_write_is_acknowledged_unless_it_is_committed() {
     let disk = Disk::new(0);
     let db = Db::builder().background_threads(0).open_storage(disk.clone(), &key()).unwrap();
-    let mut client =
-        Served::start(Server::new(Limits::default(), None, None).unwrap(), db).client();
+    let served = Served::of(db);
+    let mut client = served.client();
     client.expect("SET a 1 => +OK");
     disk.plan(Fault::ShortWrite, 0);
     client.send(&request(["INCR", "a"]).repeat(3));
@@ -159,4 +171,63 @@ fn info_counts_value_files_in_the_size_of_the_data() {
     let (_, after_name) = info.split_once("table_bytes:").unwrap();
     let digits: String = after_name.chars().take_while(char::is_ascii_digit).collect();
     assert!(digits.parse::<u64>().unwrap() > 100_000, "{info}");
+}
+
+#[test]
+fn the_reference_lists_exactly_the_commands_that_there_are() {
+    let reference = include_str!("../../../../docs/reference/commands.md");
+    let (_, table) = reference.split_once("## Redis's commands").unwrap();
+    let (table, _) = table.split_once("## Differences from Redis").unwrap();
+    let rows = table.lines().filter(|line| line.starts_with('|'));
+    let quoted = rows.flat_map(|row| row.split('`').skip(1).step_by(2));
+    let mut listed = BTreeSet::new();
+    for text in quoted.filter(|text| text.starts_with(char::is_uppercase)) {
+        let is_own = text.starts_with("SEALSTONE.");
+        let words = text.split(' ').take(if is_own { 1 } else { 2 });
+        listed.insert(Vec::from_iter(words).join("|").to_lowercase());
+    }
+
+    let served = Served::new();
+    let names = served.client().call("COMMAND LIST");
+    assert_eq!(listed, names.trim_matches(['[', ']']).split(' ').map(String::from).collect());
+}
+
+#[test]
+fn the_server_describes_its_commands_its_settings_and_its_clients() {
+    let served = Served::new();
+    let mut other = served.client();
+    other.expect(
+        "CLIENT SETNAME worker => +OK\nCLIENT SETNAME a\tb => -ERR Client names cannot contain",
+    );
+    let mut client = served.client();
+    client.expect(
+        "COMMAND INFO mset nothing => [[mset :-3 [+write] :1 :-1 :2 [] [] [] []] $-1]
+         COMMAND DOCS xgroup => [xgroup [group stream]]
+         CONFIG GET maxmemory-p* DATABASES => [databases 16 maxmemory-policy noeviction]
+         CONFIG SET maxclients 1 => -ERR CONFIG SET failed
+         CLIENT NOTHING => -ERR unknown subcommand 'NOTHING'",
+    );
+    assert!(client.call("CLIENT LIST").contains("id=1 addr=unix:1 laddr=unix:0 name=worker "));
+    client.expect("CLIENT KILL ID 1 => :1");
+    assert_eq!(other.reply(), "closed");
+
+    client.send(&pipeline([
+        "CLIENT REPLY OFF",
+        "INCR n",
+        "CLIENT REPLY ON",
+        "CLIENT REPLY SKIP",
+        "INCR n",
+        "GET n",
+    ]));
+    assert_eq!([client.reply(), client.reply()], ["+OK", "2"]);
+}
+
+#[test]
+fn a_client_that_has_finished_sending_gets_all_its_replies() {
+    let served = Served::new();
+    let mut stream = UnixStream::connect(served.socket()).unwrap();
+    stream.write_all(&pipeline(["INCR n"; 10_000])).unwrap();
+    stream.shutdown(Shutdown::Write).unwrap();
+    let replies = std::io::read_to_string(stream).unwrap();
+    assert!(replies.ends_with(":9999\r\n:10000\r\n"));
 }

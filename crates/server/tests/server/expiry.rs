@@ -1,11 +1,10 @@
-//! Entries that the library has given deadlines, and a default keyspace with a default TTL.
+//! Deadlines from clients, from the library and from a default TTL, all by the store's time.
 
 use std::time::Duration;
 
 use sealstone::{Db, KeyspaceOptions, MemoryStorage};
-use sealstone_server::{Limits, Server};
 use sealstone_testkit::fakes::ManualClock;
-use sealstone_testkit::key;
+use sealstone_testkit::{eventually, key};
 
 use crate::harness::Served;
 
@@ -15,7 +14,7 @@ fn serve(clock: &ManualClock, default_ttl: Option<Duration>) -> Served {
     let options = KeyspaceOptions::new().default_ttl(default_ttl);
     let builder = Db::builder().clock(clock.clone()).default_keyspace(options);
     let db = builder.open_storage(MemoryStorage::new(), &key()).unwrap();
-    Served::start(Server::new(Limits::default(), None, None).unwrap(), db)
+    Served::of(db)
 }
 
 #[test]
@@ -49,7 +48,7 @@ fn incr_and_append_keep_a_deadline_and_set_replaces_it() {
     for default_ttl in [None, Some(10 * MINUTE)] {
         let clock = ManualClock::default();
         let served = serve(&clock, default_ttl);
-        for key in ["incr", "append", "queued", "set", "mset", "xx"] {
+        for key in ["incr", "append", "queued", "kept", "set", "mset", "xx"] {
             served.db.put_with_ttl(key, "7", MINUTE).unwrap();
         }
 
@@ -64,10 +63,10 @@ fn incr_and_append_keep_a_deadline_and_set_replaces_it() {
              MSET mset 1 => +OK
              SET xx 1 XX => +OK
              INCR new => :1
-             SET incr 1 KEEPTTL => -ERR expiry is not supported
-             TTL incr => -ERR unknown command",
+             SET kept 1 KEEPTTL => +OK
+             TTL incr => :60",
         );
-        for key in ["incr", "append", "queued"] {
+        for key in ["incr", "append", "queued", "kept"] {
             assert_eq!(served.db.ttl(key).unwrap(), Some(MINUTE), "{key}");
         }
         for key in ["set", "mset", "xx", "new"] {
@@ -93,4 +92,53 @@ fn exec_aborts_if_a_watched_entry_has_expired_or_has_another_deadline() {
     assert!(!commits_after(&|| assert!(served.db.set_ttl("a", 2 * MINUTE).unwrap())));
     assert!(!commits_after(&|| clock.advance(2 * MINUTE)));
     assert!(commits_after(&|| clock.advance(MINUTE)));
+}
+
+#[test]
+fn keys_of_every_type_expire_and_a_clock_that_goes_back_revives_none() {
+    let clock = ManualClock::default();
+    let served = serve(&clock, None);
+    let mut client = served.client();
+    client.expect(
+        "SET string 1 EX 60 => +OK
+         HSET hash a 1 => :1
+         EXPIRE hash 30 => :1
+         EXPIRE hash 10 GT => :0
+         HSET hash b 2 => :1
+         RPUSH old 1 => :1
+         PEXPIRE old 60000 => :1
+         RENAME old list => +OK
+         TTL list => :60
+         SADD kept 1 => :1
+         EXPIRE kept 1 => :1
+         PERSIST kept => :1
+         ZADD far 1 a => :1
+         EXPIRE far 9000000000000000 => :1
+         EXPIRETIME far => :253402300800",
+    );
+
+    clock.advance(MINUTE);
+    client.expect(
+        "KEYS * => [far kept]\nHSET hash c 3 => :1\nHGETALL hash => [c 3]\nTTL hash => :-1",
+    );
+    clock.set(ManualClock::start());
+    client.expect("KEYS * => [far hash kept]\nSMEMBERS kept => [1]");
+}
+
+#[test]
+fn the_members_of_an_expired_collection_are_deleted_without_a_request() {
+    let clock = ManualClock::default();
+    let served = serve(&clock, None);
+    let mut client = served.client();
+    for number in 0..500 {
+        client.expect(&format!("SELECT {} => +OK", number % 2 * 15));
+        client.expect(&format!("SADD k{number} a b => :2\nEXPIRE k{number} 60 => :1"));
+    }
+    let count = |name| served.db.keyspace(name).unwrap().len().unwrap();
+    // One more entry holds the last id.
+    assert_eq!(count("sealstone.server.members"), 1001);
+
+    clock.advance(MINUTE);
+    eventually(|| count("sealstone.server.members") == 1);
+    assert_eq!(count("sealstone.server.deadlines"), 0);
 }

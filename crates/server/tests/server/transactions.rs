@@ -26,7 +26,7 @@ fn multi_runs_all_or_nothing() {
 }
 
 #[test]
-fn multi_queues_unwatch_and_refuses_control_commands_other_than_quit() {
+fn multi_queues_all_but_its_own_commands_and_refuses_those_that_wait_for_a_service() {
     Served::new().client().expect(
         "MULTI => +OK
          UNWATCH => +QUEUED
@@ -34,7 +34,7 @@ fn multi_queues_unwatch_and_refuses_control_commands_other_than_quit() {
          PING => +QUEUED
          EXEC => [+OK +PONG]
          MULTI => +OK
-         INFO => -ERR this command is not allowed inside MULTI
+         SEALSTONE.HEARTBEAT => -ERR Command not allowed inside a transaction
          EXEC => -EXECABORT
          MULTI => +OK
          QUIT => +OK",
@@ -113,4 +113,55 @@ fn concurrent_clients_lose_no_update() {
         }
     });
     assert_eq!(served.db.get("n").unwrap().unwrap(), "1200");
+}
+
+#[test]
+fn a_mistake_inside_a_transaction_is_one_of_its_replies() {
+    Served::new().client().expect(
+        "MULTI => +OK
+         SET a x => +QUEUED
+         INCRBY a ten => +QUEUED
+         SELECT 1 => +QUEUED
+         BLPOP a 0 => +QUEUED
+         SET a y => +QUEUED
+         EXEC => [+OK -ERR value is not an integer or out of range +OK *-1 +OK]
+         GET a => y
+         MULTI => +OK
+         EXEC now => -EXECABORT Transaction discarded because of: wrong number
+         PING => +PONG",
+    );
+}
+
+#[test]
+fn any_change_of_a_watched_collection_stops_exec() {
+    let served = Served::new();
+    let mut watcher = served.client();
+    for (write, outcome) in [
+        ("HSET a field 1", "*-1"),
+        ("EXPIRE a 100", "*-1"),
+        ("RENAME a b", "*-1"),
+        ("FLUSHALL", "*-1"),
+        ("HDEL a other", "[]"),
+        ("HSET b field 1", "[]"),
+    ] {
+        watcher.expect("FLUSHDB => +OK\nHSET a field 1 => :1\nWATCH a => +OK");
+        served.client().call(write);
+        watcher.expect(&format!("MULTI => +OK\nEXEC => {outcome}"));
+    }
+}
+
+#[test]
+fn many_appends_to_a_large_value_are_one_small_commit() {
+    let served = Served::with_limits(|limits| limits.message_bytes = 4 << 20);
+    served.db.put("log", vec![b'x'; 1 << 20]).unwrap();
+    let committed_bytes = || served.db.stats().unwrap().writes.committed_bytes;
+    let before = committed_bytes();
+
+    let mut client = served.client();
+    client.expect("MULTI => +OK");
+    for _ in 0..600 {
+        client.expect("APPEND log 12345678 => +QUEUED");
+    }
+    assert!(client.call("EXEC").ends_with(&format!(" :{}]", (1 << 20) + 4800)));
+    assert!(committed_bytes() - before < 2 << 20);
 }

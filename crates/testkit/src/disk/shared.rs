@@ -117,6 +117,11 @@ impl Disk {
         self.state().watcher = Some(Arc::new(watcher));
     }
 
+    /// Like [`Disk::watch`], for each read.
+    pub fn watch_reads(&self, watcher: impl Fn(&str) + Send + Sync + 'static) {
+        self.state().read_watcher = Some(Arc::new(watcher));
+    }
+
     /// Where each sealed unit of a file begins. It is known only while nonces are audited.
     pub fn unit_offsets(&self, name: &str) -> Vec<usize> {
         let state = self.state();

@@ -69,6 +69,7 @@ pub struct State {
     pub bad_sectors: Vec<(String, usize)>,
     pub refuses_deletions: bool,
     pub watcher: Option<Arc<Watcher>>,
+    pub read_watcher: Option<Arc<Watcher>>,
 }
 
 pub struct PlannedFault {
@@ -100,6 +101,7 @@ impl State {
             bad_sectors: Vec::new(),
             refuses_deletions: false,
             watcher: None,
+            read_watcher: None,
         }
     }
 

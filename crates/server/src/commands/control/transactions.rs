@@ -31,9 +31,8 @@ pub(crate) fn exec(session: &mut Session, _: &[Bytes]) -> Outcome {
         true => Err(Abort::mistake("EXECABORT Transaction discarded because of previous errors.")),
         false => run_unless_watched_key_changed(session, &transaction.requests),
     };
-    match outcome {
-        // `EXEC` will be run again.
-        Err(Abort::NeedsMemory) => session.client.transaction = Some(transaction),
+    match &outcome {
+        Err(abort) if abort.is_temporary() => session.client.transaction = Some(transaction),
         _ => session.shared.unwatch_all(session.client),
     }
     outcome

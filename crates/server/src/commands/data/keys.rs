@@ -34,6 +34,23 @@ pub(crate) fn type_of(context: &mut Context, arguments: &[Bytes]) -> Outcome {
     Ok(())
 }
 
+/// It tells of the disk, and not of memory. The estimate needs no samples.
+pub(crate) fn memory_usage(context: &mut Context, arguments: &[Bytes]) -> Outcome {
+    let mut options = Options(&arguments[1..]);
+    while options.take("SAMPLES") {
+        options.integer()?;
+    }
+    options.finish()?;
+
+    let content_bytes = match context.data.object(&context.key(&arguments[0]))? {
+        Some(Object::String(value)) => value.bytes.len() as u64,
+        Some(Object::Collection(collection)) => collection.stored_bytes(context.data)?,
+        None => return context.replies.bulk_or_null(None),
+    };
+    context.replies.integer(arguments[0].len() as u64 + content_bytes);
+    Ok(())
+}
+
 pub(crate) fn rename(context: &mut Context, arguments: &[Bytes]) -> Outcome {
     let source = context.key(&arguments[0]);
     let target = context.key(&arguments[1]);

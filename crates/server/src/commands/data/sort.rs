@@ -119,12 +119,10 @@ impl<'a> Query<'a> {
             context.replies.charge(text.as_ref().map_or(0, Bytes::len))?;
             let weight = match text {
                 _ if self.is_alphabetic => Weight::Text(text),
-                Some(text) if !text.is_empty() => {
-                    Weight::Number(parse_double(text.trim_ascii_start()).ok_or(Abort::mistake(
-                        "ERR One or more scores can't be converted into double",
-                    ))?)
-                }
-                _ => Weight::Number(0.0),
+                Some(text) => Weight::Number(parse_double(text.trim_ascii_start()).ok_or(
+                    Abort::mistake("ERR One or more scores can't be converted into double"),
+                )?),
+                None => Weight::Number(0.0),
             };
             weighted.push((weight, element));
         }

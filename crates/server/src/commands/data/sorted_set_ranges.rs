@@ -73,9 +73,11 @@ impl Range {
 }
 
 fn score_bound(text: &[u8]) -> Outcome<Bound<f64>> {
+    // Redis takes no text at all for zero here.
+    let score = |text: &[u8]| if text.is_empty() { Some(0.0) } else { parse_double(text) };
     let bound = match text.strip_prefix(b"(") {
-        Some(number) => parse_double(number).map(Bound::Excluded),
-        None => parse_double(text).map(Bound::Included),
+        Some(number) => score(number).map(Bound::Excluded),
+        None => score(text).map(Bound::Included),
     };
     bound.ok_or(Abort::mistake("ERR min or max is not a float"))
 }

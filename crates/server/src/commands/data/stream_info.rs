@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::stream_arguments::{existing_group, open, reply_entry, reply_id};
-use crate::abort::Outcome;
+use crate::abort::{Abort, Outcome};
 use crate::commands::arguments::NO_SUCH_KEY;
 use crate::commands::context::Context;
 use crate::data::Stream;
@@ -12,6 +12,11 @@ use crate::store::Direction;
 
 pub(crate) fn stream(context: &mut Context, arguments: &[Bytes]) -> Outcome {
     let stream = existing_stream(context, &arguments[0])?;
+    if arguments.len() > 1 {
+        return Err(Abort::mistake(
+            "ERR unknown subcommand or wrong number of arguments for 'STREAM'. Try XINFO HELP.",
+        ));
+    }
     let state = stream.state();
     let group_count =
         stream.groups(context.data).try_fold(0usize, |count, group| group.map(|_| count + 1))?;

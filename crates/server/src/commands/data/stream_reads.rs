@@ -40,6 +40,10 @@ pub(crate) fn xread(context: &mut Context, arguments: &[Bytes]) -> Outcome {
         let stream = open(context, name)?;
         last_seen_ids.push(match &id[..] {
             b"$" => stream.state().last_id,
+            b"+" => {
+                let newest = stream.outermost_id(context.data, Direction::Backward)?;
+                newest.and_then(StreamId::previous).unwrap_or(stream.state().last_id)
+            }
             b">" => return Err(Abort::mistake(
                 "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
             )),
@@ -164,9 +168,9 @@ impl<'a> Query<'a> {
 
         (query.names, query.ids) = options.0.split_at(options.0.len() / 2);
         if query.names.len() != query.ids.len() {
-            let special = if is_for_group { '>' } else { '$' };
+            let allowed = if is_for_group { "an ID or '>'" } else { "an ID, '+', or '$'" };
             return Err(mistake!(
-                "ERR Unbalanced '{}' list of streams: for each stream key an ID or '{special}' must be specified.",
+                "ERR Unbalanced '{}' list of streams: for each stream key {allowed} must be specified.",
                 context.name
             ));
         }
