@@ -8,6 +8,7 @@
 //! | `commands` | One file or folder for each command, with its arguments. New commands go here |
 //! | `open` | Opens the store that the global options describe: its location, key and anchor |
 //! | `daemon` | Sockets, signals and descriptors, for the commands that keep running |
+//! | `redis` | A client of Redis and of `serve` |
 //! | `input` | Reads the files, sizes and durations that the user gives |
 //! | `output` | Prints results, notes and progress, as text or JSON |
 //! | `format`, `failure` | Text formats; errors and exit codes |
@@ -21,6 +22,7 @@ mod format;
 mod input;
 mod open;
 mod output;
+mod redis;
 
 use std::process::ExitCode;
 
