@@ -88,6 +88,26 @@ impl Db {
         self.store().confirm_fresh()
     }
 
+    /// Says whether the store has failed, as when a compaction has met tampering or the anchor has
+    /// fenced it. It reads no file and asks no service, so it can be polled.
+    ///
+    /// ```
+    /// # use sealstone::{Db, ErrorKind, MemoryStorage, RootKey};
+    /// # let db = Db::builder().open_storage(MemoryStorage::new(), &RootKey::generate()?)?;
+    /// db.check_health()?;
+    /// db.close()?;
+    /// assert_eq!(db.check_health().unwrap_err().kind(), ErrorKind::Closed);
+    /// # Ok::<(), sealstone::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The failure that has ended all writes until the store is reopened, or `Closed`. A full disk or
+    /// a service that is out of reach is no such failure.
+    #[doc(alias("background_error", "is_poisoned"))]
+    pub fn check_health(&self) -> Result<()> {
+        self.store().health().check_writable()
+    }
+
     /// Writes every earlier commit into a table, and waits for that.
     #[doc(alias("flush_memtable"))]
     pub fn flush(&self) -> Result<()> {
