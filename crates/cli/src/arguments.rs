@@ -1,8 +1,10 @@
 //! The top of the command line: its help, the global options, and parsing it.
 
+use std::env;
+
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::commands::Command;
+use crate::commands::{Command, add_configured_options};
 use crate::failure::Failure;
 use crate::open::StoreOptions;
 use crate::{examples, output};
@@ -49,17 +51,17 @@ pub fn command_line() -> clap::Command {
 /// Parses the process's arguments, and switches to JSON if they ask for it. The process exits here
 /// after printing help, or a usage error as text.
 pub fn parse() -> Result<Arguments, Failure> {
-    let parsed =
-        command_line().try_get_matches().and_then(|found| Arguments::from_arg_matches(&found));
+    output::set_json(has_json_flag());
+    let words = add_configured_options(command_line, env::args_os().collect())?;
+    let parsed = command_line()
+        .try_get_matches_from(words)
+        .and_then(|found| Arguments::from_arg_matches(&found));
     match parsed {
         Ok(arguments) => {
-            if arguments.json {
-                output::use_json();
-            }
+            output::set_json(arguments.json);
             Ok(arguments)
         }
-        Err(error) if error.use_stderr() && has_json_flag() => {
-            output::use_json();
+        Err(error) if error.use_stderr() && output::is_json() => {
             let message = error.to_string();
             Err(Failure::bad_input(message.trim_start_matches("error: ").trim_end()))
         }
@@ -69,7 +71,7 @@ pub fn parse() -> Result<Arguments, Failure> {
 
 /// For arguments that do not parse.
 fn has_json_flag() -> bool {
-    std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
+    env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
 }
 
 #[cfg(test)]
@@ -92,6 +94,7 @@ mod tests {
     fn the_examples_of_servers_parse() {
         for line in EXAMPLES.lines().skip_while(|line| !line.contains(" serve ")) {
             let line = line.replace("$(cat sealstone.measurement)", "00");
+            let line = line.replace("--config /etc/sealstone/sealstone.toml", "data --socket s");
             let parsed = command_line().try_get_matches_from(shlex::split(&line).unwrap());
             assert!(parsed.is_ok(), "{line}: {parsed:?}");
         }

@@ -1,8 +1,9 @@
 //! Why a command ends early, and the exit code for it.
 
-use std::io;
+use std::{fmt, io};
 
 use sealstone::ErrorKind;
+use serde::{Deserialize, Serialize};
 
 /// The library's advice that names its own calls, each with what to do on the command line instead.
 const ADVICE: [(&str, &str); 6] = [
@@ -18,7 +19,7 @@ const ADVICE: [(&str, &str); 6] = [
 ];
 
 /// The exit codes, which scripts rely on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Code {
     NotFound = 1,
     BadInput = 2,
@@ -30,7 +31,7 @@ pub enum Code {
     Erased = 8,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Failure {
     /// The reader of the output has closed it, as `head` does. That is no error.
     PipeClosed,
@@ -58,7 +59,7 @@ impl Failure {
         Self::bad_input(error.to_string())
     }
 
-    pub fn io(action: impl std::fmt::Display, cause: &io::Error) -> Self {
+    pub fn io(action: impl fmt::Display, cause: &io::Error) -> Self {
         Self::new(Code::Other, format!("cannot {action}: {cause}"))
     }
 
@@ -70,10 +71,26 @@ impl Failure {
         }
     }
 
+    pub fn code(&self) -> Code {
+        match self {
+            Self::Error { code, .. } => *code,
+            Self::PipeClosed => Code::Other,
+        }
+    }
+
     pub fn map_message(self, change: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Error { code, message } => Self::new(code, change(message)),
             Self::PipeClosed => self,
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Error { message, .. } => f.write_str(message),
+            Self::PipeClosed => f.write_str("standard output is closed"),
         }
     }
 }

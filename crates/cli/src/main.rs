@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `arguments`, `examples` | Parses the command line, and adds the examples to its help |
 //! | `commands` | One file or folder for each command, with its arguments. New commands go here |
+//! | `admin` | The work that a command does on a store's files, or asks of its running server |
 //! | `open` | Opens the store that the global options describe: its location, key and anchor |
 //! | `daemon` | Sockets, signals and descriptors, for the commands that keep running |
 //! | `redis` | A client of Redis and of `serve` |
@@ -13,6 +14,7 @@
 //! | `output` | Prints results, notes and progress, as text or JSON |
 //! | `format`, `failure` | Text formats; errors and exit codes |
 
+mod admin;
 mod arguments;
 mod commands;
 mod daemon;
@@ -31,7 +33,6 @@ use crate::failure::Failure;
 
 fn main() -> ExitCode {
     descriptors::raise_limit(descriptors::INITIAL_LIMIT);
-    output::warnings::show_as_notes();
 
     match run() {
         Ok(()) | Err(Failure::PipeClosed) => ExitCode::SUCCESS,

@@ -2,20 +2,20 @@
 
 use std::ffi::OsString;
 use std::ops::Bound;
-use std::path::PathBuf;
 
 use clap::Args;
-use sealstone::Db;
 
-use crate::failure::{Code, Failure};
+use crate::admin::tasks::{self, Bounds, Compaction};
+use crate::admin::{Place, Request, Target};
+use crate::failure::Failure;
 use crate::open::{Mode, Offloading, StoreOptions, run_and_close};
-use crate::output::progress;
 
 #[derive(Args)]
 pub struct Options {
-    dir: PathBuf,
     #[command(flatten)]
     range: RangeArguments,
+    #[command(flatten)]
+    target: Target,
     #[command(flatten)]
     offloading: Offloading,
 }
@@ -33,27 +33,22 @@ struct RangeArguments {
     prefix: Option<OsString>,
 }
 
-type Bounds = (Bound<Vec<u8>>, Bound<Vec<u8>>);
-
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     let range = options.range.into_bounds()?;
-    let builder = options.offloading.apply(store, store.builder(Mode::Write)?)?;
-    let db = store.open(builder, &options.dir)?;
-    run_and_close(db, |db| compact(store, db, range))
-}
-
-fn compact(store: &StoreOptions, db: &Db, range: Option<Bounds>) -> Result<(), Failure> {
-    const LABEL: &str = "compacting";
-
-    let keyspace = store.existing_keyspace(db, Code::BadInput)?;
-    match (range, store.keyspace.as_deref()) {
-        (Some(range), _) => progress::spin(LABEL, || keyspace.compact_range(range))?,
-        (None, Some(name)) => {
-            progress::through_tables(LABEL, db, Some(name), || keyspace.compact())?;
+    let compaction = Compaction { keyspace: store.keyspace.clone(), range };
+    let report = match options.target.find(store)? {
+        Place::Files(dir) => {
+            let builder = options.offloading.apply(store, store.builder(Mode::Write)?)?;
+            run_and_close(store.open(builder, &dir)?, |db| tasks::compact(db, compaction))?
         }
-        (None, None) => progress::through_tables(LABEL, db, None, || db.compact())?,
-    }
-    Ok(())
+        Place::Server(_) if options.offloading.is_on() => {
+            return Err(Failure::bad_input(
+                "a running server uses the compactor that it was started with; leave --compactor out",
+            ));
+        }
+        Place::Server(server) => server.run(Request::Compact(compaction))?,
+    };
+    report.print()
 }
 
 impl RangeArguments {

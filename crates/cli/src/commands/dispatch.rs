@@ -10,6 +10,7 @@ use super::{
 };
 use crate::failure::Failure;
 use crate::open::StoreOptions;
+use crate::output::warnings;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -128,6 +129,10 @@ impl Command {
             ));
         }
 
+        // A server has a log instead.
+        if !matches!(self, Self::Serve(_)) {
+            warnings::show_as_notes();
+        }
         store.configure_services();
         match self {
             Self::Keygen(options) => keygen::run(options),

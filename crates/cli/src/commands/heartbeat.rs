@@ -1,19 +1,24 @@
 //! `sealstone heartbeat`: prints the token that `--expect` later holds the store to.
 
-use std::path::PathBuf;
-
 use clap::Args;
 
+use crate::admin::{Place, Request, Target};
 use crate::failure::Failure;
 use crate::open::{Mode, StoreOptions};
-use crate::output::report_heartbeat;
+use crate::output::Report;
 
 #[derive(Args)]
 pub struct Options {
-    dir: PathBuf,
+    #[command(flatten)]
+    target: Target,
 }
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
-    let heartbeat = store.with_store(&options.dir, Mode::Write, |db| Ok(db.heartbeat()?))?;
-    report_heartbeat(&heartbeat)
+    let report = match options.target.find(store)? {
+        Place::Files(dir) => {
+            store.with_store(&dir, Mode::Write, |db| Ok(Report::heartbeat(&db.heartbeat()?)))?
+        }
+        Place::Server(server) => server.run(Request::Heartbeat)?,
+    };
+    report.print()
 }

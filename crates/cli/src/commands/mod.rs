@@ -46,3 +46,4 @@ mod verify;
 mod volume;
 
 pub use dispatch::Command;
+pub use serve::add_configured_options;

@@ -1,21 +1,23 @@
 //! `sealstone verify`: authenticates the whole store.
 
-use std::path::PathBuf;
-
 use clap::Args;
 
+use crate::admin::{Place, Request, Target, tasks};
 use crate::failure::Failure;
 use crate::open::{Mode, StoreOptions};
-use crate::output::progress;
 
 #[derive(Args)]
 pub struct Options {
-    dir: PathBuf,
+    #[command(flatten)]
+    target: Target,
 }
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
-    store.with_store(&options.dir, Mode::Read, |db| {
-        Ok(progress::through_files("verifying", db, || db.verify())?)
-    })?;
-    store.report_verified("store")
+    let report = match options.target.find(store)? {
+        Place::Files(dir) => {
+            store.with_store(&dir, Mode::Read, |db| tasks::verify(db, store.freshness_source()))?
+        }
+        Place::Server(server) => server.run(Request::Verify)?,
+    };
+    report.print()
 }

@@ -11,7 +11,7 @@ use crate::daemon::{descriptors, sockets};
 use crate::failure::Failure;
 use crate::input::{parse_disk_size, parse_size, read_key};
 use crate::open::{Rotation, StoreOptions, host_link};
-use crate::output::{note, progress, report_heartbeat};
+use crate::output::{Report, note, progress, report_heartbeat};
 
 const MAX_CONNECTIONS: usize = 16;
 /// For the volume, its anchor and the process itself.
@@ -101,7 +101,7 @@ pub fn run(store: &StoreOptions, command: Command) -> Result<(), Failure> {
         Command::Verify { file } => {
             let volume = builder.read_only(true).open(file, &key)?;
             run_and_close(volume, |volume| progress::spin("verifying", || volume.verify()))?;
-            store.report_verified("volume")
+            Report::verified("volume", store.freshness_source()).print()
         }
 
         Command::Serve { file, socket, read_only, cache } => {
@@ -122,11 +122,15 @@ pub fn run(store: &StoreOptions, command: Command) -> Result<(), Failure> {
         }
 
         Command::Rotate { file, rotation } => {
-            let new_keys = rotation.new_keys()?;
+            let new_keys = rotation.new.read()?;
             let volume = builder.open(file, &key)?;
-            let kept =
-                rotation.keys_to_keep(&new_keys, &key, volume.id()?, &volume.key_slots()?)?;
-            if rotation.drop_recovery {
+            let kept = rotation.policy.keys_to_keep(
+                &new_keys,
+                &key,
+                volume.id()?,
+                &volume.key_slots()?,
+            )?;
+            if rotation.policy.drop_recovery {
                 run_and_close(volume, |volume| volume.rotate_keys_dropping_recovery(&kept))
             } else {
                 run_and_close(volume, |volume| volume.rotate_keys(&kept))
@@ -183,7 +187,7 @@ impl TreeOptions {
 
 fn serve(volume: &Volume, socket: &Path) -> Result<(), Failure> {
     let budget = descriptors::make_room(MAX_CONNECTIONS, 1, RESERVED_DESCRIPTORS);
-    let (listener, _socket_file) = sockets::bind_private(socket)?;
+    let (listener, _socket_file) = sockets::bind_unix(socket, sockets::PRIVATE)?;
     let mut signals = ShutdownSignals::catch()?;
 
     let served = volume.clone();

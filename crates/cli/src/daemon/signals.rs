@@ -1,4 +1,4 @@
-//! The signals that ask a server to close its store and end.
+//! The signals that ask a server to close its store and end, or to reload.
 
 use std::io::{self, IsTerminal};
 
@@ -17,13 +17,36 @@ impl ShutdownSignals {
         if !ignores_hangups() {
             signals.push(SIGHUP);
         }
-        Signals::new(signals).map(Self).map_err(|cause| Failure::io("catch signals", &cause))
+        catch(&signals).map(Self)
+    }
+
+    /// For a process that has another use for hangups.
+    pub fn catch_all_but_hangups() -> Result<Self, Failure> {
+        catch(&[SIGINT, SIGTERM]).map(Self)
     }
 
     /// Returns once one of the signals has arrived.
     pub fn wait(&mut self) {
         self.0.forever().next();
     }
+}
+
+/// While this lives, a hangup does not end the process.
+pub struct Hangups(Signals);
+
+impl Hangups {
+    pub fn catch() -> Result<Self, Failure> {
+        catch(&[SIGHUP]).map(Self)
+    }
+
+    /// Whether one has arrived since the last call.
+    pub fn take(&mut self) -> bool {
+        self.0.pending().count() > 0
+    }
+}
+
+fn catch(signals: &[i32]) -> Result<Signals, Failure> {
+    Signals::new(signals).map_err(|cause| Failure::io("catch signals", &cause))
 }
 
 /// Whether the process was started with SIGHUP ignored. Asking `sigaction` would take unsafe code.

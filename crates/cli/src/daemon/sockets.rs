@@ -10,15 +10,27 @@ use std::{fs, io, thread};
 
 use rustix::fs::Mode;
 use rustix::process::umask;
+use socket2::SockRef;
 
 use crate::failure::Failure;
 
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
+/// The mode of a socket that only its owner can reach.
+pub const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
+
+/// How many connections may wait to be accepted. The system lowers it to its own limit.
+const BACKLOG: i32 = 65_535;
+pub const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// Removes a socket's file when it is dropped, unless another file has taken its path.
 pub struct SocketFile {
     path: PathBuf,
     id: Option<FileId>,
+}
+
+impl SocketFile {
+    pub fn at(path: &Path) -> Self {
+        Self { path: path.into(), id: FileId::of(path) }
+    }
 }
 
 impl Drop for SocketFile {
@@ -42,21 +54,26 @@ impl FileId {
     }
 }
 
-/// Binds a socket that only its owner can reach, in place of any that a dead server left.
-///
-/// This changes the process's umask for a moment, so no other thread may be creating files.
-pub fn bind_private(path: &Path) -> Result<(UnixListener, SocketFile), Failure> {
+/// Binds a Unix socket, in place of any that a dead server left. See [`bind_with_mode`].
+pub fn bind_unix(path: &Path, mode: Mode) -> Result<(UnixListener, SocketFile), Failure> {
     if is_stale_socket(path) {
         let _ = fs::remove_file(path);
     }
+    let listener = bind_with_mode(path, mode).map_err(|cause| cannot_listen(&path, &cause))?;
+    Ok((listener, SocketFile::at(path)))
+}
 
+/// This changes the process's umask for a moment. So other threads may be creating only files of the
+/// mode 600, as a store's are.
+pub fn bind_with_mode(path: &Path, mode: Mode) -> io::Result<UnixListener> {
     // Changing the mode afterwards would leave a moment in which anyone could connect.
-    let usual_mask = umask(Mode::from_raw_mode(0o177));
+    let usual_mask = umask(Mode::from_raw_mode(0o777) - mode);
     let listener = UnixListener::bind(path);
     umask(usual_mask);
 
-    let listener = listener.map_err(|cause| cannot_listen(&path, &cause))?;
-    Ok((listener, SocketFile { path: path.into(), id: FileId::of(path) }))
+    let listener = listener?;
+    SockRef::from(&listener).listen(BACKLOG)?;
+    Ok(listener)
 }
 
 fn is_stale_socket(path: &Path) -> bool {
@@ -68,9 +85,13 @@ fn is_stale_socket(path: &Path) -> bool {
 
 /// Returns the listener and its address, which has the chosen port if `address` asks for port 0.
 pub fn bind(address: &str) -> Result<(TcpListener, SocketAddr), Failure> {
-    let listener = TcpListener::bind(address).map_err(|cause| cannot_listen(&address, &cause))?;
-    let bound = listener.local_addr().map_err(|cause| cannot_listen(&address, &cause))?;
-    Ok((listener, bound))
+    let listen = || {
+        let listener = TcpListener::bind(address)?;
+        SockRef::from(&listener).listen(BACKLOG)?;
+        let bound = listener.local_addr()?;
+        Ok((listener, bound))
+    };
+    listen().map_err(|cause| cannot_listen(&address, &cause))
 }
 
 pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {

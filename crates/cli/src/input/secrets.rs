@@ -14,11 +14,15 @@ pub fn read_key(path: &Path) -> Result<RootKey, Failure> {
 }
 
 pub fn read_passphrase(path: &Path) -> Result<Passphrase, Failure> {
-    let passphrase = Passphrase::from_file(path).map_err(Failure::bad_file)?;
-    if passphrase.has_outer_space() {
+    Ok(Passphrase::new(&*read_passphrase_text(path)?))
+}
+
+pub fn read_passphrase_text(path: &Path) -> Result<Zeroizing<String>, Failure> {
+    let text = read_secret_line("passphrase", path).map_err(Failure::bad_file)?;
+    if Passphrase::new(&*text).has_outer_space() {
         note(&format!("the passphrase in {path:?} begins or ends with white space, which counts"));
     }
-    Ok(passphrase)
+    Ok(text)
 }
 
 /// Clients send a password as it was typed, so unlike a passphrase it is not normalised.

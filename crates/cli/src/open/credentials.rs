@@ -3,6 +3,7 @@
 use std::env;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use sealstone::KeyProvider;
 
@@ -14,32 +15,34 @@ use crate::failure::Failure;
 use crate::input::{read_key, read_passphrase};
 use crate::output::note;
 
-pub type Key = Box<dyn KeyProvider>;
+pub type Key = Arc<dyn KeyProvider>;
 
+#[derive(Clone)]
 pub(super) enum KeySource {
     KeyFile(PathBuf),
     PassphraseFile(PathBuf),
     Url(String),
     Tee(TeeKind),
-    Prompt(&'static str),
+    Prompt,
+    NewPrompt,
 }
 
 const KEY_URL: &str = "SEALSTONE_KEY_URL";
-const PROMPT: KeySource = KeySource::Prompt("Passphrase: ");
 
 impl KeySource {
     pub fn read(&self) -> Result<Key, Failure> {
         Ok(match self {
-            Self::KeyFile(path) => Box::new(read_key(path)?),
-            Self::PassphraseFile(path) => Box::new(read_passphrase(path)?),
-            Self::Url(url) => urls::key(url)?,
+            Self::KeyFile(path) => Arc::new(read_key(path)?),
+            Self::PassphraseFile(path) => Arc::new(read_passphrase(path)?),
+            Self::Url(url) => urls::key(url)?.into(),
             Self::Tee(kind) => {
                 if *kind == TeeKind::Sim {
                     note("the simulator protects nothing: anyone can derive its key");
                 }
-                kind.sealer()?
+                Arc::new(kind.sealer()?)
             }
-            Self::Prompt(prompt) => Box::new(TypedPassphrase::ask(prompt)?),
+            Self::Prompt => Arc::new(TypedPassphrase::ask()?),
+            Self::NewPrompt => Arc::new(TypedPassphrase::ask_new()?),
         })
     }
 }
@@ -47,6 +50,10 @@ impl KeySource {
 impl StoreOptions {
     /// The key that an option names, or else the environment, or else the user at the terminal.
     pub fn key(&self) -> Result<Key, Failure> {
+        self.key_source()?.read()
+    }
+
+    pub(super) fn key_source(&self) -> Result<KeySource, Failure> {
         let sources = self.key_sources();
         let has_url = env::var_os(KEY_URL).is_some_and(|url| !url.is_empty());
         if has_url && matches!(sources[..], [KeySource::Tee(_)]) {
@@ -56,11 +63,11 @@ impl StoreOptions {
             ));
         }
         match &sources[..] {
-            [source] => source.read(),
+            [source] => Ok(source.clone()),
             [] if self.tee.is_some() => Err(Failure::bad_input(
                 "this kind of TEE has no sealing key; pass --key-url too, for a key service",
             )),
-            [] if io::stdin().is_terminal() => PROMPT.read(),
+            [] if io::stdin().is_terminal() => Ok(KeySource::Prompt),
             [] => Err(Failure::bad_input(
                 "no key was given; pass --key-file, --passphrase-file or --key-url, or set \
                  SEALSTONE_KEY_FILE (`sealstone keygen FILE` makes a key)",
@@ -100,7 +107,7 @@ impl StoreOptions {
             self.passphrase_file.clone().map(KeySource::PassphraseFile),
             self.key_url.clone().map(KeySource::Url),
             self.tee.filter(|kind| kind.seals()).map(KeySource::Tee),
-            self.ask_passphrase.then_some(PROMPT),
+            self.ask_passphrase.then_some(KeySource::Prompt),
         ];
         sources.into_iter().flatten().collect()
     }

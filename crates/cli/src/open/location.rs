@@ -15,7 +15,7 @@ use crate::input::parse_size;
 /// With `--host-link`, this stands for the host's directory, and for the address at which it listens.
 pub const ON_HOST: &str = "host:";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(
     next_help_heading = "Where the store is (DIR can be s3://BUCKET/PREFIX, with the usual AWS_* variables)"
 )]
@@ -56,6 +56,11 @@ pub fn is_remote(path: &Path) -> bool {
     host_link().is_some() || bucket_url(path).is_some()
 }
 
+/// Whether `path` is written as that of a file, and not as a bucket or an enclave's host.
+pub fn is_local_path(path: &Path) -> bool {
+    path != Path::new(ON_HOST) && bucket_url(path).is_none()
+}
+
 /// Returns `path` as text if it is an `s3:` URL.
 fn bucket_url(path: &Path) -> Option<&str> {
     let text = path.to_str()?;
@@ -64,6 +69,11 @@ fn bucket_url(path: &Path) -> Option<&str> {
 }
 
 impl Location {
+    /// For a second reader in this process, which must leave the cache to the first.
+    pub fn without_object_cache(&self) -> Self {
+        Self { object_cache: None, ..self.clone() }
+    }
+
     pub fn open(&self, builder: Builder, dir: &Path, key: &dyn KeyProvider) -> Result<Db, Failure> {
         Ok(self.try_open(builder, dir, key)??)
     }

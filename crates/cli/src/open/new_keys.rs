@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use sealstone::{KeyProvider, KeySlot, StoreId};
+use serde::{Deserialize, Serialize};
 
 use super::credentials::{Key, KeySource};
+use super::key_material::KeyMaterial;
 use super::tee::TeeKind;
 use crate::failure::Failure;
 
@@ -29,21 +31,40 @@ pub struct NewKeys {
 }
 
 impl NewKeys {
+    pub fn is_empty(&self) -> bool {
+        self.sources().is_empty()
+    }
+
     pub fn read(&self) -> Result<Vec<Key>, Failure> {
+        self.sources().iter().map(KeySource::read).collect()
+    }
+
+    pub fn materials(&self) -> Result<Vec<KeyMaterial>, Failure> {
+        self.sources().iter().map(KeyMaterial::read).collect()
+    }
+
+    fn sources(&self) -> Vec<KeySource> {
         let mut sources = Vec::new();
         sources.extend(self.new_key_file.iter().cloned().map(KeySource::KeyFile));
         sources.extend(self.new_passphrase_file.iter().cloned().map(KeySource::PassphraseFile));
         sources.extend(self.new_key_url.iter().cloned().map(KeySource::Url));
         sources.extend(self.new_tee.map(KeySource::Tee));
-        sources.extend(self.ask_new_passphrase.then_some(KeySource::Prompt("New passphrase: ")));
-        sources.iter().map(KeySource::read).collect()
+        sources.extend(self.ask_new_passphrase.then_some(KeySource::NewPrompt));
+        sources
     }
 }
 
 #[derive(Args)]
 pub struct Rotation {
     #[command(flatten)]
-    new: NewKeys,
+    pub new: NewKeys,
+    #[command(flatten)]
+    pub policy: RotationPolicy,
+}
+
+/// Which of the present keys a rotation keeps.
+#[derive(Args, Clone, Copy, Serialize, Deserialize)]
+pub struct RotationPolicy {
     /// Keep the key that this command is given to open it with
     #[arg(long)]
     keep_current: bool,
@@ -52,9 +73,9 @@ pub struct Rotation {
     pub drop_recovery: bool,
 }
 
-impl Rotation {
-    pub fn new_keys(&self) -> Result<Vec<Key>, Failure> {
-        self.new.read()
+impl RotationPolicy {
+    pub fn keeps_current(self, new_key_count: usize) -> bool {
+        self.keep_current || new_key_count == 0
     }
 
     /// The keys that open the store `id` after the rotation. `slots` are its key slots before it.
@@ -62,7 +83,7 @@ impl Rotation {
     /// If no new key is named, the current one is kept. That is refused if it would remove another
     /// key that the user may have forgotten, unless `--keep-current` confirms it.
     pub fn keys_to_keep<'a>(
-        &self,
+        self,
         new: &'a [Key],
         current: &'a Key,
         id: StoreId,
@@ -79,7 +100,7 @@ impl Rotation {
         }
 
         let mut kept = Vec::from_iter(new.iter().map(|key| &**key));
-        if self.keep_current || new.is_empty() {
+        if self.keeps_current(new.len()) {
             kept.push(&**current);
         }
         Ok(kept)

@@ -36,6 +36,10 @@ pub struct Offloading {
 }
 
 impl Offloading {
+    pub fn is_on(&self) -> bool {
+        self.compactor.is_some()
+    }
+
     /// Adds the remote compactor to `builder`, if one is named.
     pub fn apply(&self, store: &StoreOptions, builder: Builder) -> Result<Builder, Failure> {
         let Self {

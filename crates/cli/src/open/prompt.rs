@@ -8,7 +8,26 @@ use zeroize::Zeroizing;
 pub struct TypedPassphrase(Zeroizing<String>);
 
 impl TypedPassphrase {
-    pub fn ask(prompt: &str) -> Result<Self> {
+    pub fn ask() -> Result<Self> {
+        Self::prompt("Passphrase: ")
+    }
+
+    pub fn ask_new() -> Result<Self> {
+        Self::prompt("New passphrase: ")
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub fn confirm(&self) -> Result<()> {
+        if !self.0.is_empty() && Self::prompt("Once more: ")?.0 != self.0 {
+            return Err(Error::new(ErrorKind::InvalidInput, "the passphrases differ; try again"));
+        }
+        Ok(())
+    }
+
+    fn prompt(prompt: &str) -> Result<Self> {
         let text = rpassword::prompt_password(prompt).map_err(|cause| {
             let message = format!(
                 "cannot ask for a passphrase: {cause}; without a terminal, put it in a file"
@@ -21,9 +40,7 @@ impl TypedPassphrase {
 
 impl KeyProvider for TypedPassphrase {
     fn wrap(&self, store_key: &SecretKey, context: &[u8]) -> Result<KeySlot> {
-        if !self.0.is_empty() && Self::ask("Once more: ")?.0 != self.0 {
-            return Err(Error::new(ErrorKind::InvalidInput, "the passphrases differ; try again"));
-        }
+        self.confirm()?;
         Passphrase::new(&*self.0).wrap(store_key, context)
     }
 

@@ -1,6 +1,5 @@
 //! Opens the store and the keyspace that the options name, and closes the store after a command.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +7,6 @@ use sealstone::{
     Anchor, Builder, DEFAULT_KEYSPACE, DataKeyCache, Db, ErrorKind, KeyProvider, Keyspace,
     MemoryStorage, Replica, RootKey,
 };
-use serde_json::json;
 
 use super::anchors::AnchorUrl;
 use super::location::IfMissing;
@@ -17,7 +15,7 @@ use super::services::{self, Settings};
 use super::urls;
 use crate::failure::{Code, Failure};
 use crate::input::read_passphrase;
-use crate::output::{note, report};
+use crate::output::note;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -144,18 +142,6 @@ impl StoreOptions {
             return Some("anchor");
         }
         self.expect.is_some().then_some("heartbeat")
-    }
-
-    /// Says that `what`, a store or a volume, has been verified, and how fresh it is known to be.
-    pub fn report_verified(&self, what: &str) -> Result<(), Failure> {
-        let freshness = match self.freshness_source() {
-            Some(source) => format!("and the {what} is at least as new as the {source}"),
-            None => "but only --expect or --anchor can tell whether this is the latest copy".into(),
-        };
-        report(
-            || json!({ "genuine": true, "as_new_as": self.freshness_source() }),
-            |out| writeln!(out, "ok: every live byte is genuine, {freshness}"),
-        )
     }
 }
 

@@ -11,6 +11,7 @@ use sealstone::tee::sgx::Sgx;
 use sealstone::tee::sim::Sim;
 use sealstone::tee::tdx::Tdx;
 use sealstone::tee::{Attester, Tee};
+use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 
@@ -18,7 +19,7 @@ use crate::failure::Failure;
 const TSM_DIRECTORY: &str = "SEALSTONE_TSM_DIR";
 const NITRO_DEVICE: &str = "SEALSTONE_NSM";
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
 pub enum TeeKind {
     /// A simulator, which protects nothing
     Sim,

@@ -62,6 +62,12 @@ impl<'a> Url<'a> {
     }
 }
 
+/// The path, if `url` is `file:PATH`.
+pub fn path_of_file_url(url: &str) -> Option<&str> {
+    let Url::File(path) = Url::parse(url)? else { return None };
+    Some(path)
+}
+
 pub(super) fn parse_pcrs(text: &str) -> Option<Vec<u8>> {
     text.split([',', '+']).map(|number| number.trim().parse().ok()).collect()
 }

@@ -3,7 +3,6 @@
 use std::io::{self, BufWriter, StdoutLock, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use sealstone::Heartbeat;
 use serde_json::{Value, json};
 
 use crate::failure::{Code, Failure};
@@ -14,8 +13,8 @@ pub type Output = BufWriter<StdoutLock<'static>>;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
-pub fn use_json() {
-    IS_JSON.store(true, Relaxed);
+pub fn set_json(is_json: bool) {
+    IS_JSON.store(is_json, Relaxed);
 }
 
 pub fn is_json() -> bool {
@@ -41,12 +40,8 @@ pub fn report(
     print(|out| if is_json() { write_line(out, &json()) } else { text(out) })
 }
 
-pub fn report_heartbeat(heartbeat: &Heartbeat) -> Result<(), Failure> {
-    report(|| json!({ "heartbeat": heartbeat.to_string() }), |out| writeln!(out, "{heartbeat}"))
-}
-
 /// Writes one line of escaped fields, with tabs between them.
-pub fn write_row(out: &mut Output, fields: &[&[u8]]) -> io::Result<()> {
+pub fn write_row(out: &mut impl Write, fields: &[&[u8]]) -> io::Result<()> {
     for (index, field) in fields.iter().enumerate() {
         write_escaped(out, field, Layout::OneField)?;
         out.write_all(if index + 1 < fields.len() { b"\t" } else { b"\n" })?;

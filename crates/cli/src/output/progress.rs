@@ -1,6 +1,7 @@
 //! Progress bars. One appears only if the work takes long and standard error is a terminal.
 
 use std::io::{self, IsTerminal};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
 use std::thread;
 use std::time::Duration;
@@ -15,6 +16,8 @@ use super::print::is_json;
 const INITIAL_DELAY: Duration = Duration::from_millis(500);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 
+static IS_OFF: AtomicBool = AtomicBool::new(false);
+
 /// How far some work has come.
 pub enum Progress {
     Unknown,
@@ -22,9 +25,14 @@ pub enum Progress {
     Entries(u64),
 }
 
+/// For a server, whose standard error is its log.
+pub(super) fn turn_off() {
+    IS_OFF.store(true, Relaxed);
+}
+
 /// Shows what `measure` says while `work` runs. The bar is cleared at the end.
 pub fn show<T>(label: &str, measure: impl Fn() -> Progress + Send, work: impl FnOnce() -> T) -> T {
-    if is_json() || !io::stderr().is_terminal() {
+    if IS_OFF.load(Relaxed) || is_json() || !io::stderr().is_terminal() {
         return work();
     }
 

@@ -13,6 +13,7 @@ use crate::failure::Failure;
 use crate::input::{parse_ttl, read_file, read_password};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Options for a server's URL")]
@@ -29,7 +30,7 @@ pub struct ConnectOptions {
     /// The private key of that certificate, in PEM
     #[arg(long, value_name = "FILE", requires = "client_cert")]
     client_key: Option<PathBuf>,
-    /// How long the server may stay silent [default: 60s]
+    /// How long the server may stay silent [default: 60s for import, otherwise a year]
     #[arg(long, value_name = "TIME", value_parser = parse_ttl)]
     server_timeout: Option<Duration>,
 }
@@ -44,6 +45,11 @@ impl ConnectOptions {
             "--server-password-file, --server-ca, --client-cert, --client-key and --server-timeout \
              are for a server's URL; leave them out",
         ))
+    }
+
+    /// For a request that keeps the server silent until its work is done, which can take days.
+    pub fn patient_by_default(self) -> Self {
+        Self { server_timeout: self.server_timeout.or(Some(YEAR)), ..self }
     }
 
     pub(super) fn check_against(&self, url: &ServerUrl) -> Result<(), Failure> {

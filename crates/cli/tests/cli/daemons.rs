@@ -6,25 +6,25 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
-use sealstone_testkit::resp::Client;
 use sealstone_testkit::services::Process;
 
 use crate::scratch::{Scratch, TLS};
 
 impl Scratch {
     /// Runs the command from a shell, after `prelude`, until it prints `awaited`.
-    fn launch(&self, prelude: &str, words: &str, awaited: &str) -> (Process, Pid) {
+    pub fn launch(&self, prelude: &str, words: &str, awaited: &str) -> (Process, Pid) {
         let script = format!("echo $$ > pid; {prelude} \"$0\" --key-file key {words}");
         let mut shell = Command::new("sh");
         shell.env_clear().env("PATH", env!("PATH")).envs(self.variables());
         shell.current_dir(self.dir()).args(["-c", &script, env!("CARGO_BIN_EXE_sealstone")]);
         let (process, _) = Process::until_it_says(&mut shell, self.dir(), awaited);
-        let pid = fs::read_to_string(self.path("pid")).unwrap().trim().parse().unwrap();
-        (process, Pid::from_raw(pid).unwrap())
+        (process, self.launched_pid())
     }
 
-    fn client(&self) -> Client {
-        Client::connect(&self.path("socket"))
+    /// The process of the last [`Self::launch`].
+    pub fn launched_pid(&self) -> Pid {
+        let pid = fs::read_to_string(self.path("pid")).unwrap().trim().parse().unwrap();
+        Pid::from_raw(pid).unwrap()
     }
 }
 
@@ -105,7 +105,7 @@ fn under_a_low_hard_limit_clients_are_turned_away_and_the_store_goes_on() {
     let scratch = Scratch::new();
     let words = "serve db --socket socket --write-buffer 1KiB";
     let (server, _) = scratch.launch("ulimit -n 64; exec", words, "listening");
-    assert!(server.log().contains("at most 16 clients instead of 1024"), "{}", server.log());
+    assert!(server.log().contains("at most 16 clients instead of 10000"), "{}", server.log());
     let mut writer = scratch.client();
     let mut idle = Vec::from_iter((0..70).map(|_| scratch.client()));
     for client in &mut idle[15..] {

@@ -28,6 +28,7 @@ mod proofs;
 mod recorded_evidence;
 mod redis;
 mod refusals;
+mod running_server;
 mod scan;
 mod scratch;
 mod serve;

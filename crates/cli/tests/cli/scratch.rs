@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use sealstone::{Builder, Db, RootKey};
 use sealstone_testkit::folder;
+use sealstone_testkit::resp::Client;
 use sealstone_testkit::services::{Pki, Process};
 use serde_json::Value;
 
@@ -149,6 +150,11 @@ impl Scratch {
         Process::until_it_says(&mut self.command(words), self.dir(), "listening on ")
     }
 
+    /// Connects to the server on the Unix socket `socket`.
+    pub fn client(&self) -> Client {
+        Client::connect(&self.path("socket"))
+    }
+
     /// The path of one table of the store in `folder`.
     pub fn table(&self, folder: &str) -> PathBuf {
         let mut files = self.files(folder).into_iter();
@@ -162,9 +168,12 @@ impl Scratch {
         fs::write(&table, bytes).unwrap();
     }
 
+    /// Copies the regular files, and so leaves out a server's admin socket.
     pub fn copy(&self, from: &str, to: &str) {
         fs::create_dir(self.path(to)).unwrap();
-        folder::write(&self.path(to), &folder::image(&self.path(from)));
+        for file in self.files(from).into_iter().filter(|file| file.is_file()) {
+            fs::copy(&file, self.path(to).join(file.file_name().unwrap())).unwrap();
+        }
     }
 
     pub fn files(&self, folder: &str) -> Vec<PathBuf> {

@@ -77,7 +77,7 @@ fn bind(link: &LocalAddress) -> Result<(Listener, Option<SocketFile>), Failure> 
             Ok((listener, None))
         }
         LocalAddress::Unix(path) => {
-            let (listener, file) = sockets::bind_private(path)?;
+            let (listener, file) = sockets::bind_unix(path, sockets::PRIVATE)?;
             Ok((Listener::unix(listener), Some(file)))
         }
     }

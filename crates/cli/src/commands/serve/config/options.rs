@@ -1,0 +1,135 @@
+//! Turns the keys of the configuration file into arguments, so that each option is defined only once.
+
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command};
+use toml::{Spanned, Value};
+
+use super::file::ConfigFile;
+use crate::failure::Failure;
+use crate::open::{is_local_path, path_of_file_url};
+
+const SERVE: &str = "serve";
+/// The options that cannot be keys of the file.
+const EXCLUDED: [&str; 2] = ["config", "keyspace"];
+/// A store has one key, so any of these on the command line overrides all of them in the file.
+const KEY_SOURCES: [&str; 4] = ["key_file", "passphrase_file", "key_url", "ask_passphrase"];
+
+/// If `words` are `serve --config FILE`, adds the file's options that they do not give themselves.
+pub fn add_configured_options(
+    command_line: fn() -> Command,
+    mut words: Vec<OsString>,
+) -> Result<Vec<OsString>, Failure> {
+    if !words.iter().any(|word| word == SERVE) {
+        return Ok(words);
+    }
+    // The words may lack options that the file has. Any real error comes when all are parsed.
+    let given = command_line().ignore_errors(true).try_get_matches_from(&words).unwrap_or_default();
+    let Some((SERVE, given)) = given.subcommand() else { return Ok(words) };
+    let Some(path) = given.get_one::<PathBuf>("config") else { return Ok(words) };
+
+    let file = ConfigFile::read(path)?;
+    let options = configurable_options(&command_line());
+    let entries: BTreeMap<Spanned<String>, Spanned<Value>> = file.parse()?;
+    let mut added = Vec::new();
+    for (key, value) in entries.iter().filter(|(key, _)| key.get_ref() != "users") {
+        let option = options.iter().find(|option| key_of(option) == key.get_ref());
+        let option = option.ok_or_else(|| file.error_at(key.span(), unknown(key.get_ref())))?;
+        let word = to_word(&file, option, value)
+            .map_err(|fault| file.error_at(key.span(), format!("{}: {fault}", key.get_ref())))?;
+        if !is_overridden(option, given) {
+            added.extend(word);
+        }
+    }
+
+    let end_of_options = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    words.splice(end_of_options..end_of_options, added);
+    Ok(words)
+}
+
+/// The options of `serve`, and the global ones.
+fn configurable_options(command_line: &Command) -> Vec<Arg> {
+    let serve = command_line.find_subcommand(SERVE).expect("it is a command");
+    let all = serve.get_arguments().chain(command_line.get_arguments());
+    all.filter(|option| !EXCLUDED.contains(&key_of(option))).cloned().collect()
+}
+
+fn key_of(option: &Arg) -> &str {
+    option.get_long().unwrap_or(option.get_id().as_str())
+}
+
+fn unknown(key: &str) -> String {
+    let advice = if key.contains('_') {
+        "write - in place of _"
+    } else {
+        "the keys are the options in `sealstone serve --help`, and the only tables are [users.NAME]"
+    };
+    format!("{key:?} is unknown; {advice}")
+}
+
+fn is_overridden(option: &Arg, given: &ArgMatches) -> bool {
+    let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
+    let id = option.get_id().as_str();
+    is_given(id) || (KEY_SOURCES.contains(&id) && KEY_SOURCES.into_iter().any(is_given))
+}
+
+/// The argument that gives `option` this value. A switch that is off needs none.
+fn to_word(
+    file: &ConfigFile,
+    option: &Arg,
+    value: &Spanned<Value>,
+) -> Result<Option<OsString>, String> {
+    if !option.get_action().takes_values() {
+        let is_on = value.get_ref().as_bool().ok_or("write true or false")?;
+        return Ok(is_on.then(|| format!("--{}", key_of(option)).into()));
+    }
+
+    let text = match value.get_ref() {
+        Value::String(text) if text.is_empty() => return Err("it is empty".into()),
+        Value::String(text) => text.clone(),
+        // As it is written, so that a mode such as 0o660 stays octal.
+        Value::Integer(_) => file.source(value.span()).replace('_', ""),
+        _ => return Err("write a string or a whole number".into()),
+    };
+    check_value(option, &text)?;
+
+    let mut word = OsString::new();
+    if let Some(name) = option.get_long() {
+        word.push(format!("--{name}="));
+    }
+    word.push(resolve_paths(file, option, &text));
+    Ok(Some(word))
+}
+
+/// Runs the option's own parser now, while the line is known.
+fn check_value(option: &Arg, text: &str) -> Result<(), String> {
+    let alone = Arg::new("value")
+        .value_parser(option.get_value_parser().clone())
+        .ignore_case(option.is_ignore_case_set());
+    let Err(error) = Command::new(SERVE).arg(alone).try_get_matches_from([SERVE, "--", text])
+    else {
+        return Ok(());
+    };
+    if let Some(cause) = error.source() {
+        return Err(cause.to_string());
+    }
+    let choices = option.get_possible_values();
+    let names = Vec::from_iter(choices.iter().map(|choice| choice.get_name()));
+    Err(format!("write one of {}", names.join(", ")))
+}
+
+fn resolve_paths(file: &ConfigFile, option: &Arg, text: &str) -> OsString {
+    let is_path = option.get_value_parser().type_id() == TypeId::of::<PathBuf>();
+    if is_path && is_local_path(Path::new(text)) {
+        return file.resolve(Path::new(text)).into();
+    }
+    let Some(path) = path_of_file_url(text) else { return text.into() };
+    let mut url = OsString::from("file://");
+    url.push(file.resolve(Path::new(path)));
+    url
+}

@@ -1,0 +1,8 @@
+//! What an operator does with `sealstone serve`: configures, administers, reloads and monitors it.
+
+mod admin;
+mod admin_access;
+mod config;
+mod harness;
+mod monitoring;
+mod reloading;
