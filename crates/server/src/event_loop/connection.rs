@@ -248,17 +248,18 @@ impl Connection {
     /// A client that has finished sending still gets its replies, unless it would have to be woken for one.
     #[inline]
     fn close_if_input_has_ended(&self, shared: &mut Shared) {
-        if !self.transport.has_ended() {
-            return;
-        }
+        let has_ended = self.transport.has_ended();
         let client = &mut *self.client.borrow_mut();
-        if client.waits_for(WaitReason::Blocked) {
+        if client.waits_for(WaitReason::Blocked)
+            && (has_ended || self.transport.socket.has_peer_closed())
+        {
             shared.blocked.remove(client.id);
             client.wait = None;
             client.is_closing = true;
         }
-        client.is_closing |= matches!(self.state, State::Handshaking | State::NeedsInput)
+        let has_run_all = matches!(self.state, State::Handshaking | State::NeedsInput)
             && !self.input.has_backlog();
+        client.is_closing |= has_ended && has_run_all;
     }
 
     #[inline]

@@ -132,6 +132,12 @@ impl Socket {
         self.is_write_blocked
     }
 
+    /// Whether the peer has finished sending, though not all of that may have been read.
+    #[inline]
+    pub fn has_peer_closed(&self) -> bool {
+        self.has_peer_closed
+    }
+
     fn descriptor(&self) -> RawFd {
         match &self.stream {
             Stream::Tcp(stream) => stream.as_raw_fd(),

@@ -174,6 +174,10 @@ impl Socket {
         !locked(&self.0.input.state).is_awaited
     }
 
+    pub fn has_peer_closed(&self) -> bool {
+        locked(&self.0.input.state).is_closed
+    }
+
     pub fn is_write_blocked(&self) -> bool {
         locked(&self.0.output.state).is_awaited
     }
@@ -263,6 +267,7 @@ mod tests {
                     }
                 }
             }
+            assert!(!socket.has_peer_closed());
             drop(socket);
         });
         assert!(echoed == sent);

@@ -98,7 +98,9 @@ fn a_scan_sees_each_key_that_stays_once_from_any_connection() {
         served.db.delete(&seen[seen.len() - 1]).unwrap();
     }
     assert_eq!(seen, keys);
-    served.client().expect("SCAN 1 => -ERR the cursor is unknown\nSCAN 0 TYPE list => [0 []]");
+    served
+        .client()
+        .expect("SCAN 1 => -ERR the cursor is unknown\nSCAN 0 TYPE list COUNT 100 => [0 []]");
 }
 
 #[test]

@@ -52,6 +52,7 @@ fn run_trial(served: &mut Served, steps: &[Vec<String>], fault: Fault, point: u6
     disk.halt();
     let _ = served.db.close();
     disk.cut_power();
+    disk.clear_faults();
     served.replace(open());
     let found = workload::dump(&mut served.client()).unwrap();
 

@@ -1,6 +1,6 @@
 //! Commands on a large collection do little work, or do it off the event loop.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
@@ -12,6 +12,16 @@ use sealstone_testkit::resp::{Client, request};
 use crate::harness::Served;
 
 const LEN: usize = 30_000;
+
+fn serve_without_cache(disk: &Disk) -> Served {
+    Served::of(
+        Db::builder()
+            .cache_size(0)
+            .background_threads(0)
+            .open_storage(disk.clone(), &key())
+            .unwrap(),
+    )
+}
 
 /// `item` gives the arguments for the member of a number.
 fn fill(client: &mut Client, command: &str, item: impl Fn(usize) -> String) {
@@ -32,14 +42,16 @@ fn reading_changing_and_deleting_take_work_that_does_not_grow_with_the_collectio
     fill(&mut client, "ZADD zset", |number| format!("{} m{number}", number * 7919 % LEN));
     served.db.compact().unwrap();
 
-    let block_reads = || {
-        let caches = served.db.stats().unwrap().caches;
-        caches.block_hits + caches.block_misses
-    };
+    let total = Arc::new(AtomicUsize::new(0));
+    let read_bytes = || total.load(SeqCst);
+    disk.watch_reads({
+        let total = total.clone();
+        move |bytes| _ = total.fetch_add(bytes, SeqCst)
+    });
     let committed_bytes = || served.db.stats().unwrap().writes.committed_bytes;
-    let before = block_reads();
+    let before = read_bytes();
     client.call("HKEYS hash");
-    let reads_for_all = block_reads() - before;
+    let reads_for_all = read_bytes() - before;
 
     for step in [
         "HLEN hash => :30000",
@@ -61,10 +73,10 @@ fn reading_changing_and_deleting_take_work_that_does_not_grow_with_the_collectio
         "SET other 1 => +OK",
         "DEL hash list zset => :3",
     ] {
-        let reads_before = block_reads();
+        let reads_before = read_bytes();
         let bytes_before = committed_bytes();
         client.expect(step);
-        assert!(block_reads() - reads_before < reads_for_all / 4, "{step}: of {reads_for_all}");
+        assert!(read_bytes() - reads_before < reads_for_all / 4, "{step}: of {reads_for_all}");
         assert!(committed_bytes() - bytes_before < 500, "{step}");
     }
 }
@@ -72,13 +84,7 @@ fn reading_changing_and_deleting_take_work_that_does_not_grow_with_the_collectio
 #[test]
 fn other_clients_are_served_while_a_whole_collection_is_read_from_one_snapshot() {
     let disk = Disk::new(0);
-    let served = Served::of(
-        Db::builder()
-            .cache_size(0)
-            .background_threads(0)
-            .open_storage(disk.clone(), &key())
-            .unwrap(),
-    );
+    let served = serve_without_cache(&disk);
     let mut reader = served.client();
     fill(&mut reader, "SADD set", |number| format!("m{number}"));
     served.db.flush().unwrap();

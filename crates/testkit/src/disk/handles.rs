@@ -154,7 +154,7 @@ impl ReadFile for Reader {
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let watcher = self.disk.state().read_watcher.clone();
         if let Some(watcher) = watcher {
-            watcher(&self.name);
+            watcher(buffer.len());
         }
         let start = offset as usize;
         let sectors = start / SECTOR_BYTES..(start + buffer.len()).div_ceil(SECTOR_BYTES);

@@ -117,8 +117,8 @@ impl Disk {
         self.state().watcher = Some(Arc::new(watcher));
     }
 
-    /// Like [`Disk::watch`], for each read.
-    pub fn watch_reads(&self, watcher: impl Fn(&str) + Send + Sync + 'static) {
+    /// Calls `watcher` with the number of bytes before each read, on the thread that makes it.
+    pub fn watch_reads(&self, watcher: impl Fn(usize) + Send + Sync + 'static) {
         self.state().read_watcher = Some(Arc::new(watcher));
     }
 

@@ -69,7 +69,7 @@ pub struct State {
     pub bad_sectors: Vec<(String, usize)>,
     pub refuses_deletions: bool,
     pub watcher: Option<Arc<Watcher>>,
-    pub read_watcher: Option<Arc<Watcher>>,
+    pub read_watcher: Option<Arc<dyn Fn(usize) + Send + Sync>>,
 }
 
 pub struct PlannedFault {

@@ -77,8 +77,8 @@ pub(crate) fn zadd(context: &mut Context, arguments: &[Bytes]) -> Outcome {
 }
 
 pub(crate) fn zincrby(context: &mut Context, arguments: &[Bytes]) -> Outcome {
-    let options = AddOptions { increments: true, ..AddOptions::default() };
-    add(context, &arguments[0], &options, arguments[1..].as_chunks().0)
+    let (options, pairs) = AddOptions::parse(&arguments[1..])?;
+    add(context, &arguments[0], &AddOptions { increments: true, ..options }, pairs)
 }
 
 pub(crate) fn zrem(context: &mut Context, arguments: &[Bytes]) -> Outcome {
