@@ -1,4 +1,5 @@
 //! What real servers on loopback cost a store. Run it with `cargo xtask bench-services`.
+mod collections;
 mod objects;
 mod redis;
 #[path = "../rounds.rs"]
@@ -27,6 +28,7 @@ fn main() {
         ("data-keys", data_keys as fn()),
         ("anchors", anchors),
         ("redis", redis::race),
+        ("collections", collections::measure),
         ("enclave", enclave),
         ("objects", objects::race),
         ("offloading", objects::offloading),

@@ -55,6 +55,12 @@ impl MemoryBudget {
         self.room(client, client.memory.input_bytes + client.kept_bytes())
     }
 
+    /// How large the request that is arriving may be at the moment. It has been charged `counted_bytes` so far.
+    #[inline]
+    pub fn request_limit(&self, client: &Client, counted_bytes: usize) -> usize {
+        counted_bytes.saturating_add(self.room(client, client.kept_bytes() + counted_bytes))
+    }
+
     /// How much more output the client may hold at the moment.
     #[inline]
     pub fn output_room(&self, client: &Client) -> usize {

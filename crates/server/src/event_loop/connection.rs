@@ -154,9 +154,7 @@ impl Connection {
 
             let memory = &mut executor.shared.memory;
             let max_bytes = memory.max_input_bytes(&client).saturating_sub(client.kept_bytes());
-            // What the parser holds has been counted already.
-            let allowed_bytes =
-                memory.input_room(&client).saturating_add(self.input.parser.held_bytes());
+            let allowed_bytes = memory.request_limit(&client, self.input.parser.request_bytes());
             let error = match self.input.parser.next(max_bytes.min(allowed_bytes)) {
                 Parsed::Incomplete => break State::NeedsInput,
                 Parsed::Request(_)

@@ -62,6 +62,11 @@ impl Parser {
         self.awaited_bytes.saturating_sub(self.input.len())
     }
 
+    /// The size so far of the request that is arriving.
+    pub fn request_bytes(&self) -> usize {
+        self.request_bytes + self.awaited_bytes
+    }
+
     /// About how much memory the parser holds.
     pub fn held_bytes(&self) -> usize {
         self.request_bytes + self.awaited_bytes.max(self.buffer_bytes)

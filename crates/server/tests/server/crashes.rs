@@ -43,6 +43,8 @@ fn run_trial(served: &mut Served, steps: &[Vec<String>], fault: Fault, point: u6
     let mut last = failed;
     if fault == Fault::Full {
         disk.clear_faults();
+        // Until the next write, the failed step could still take effect at any time.
+        client.expect("SET settled 1 => +OK\nDEL settled => :1");
         last = steps.len() - 1;
         for step in &steps[failed + 1..] {
             assert!(!is_failure(&workload::run(&mut client, step)));
@@ -60,7 +62,7 @@ fn run_trial(served: &mut Served, steps: &[Vec<String>], fault: Fault, point: u6
     let without_failed =
         dump_after(served, steps[..failed].iter().chain(&steps[failed + 1..=last]));
     if found != without_failed {
-        assert_eq!(found, dump_after(served, steps[..=last].iter()));
+        assert_eq!(found, dump_after(served, steps[..=last].iter()), "{:?} failed", steps[failed]);
     }
     true
 }

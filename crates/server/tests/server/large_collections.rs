@@ -33,8 +33,8 @@ fn fill(client: &mut Client, command: &str, item: impl Fn(usize) -> String) {
 
 #[test]
 fn reading_changing_and_deleting_take_work_that_does_not_grow_with_the_collection() {
-    let served =
-        Served::of(Db::builder().background_threads(0).open_storage(Disk::new(0), &key()).unwrap());
+    let disk = Disk::new(0);
+    let served = serve_without_cache(&disk);
     let mut client = served.client();
     fill(&mut client, "HSET hash", |number| format!("f{number} {number}"));
     fill(&mut client, "RPUSH list", |number| number.to_string());
