@@ -42,7 +42,7 @@ impl LocalClient {
             self.data.roll_back();
         }
         self.data.view.keep();
-        self.data.events.clear();
+        self.data.take_events(&mut Vec::new());
 
         if self.data.view.is_full() {
             self.commit()?;

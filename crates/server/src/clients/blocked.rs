@@ -65,7 +65,7 @@ impl BlockedClients {
     }
 
     /// A client that is blocked already keeps its place and its deadline.
-    pub fn add(&mut self, client: ClientId, block: &Block, now: Instant) {
+    pub fn add(&mut self, client: ClientId, block: &Block) {
         if self.clients.contains_key(&client) {
             return;
         }
@@ -75,7 +75,7 @@ impl BlockedClients {
         for key in &keys {
             self.queues.entry(key.clone()).or_default().insert(self.last_ticket, client);
         }
-        let deadline = block.timeout.and_then(|timeout| now.checked_add(timeout));
+        let deadline = block.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         self.deadlines.extend(deadline.map(|deadline| (deadline, client)));
         self.clients.insert(
             client,

@@ -16,6 +16,8 @@ use crate::store::Source;
 
 /// No command has a longer name.
 const MAX_NAME_BYTES: usize = 24;
+/// How many times the largest request the events of a transaction may take. No request has more than that.
+const EVENT_LOG_FACTOR: usize = 3;
 /// How much of an unknown command's arguments its error quotes.
 const MAX_QUOTED_BYTES: usize = 128;
 
@@ -317,6 +319,12 @@ impl Session<'_> {
         );
         context.may_block = !self.is_nested;
         run(&mut context, arguments)?;
+        // A script could write the same keys without end.
+        if context.data.event_bytes()
+            > self.shared.server.limits.message_bytes.saturating_mul(EVENT_LOG_FACTOR)
+        {
+            return Err(Abort::TooLarge);
+        }
         client.database = context.database;
         self.deferred = context.block.map(Deferred::Block);
         Ok(())

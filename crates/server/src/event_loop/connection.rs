@@ -192,6 +192,7 @@ impl Connection {
         let mut client = self.client.borrow_mut();
         if client.user.is_some() {
             self.has_logged_in = true;
+            self.requests_before_login = 0;
             return;
         }
         self.requests_before_login += 1;

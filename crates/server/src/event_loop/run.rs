@@ -166,11 +166,12 @@ impl EventLoop {
     /// Closes those that have timed out, and takes back the permits that the budget has made needless.
     fn check_connections(&mut self) {
         let shared = &mut self.executor.shared;
-        for connection in self.connections.values().filter(|connection| !connection.is_scheduled) {
+        for connection in self.connections.values() {
             if connection.has_timed_out(shared.now, shared.server.limits.idle_time) {
                 shared.kill(&mut connection.client.borrow_mut());
+            } else if !connection.is_scheduled {
+                shared.memory.release_permit_if_unneeded(&mut connection.client.borrow_mut());
             }
-            shared.memory.release_permit_if_unneeded(&mut connection.client.borrow_mut());
         }
     }
 

@@ -8,6 +8,8 @@ use crate::data::{Event, Key};
 
 /// A subscriber that has left more than this unread is closed, as in Redis.
 const MAX_SUBSCRIBER_BACKLOG_BYTES: usize = 32 << 20;
+/// The capacity that the list of events keeps for the next command.
+const KEPT_EVENTS: usize = 64;
 /// More than the headers of a message take.
 const MESSAGE_OVERHEAD_BYTES: usize = 96;
 
@@ -19,8 +21,8 @@ impl Executor {
             self.shared.blocked.note_change_to_all();
         }
 
-        // The list is put back for its capacity, unless that is large.
-        let mut events = std::mem::take(&mut self.shared.data.events);
+        let mut events = std::mem::take(&mut self.spare_events);
+        self.shared.data.take_events(&mut events);
         for event in events.drain(..) {
             self.shared.watches.note_write(&event.key);
             self.shared.blocked.note_change(&event.key);
@@ -28,8 +30,8 @@ impl Executor {
                 self.notify(&event, is_held);
             }
         }
-        events.shrink_to(64);
-        self.shared.data.events = events;
+        events.shrink_to(KEPT_EVENTS);
+        self.spare_events = events;
 
         if self.shared.has_messages() {
             for message in self.shared.take_messages() {

@@ -7,6 +7,7 @@ use sealstone::Result;
 use super::workers::Workers;
 use crate::abort::Outcome;
 use crate::clients::ClientId;
+use crate::data::Event;
 use crate::resp::Replies;
 use crate::shared::Shared;
 use crate::state::Server;
@@ -17,6 +18,8 @@ pub(crate) struct Executor {
     /// Whether the committer has a commit.
     pub(super) is_committing: bool,
     pub(super) has_last_commit_failed: bool,
+    /// An empty list, which saves each command an allocation.
+    pub(super) spare_events: Vec<Event>,
     /// In the order of [`Lane`](crate::commands::Lane).
     pub(super) lanes: [Workers<FinishedJob>; 5],
 }
@@ -52,6 +55,7 @@ impl Executor {
             committer: Workers::new("sealstone-commit", 1, server.waker.clone()),
             is_committing: false,
             has_last_commit_failed: false,
+            spare_events: Vec::new(),
             shared: Shared::new(server),
         }
     }

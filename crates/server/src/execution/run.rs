@@ -188,7 +188,7 @@ impl Executor {
         match outcome {
             Ok(None) => {}
             Ok(Some(Deferred::Block(mut block))) => {
-                self.shared.blocked.add(client.id, &block, self.shared.now);
+                self.shared.blocked.add(client.id, &block);
                 let request = block.request.take().unwrap_or(call.request);
                 let registered_bytes =
                     block.keys.iter().map(|key| key.name.len() + ITEM_OVERHEAD_BYTES).sum();
@@ -237,7 +237,9 @@ impl Executor {
             }
             Abort::TooLarge => {
                 let limit = self.shared.server.limits.message_bytes;
-                format!("ERR the reply is over the limit of {limit} bytes; nothing was written")
+                format!(
+                    "ERR the reply is over the limit of {limit} bytes, with what the command holds; nothing was written"
+                )
             }
             Abort::NeedsMemory | Abort::StoreInDoubt | Abort::TooSlow => {
                 "BUSY the server cannot do this now; try again".into()

@@ -7,6 +7,7 @@ use super::executor::Executor;
 use super::workers::catch_panic;
 use crate::abort::Abort;
 use crate::clients::{Client, WaitReason};
+use crate::commands::{Flags, TABLE};
 use crate::resp::Replies;
 use crate::state::Settings;
 use crate::store::View;
@@ -127,7 +128,17 @@ impl Executor {
                 || (has_lost_login && !is_outdated && !client.peer.is_owner)
             {
                 self.shared.kill(client);
+            } else if settings.source.is_read_only() && is_blocked_to_write(client) {
+                let error = "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
+                self.shared.unblock(client, |replies| replies.error(error));
             }
         }
     }
+}
+
+fn is_blocked_to_write(client: &Client) -> bool {
+    let wait = client.wait.as_ref().filter(|wait| wait.reason == WaitReason::Blocked);
+    wait.is_some_and(|wait| {
+        TABLE.find(&wait.request).is_ok_and(|command| command.flags.contains(Flags::WRITE))
+    })
 }

@@ -21,6 +21,8 @@ use crate::abort::{Abort, Outcome};
 const MAX_POINT_DELETES: usize = 256;
 /// A shorter value is copied, since it would keep the whole buffer of its request alive.
 const MIN_SHARED_VALUE_BYTES: usize = 16 << 10;
+/// Reading this much of a value takes about as long as reading a small entry.
+const BYTES_PER_STEP: usize = 1 << 10;
 /// Open writes beyond this are committed without waiting for more.
 const GROUP_BYTES: usize = 4 << 20;
 
@@ -291,6 +293,9 @@ impl View {
 
     #[inline]
     fn after_write(&self) -> Outcome {
+        if self.source.is_read_only() {
+            return Err(Error::new(ErrorKind::ReadOnly, "the server has become a replica").into());
+        }
         if self.is_in_doubt {
             return Err(Abort::StoreInDoubt);
         }
@@ -354,8 +359,9 @@ impl View {
             Err(error) => return Box::new(iter::once(Err(error.into()))),
         };
         let counted = move |entry: Result<(Bytes, Bytes)>| {
-            self.step(1)?;
-            Ok(entry?)
+            let (key, value) = entry?;
+            self.step(1 + value.len() / BYTES_PER_STEP)?;
+            Ok((key, value))
         };
         match fetch {
             Fetch::Values => directed(entries.map(counted), direction),

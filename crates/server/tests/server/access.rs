@@ -42,6 +42,11 @@ fn nothing_is_served_before_the_password() {
     );
     assert!(served.client().call("HELLO 3 AUTH default sesame").starts_with('{'));
 
+    let mut pooled = served.client();
+    for _ in 0..20 {
+        pooled.expect("AUTH sesame => +OK\nRESET => +RESET");
+    }
+
     let mut guesser = served.client();
     for _ in 0..16 {
         guesser.expect("AUTH guess => -WRONGPASS");

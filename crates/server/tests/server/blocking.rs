@@ -1,6 +1,7 @@
 //! Clients that wait for a key.
 
-use sealstone_testkit::eventually;
+use sealstone::{Db, MemoryStorage};
+use sealstone_testkit::{eventually, key};
 
 use crate::harness::{Served, pipeline};
 
@@ -69,4 +70,19 @@ fn every_reader_of_a_stream_gets_a_new_entry_and_one_consumer_of_a_group() {
     }
     client.expect("FLUSHDB => +OK");
     assert!(second.reply().starts_with("-NOGROUP"));
+}
+
+#[test]
+fn on_a_replica_a_reader_is_woken_by_a_refresh_and_nobody_waits_to_write() {
+    let storage = MemoryStorage::new();
+    let writer = Served::of(Db::builder().open_storage(storage.clone(), &key()).unwrap());
+    let served = Served::new();
+    let mut popper = served.blocked_client("BLPOP jobs 0");
+    let mut reader = served.blocked_client("XREAD BLOCK 0 STREAMS events $");
+
+    served.server.follow(Db::builder().open_replica(storage, key()).unwrap());
+    assert!(popper.reply().starts_with("-UNBLOCKED"));
+    writer.client().expect("XADD events 1 a 1 => 1-0");
+    popper.expect("BLPOP jobs 0 => -READONLY\nSEALSTONE.FRESH => +OK");
+    assert_eq!(reader.reply(), "[[events [[1-0 [a 1]]]]]");
 }

@@ -72,6 +72,7 @@ fn a_script_over_a_limit_is_stopped_and_undone() {
         "while true do pcall(function() while true do end end) end",
         "local kept = {} for n = 1, 1e9 do kept[n] = 'text' .. n end",
         "while true do redis.call('publish', 'news', string.rep('x', 1e5)) end",
+        "while true do redis.call('set', string.rep('k', 6e4), 1) end",
         "redis.pcall('set', string.rep('k', 1e5), 1)",
     ] {
         let script = format!(
