@@ -1,6 +1,7 @@
 //! `cargo xtask`: jobs that install or start things. What they install goes under `target/tools`.
 
 mod api;
+mod applications;
 mod enclave_test;
 mod evidence;
 mod fortanix;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::applications::applications;
 use crate::programs::{cargo_with_servers, disk_tools, redis};
 use crate::shell::{conda, path_with, run};
 use crate::swtpm::tpm_tools;
@@ -10,7 +11,8 @@ use crate::test_images::cargo_with_images;
 /// Runs the ignored tests that match `filter`, or else all that have `services::` in their path.
 pub fn test(filter: Option<&str>) -> Result<()> {
     let arguments = "test --workspace --tests --no-fail-fast -- --ignored";
-    let tools = disk_tools()?.into_iter().chain([tpm_tools()?]);
+    // Redis comes before the system's folders, which may have another version of it.
+    let tools = [redis()?, applications()?, tpm_tools()?].into_iter().chain(disk_tools()?);
     let mut command = cargo_with_servers(arguments, tools)?;
     command.env("PATH", path_with(&conda("openssl-3", &["openssl=3"])?.join("bin"))?);
     run(command.arg(filter.unwrap_or("services::")))

@@ -72,11 +72,14 @@ pub fn install_once(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Re
 
 /// Installs conda-forge packages once, and returns their prefix. `arguments` go to micromamba.
 pub fn conda(name: &str, arguments: &[&str]) -> Result<PathBuf> {
-    install_once(name, |folder| {
-        let mut command = Command::new("micromamba");
-        command.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
-        run(command.arg(folder).args(arguments))
-    })
+    install_once(name, |folder| create_conda_prefix(folder, arguments))
+}
+
+/// Installs conda-forge packages into the new folder `prefix`.
+pub fn create_conda_prefix(prefix: &Path, arguments: &[&str]) -> Result<()> {
+    let mut command = Command::new("micromamba");
+    command.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
+    run(command.arg(prefix).args(arguments))
 }
 
 /// The value of `PATH`, with `folder` at its end.
