@@ -1,9 +1,15 @@
 //! A Redis client that shares no code with the server.
 
+mod contents;
+mod frame;
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
+
+pub use self::contents::{Contents, Value};
+pub use self::frame::Frame;
 
 /// One connection to a Unix socket.
 pub struct Client(BufReader<UnixStream>);
