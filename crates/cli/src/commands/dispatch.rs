@@ -38,6 +38,8 @@ pub enum Command {
     ///
     /// With --key-field, it holds any records: the rows of a table that has a header, a JSON array
     /// of objects, or one object on each line. They are stored all together or not at all.
+    ///
+    /// With a URL in place of the file, it copies a running Redis or Valkey, with types and deadlines.
     Import(import::Options),
     /// Print every entry as JSON Lines, CSV or TSV, for import to read
     Export(export::Options),

@@ -16,7 +16,7 @@ use super::reply::{Reply, ReplyReader};
 use super::url::{Address, Endpoint, ServerUrl};
 use crate::failure::{Code, Failure};
 
-/// The memory that the replies to one pipeline may take. Redis's longest string is half of it.
+/// The memory that one reply may take. Redis's longest string is half of it.
 const MAX_REPLY_BYTES: u64 = 1 << 30;
 
 trait Stream: Read + Write {}
@@ -30,20 +30,22 @@ pub struct Client {
 
 /// Commands that are sent together. The server must buffer their replies until the last is sent.
 #[derive(Default)]
-pub struct Request {
-    bytes: Zeroizing<Vec<u8>>,
-    commands: usize,
-}
+pub struct Request(Zeroizing<Vec<u8>>);
 
 impl Request {
+    pub fn of(arguments: &[&[u8]]) -> Self {
+        let mut request = Self::default();
+        request.push(arguments);
+        request
+    }
+
     pub fn push(&mut self, arguments: &[&[u8]]) {
-        self.bytes.extend(format!("*{}\r\n", arguments.len()).as_bytes());
+        self.0.extend(format!("*{}\r\n", arguments.len()).as_bytes());
         for argument in arguments {
-            self.bytes.extend(format!("${}\r\n", argument.len()).as_bytes());
-            self.bytes.extend(*argument);
-            self.bytes.extend(b"\r\n");
+            self.0.extend(format!("${}\r\n", argument.len()).as_bytes());
+            self.0.extend(*argument);
+            self.0.extend(b"\r\n");
         }
-        self.commands += 1;
     }
 }
 
@@ -68,16 +70,23 @@ impl Client {
         Ok(client)
     }
 
-    /// Sends one command. An error reply is a [`Reply::Error`], not a failure.
+    /// Sends one command, and returns its reply.
     pub fn call(&mut self, arguments: &[&[u8]]) -> Result<Reply, Failure> {
-        let mut request = Request::default();
-        request.push(arguments);
-        Ok(self.pipeline(&request)?.remove(0))
+        self.send(&Request::of(arguments))?;
+        self.receive()
     }
 
-    /// Returns one reply for each command. After a failure, the connection is of no further use.
-    pub fn pipeline(&mut self, request: &Request) -> Result<Vec<Reply>, Failure> {
-        self.exchange(request).map_err(|cause| unreachable(&self.name, &cause))
+    /// The caller must then [receive](Self::receive) one reply for each command.
+    pub fn send(&mut self, request: &Request) -> Result<(), Failure> {
+        let stream = self.stream.get_mut();
+        let sent = stream.write_all(&request.0).and_then(|()| stream.flush());
+        sent.map_err(|cause| unreachable(&self.name, &cause))
+    }
+
+    /// An error reply is a [`Reply::Error`]. After a failure, the connection is of no further use.
+    pub fn receive(&mut self) -> Result<Reply, Failure> {
+        let mut reader = ReplyReader { input: &mut self.stream, bytes_left: MAX_REPLY_BYTES };
+        reader.read().map_err(|cause| unreachable(&self.name, &cause))
     }
 
     /// The failure for an error reply that the caller has no better words for.
@@ -90,13 +99,6 @@ impl Client {
             Some("NOPERM") => Failure::bad_input(format!("{name} says: {text}")),
             _ => Failure::new(Code::Other, format!("{name} says: {text}")),
         }
-    }
-
-    fn exchange(&mut self, request: &Request) -> io::Result<Vec<Reply>> {
-        self.stream.get_mut().write_all(&request.bytes)?;
-        self.stream.get_mut().flush()?;
-        let mut reader = ReplyReader { input: &mut self.stream, bytes_left: MAX_REPLY_BYTES };
-        (0..request.commands).map(|_| reader.read()).collect()
     }
 
     fn log_in(&mut self, user: Option<&[u8]>, password: &[u8]) -> Result<(), Failure> {

@@ -16,7 +16,7 @@ pub enum Reply {
     Error(String),
 }
 
-/// Reads replies until they take a given amount of memory together.
+/// Reads a reply, unless it would take more memory than `bytes_left`.
 pub(super) struct ReplyReader<R> {
     pub input: R,
     pub bytes_left: u64,

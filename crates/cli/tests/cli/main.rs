@@ -18,6 +18,8 @@ mod host_link;
 mod import;
 mod import_deadlines;
 mod import_records;
+mod import_redis;
+mod import_redis_services;
 mod json;
 mod key_urls;
 mod keys;

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::destination::Destination;
 use super::faults::{in_input, nothing_stored};
 use super::load::{EntryReader, load};
+use super::redis;
 use super::source::{Source, SourceOptions};
 use super::staging::Staging;
 use crate::failure::Failure;
@@ -18,11 +19,12 @@ use crate::input::Input;
 use crate::open::{ExpiryArguments, StoreOptions, note_upgrade, run_and_close};
 use crate::output::progress::{self, Progress};
 use crate::output::{note, report};
+use crate::redis::{ConnectOptions, ServerUrl};
 
 #[derive(Args)]
 pub struct Options {
     dir: PathBuf,
-    /// The file to read, or - for standard input
+    /// The file to read, - for standard input, or a server's URL: redis://HOST, rediss://HOST or unix://PATH
     file: PathBuf,
     #[command(flatten)]
     source: SourceOptions,
@@ -31,9 +33,40 @@ pub struct Options {
     /// Bulk-load a large file even if the store has a change feed, which then shows only its range of keys
     #[arg(long)]
     allow_bulk_load: bool,
+    #[command(flatten)]
+    connection: ConnectOptions,
 }
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
+    if ServerUrl::is_meant(&options.dir.to_string_lossy()) {
+        return Err(Failure::bad_input("give the store's directory first, and then the URL"));
+    }
+    let source = options.file.to_string_lossy();
+    if ServerUrl::is_meant(&source) {
+        return import_server(store, &options, &ServerUrl::parse(&source)?);
+    }
+    import_file(store, &options)
+}
+
+fn import_server(store: &StoreOptions, options: &Options, url: &ServerUrl) -> Result<(), Failure> {
+    if store.keyspace.is_some() || options.when.expiry().is_some() {
+        return Err(Failure::bad_input(
+            "a server's keys keep their databases and deadlines; leave out --keyspace, --ttl, \
+             --expires-at and --no-expiry",
+        ));
+    }
+    if options.source != SourceOptions::default() || options.allow_bulk_load {
+        return Err(Failure::bad_input(
+            "--format, --key-field, --value-field, --delimiter, --trim, --literal-quotes and \
+             --allow-bulk-load are for files; leave them out",
+        ));
+    }
+    let key = store.key()?;
+    redis::run(url, &options.connection, &|| store.open_or_create(&options.dir, &key, |_| Ok(())))
+}
+
+fn import_file(store: &StoreOptions, options: &Options) -> Result<(), Failure> {
+    options.connection.refuse_any()?;
     let Input { reader, name, bytes: total } = Input::open(&options.file)?;
     let key = store.key()?;
     let bytes_read = AtomicU64::new(0);

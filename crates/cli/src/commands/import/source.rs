@@ -11,7 +11,7 @@ use crate::format::reader::{Fault, Fields, Place, RecordReader};
 use crate::format::table::{TableOptions, TableReader};
 use crate::format::text::{self, Text};
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 pub struct SourceOptions {
     /// The file's format, if its name does not say
     #[arg(long, ignore_case = true)]
@@ -34,7 +34,7 @@ pub struct SourceOptions {
     literal_quotes: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
     Json,
     #[value(alias = "ndjson")]
