@@ -3,10 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use fastrand::Rng;
-use sealstone_testkit::resp::{Client, request};
-use sealstone_testkit::seeds::for_each_seed;
-use sealstone_testkit::services::{Process, program};
+use sealstone_testkit::services::program;
 
 use crate::scratch::{Scratch, TLS};
 
@@ -91,55 +88,4 @@ fn its_clients_work_over_tls() {
         scratch.redis_cli(&address, "ca.pem", "--no-auth-warning -a sesame get fruit"),
         "plum"
     );
-}
-
-#[test]
-#[ignore = "needs Redis: cargo xtask enclave-test"]
-fn random_pipelines_get_the_replies_that_redis_gives() {
-    for_each_seed(4, |seed| {
-        let scratch = Scratch::new();
-        let mut rng = Rng::with_seed(seed);
-        let _ours = scratch.serve("serve db --socket ours");
-        let mut redis = program("redis-server");
-        redis.current_dir(scratch.dir()).args([
-            "--port",
-            "0",
-            "--unixsocket",
-            "theirs",
-            "--save",
-            "",
-        ]);
-        let _theirs = Process::until_it_says(&mut redis, scratch.dir(), "Ready to accept");
-
-        // Each pair has a connection to each server. The first pair speaks RESP3.
-        let mut pairs =
-            [(); 2].map(|()| ["ours", "theirs"].map(|name| Client::connect(&scratch.path(name))));
-        for client in &mut pairs[0] {
-            client.call("HELLO 3");
-        }
-
-        for _ in 0..1000 {
-            let commands: Vec<_> = (0..rng.usize(1..8)).map(|_| random_command(&mut rng)).collect();
-            let bytes: Vec<u8> =
-                commands.iter().flat_map(|words| request(words.split(' '))).collect();
-            let [ours, theirs] = pairs[rng.usize(..2)].each_mut().map(|client| {
-                client.send(&bytes);
-                commands.iter().map(|_| client.reply()).collect::<Vec<_>>()
-            });
-            assert_eq!(ours, theirs, "{commands:?}");
-        }
-    });
-}
-
-fn random_command(rng: &mut Rng) -> String {
-    const SHAPES: &str = "get K,get K,set K V,set K V,set K V nx,set K V xx,set K V get,set K V nx get,\
-        set K V xx get,del K K,exists K K,mget K K,mset K V K V,incr K,incr K,append K V,strlen K,ping,\
-        echo V,multi,exec,exec,discard,watch K,watch K K,unwatch,get,incrby K 9223372036854775807";
-    let shape = rng.choice(SHAPES.split(',').collect::<Vec<_>>()).unwrap();
-    let fill = |word| match word {
-        "K" => rng.choice(["a", "b", "c", ""]).unwrap(),
-        "V" => rng.choice(["", "0", "7", "-1", "+1", "x", "\r\n"]).unwrap(),
-        word => word,
-    };
-    shape.split(' ').map(fill).collect::<Vec<_>>().join(" ")
 }

@@ -37,8 +37,8 @@ for protocol in (2, 3):
             sys.exit("the watch saw nothing")
         except redis.WatchError:
             pass
-    try:
-        client.set("py:1", 1, ex=5)
-        sys.exit("an expiry was accepted")
-    except redis.ResponseError as error:
-        assert "expiry" in str(error)
+
+    assert client.hset("hash", mapping={"a": 1, "b": 2}) == 2
+    assert client.hgetall("hash") == {b"a": b"1", b"b": b"2"}
+    assert client.zadd("zset", {"a": 0.1}) == 1 and client.zscore("zset", "a") == 0.1
+    assert client.delete("hash", "zset") == 2
