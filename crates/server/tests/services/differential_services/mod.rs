@@ -17,7 +17,7 @@ const STEPS: usize = 1200;
 fn random_commands_do_what_they_do_in_redis() {
     // Redis checks the timeouts of blocking commands at this frequency.
     let redis = RedisServer::start("--hz 500");
-    for_each_seed(32, |seed| {
+    for_each_seed(template::families().len() as u64, |seed| {
         let steps = steps::random(seed, STEPS);
         if let Err(difference) = pair::run(&redis, &steps) {
             panic!("{}", shrink::short_replay(&redis, steps, difference));

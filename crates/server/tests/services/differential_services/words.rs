@@ -11,17 +11,22 @@ const NUMBERED_MEMBERS: i64 = 6000;
 const TYPES: [&str; 6] = ["string", "hash", "list", "set", "zset", "stream"];
 
 /// Each name with its choices, which commas separate. A repeated choice is more likely.
-const CHOICES: [(&str, &str); 21] = [
+const CHOICES: [(&str, &str); 22] = [
     // No junk is a valid time that could pass during a test, or a size that takes much memory.
     (
         "<junk>",
-        ",x,-1,-7,nan,1 ,1x,--1,9223372036854775808,-9223372036854775809,(,NX,COUNT,WITHSCORES",
+        ",x,-1,-7,nan,1 ,1x,--1,9223372036854775808,-9223372036854775809,(,NX,LIMIT,WITHSCORES",
     ),
     ("<integer>", "0,1,1,-1,2,7,-30,1000,9223372036854775807,-9223372036854775808,007,+1,-0"),
     ("<float>", "0,1,-1,0.5,-2.25,0.1,3.0e3,1e-5,.5,5.,1e18,inf,0x10"),
     ("<score>", "0,0,1,1,2,3,-1,-2.5,0.1,1.5,1e17,1e-7,123456789.125,1e308,5e-324,inf,-inf,+inf"),
     ("<bound>", "-inf,-inf,+inf,+inf,(-inf,(inf,0,(0,-0,1,(1,2,(2,3,-2.5,0.1,(1e17"),
     ("<shared>", "shared,shared,"),
+    // Unlike in Redis, a change to a consumer group aborts a transaction that watches its stream.
+    (
+        "<watched>",
+        "string:0,string:1,hash:0,hash:1,list:0,list:1,set:0,set:1,zset:0,zset:1,ranking,groupless",
+    ),
     ("<count>", "0,1,1,2,2,3,4,5,10,100"),
     ("<index>", "0,0,0,1,1,2,3,5,9,100,-1,-1,-1,-2,-3,-5,-9,-100"),
     (
@@ -102,6 +107,7 @@ impl Words {
                 self.key_of_type(kind)
             }
             "<numbered>" => format!("member:{}", self.rng.i64(0..NUMBERED_MEMBERS)),
+            "<distinct-score>" => self.rng.i32(..).to_string(),
             "<rank>" => self.rank().to_string(),
             "<seconds>" => self.time(0, 1),
             "<ms>" => self.time(0, 1000),
