@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use sealstone::Durability;
 use sealstone_testkit::resp::Client;
 
-use crate::redis::Ours;
+use crate::redis::{Ours, STRING_CACHE_BYTES};
 
 const LEN: usize = 10_000_000;
 const MEMBERS_PER_COMMAND: usize = 1000;
@@ -61,7 +61,7 @@ pub fn measure() {
     println!("\n10,000,000 members\n{:32} {:>12} {:>22}", "", "time", "longest PING meanwhile");
     for collection in COLLECTIONS {
         let folder = tempfile::tempdir().unwrap();
-        let ours = Ours::start(folder.path(), Durability::Os);
+        let ours = Ours::start(folder.path(), Durability::Os, STRING_CACHE_BYTES);
         let mut client = Client::connect(&ours.socket);
 
         beside_pings(&ours, &format!("{} of all", collection.add), || {

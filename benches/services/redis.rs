@@ -13,6 +13,8 @@ use sealstone_testkit::services::{Process, program};
 use crate::rounds::medians;
 
 const ROUNDS: usize = 5;
+/// The default of `sealstone serve`.
+pub const STRING_CACHE_BYTES: usize = 256 << 20;
 /// Every test of `redis-benchmark` but `SET` and `GET`, in an order in which each finds data.
 const OTHER_TESTS: &str = "ping_inline ping_mbulk incr lpush rpush lpop rpop sadd hset spop zadd zpopmin \
     lrange_100 lrange_300 lrange_500 lrange_600 mset xadd";
@@ -32,11 +34,13 @@ struct Pair {
 }
 
 impl Ours {
-    pub fn start(folder: &Path, durability: Durability) -> Self {
+    pub fn start(folder: &Path, durability: Durability, string_cache_bytes: usize) -> Self {
         let socket = folder.join("ours");
         let listener = UnixListener::bind(&socket).unwrap();
         let store = Db::builder().durability(durability).open(folder.join("store"), &key());
-        let server = Server::new(Limits::default(), None, None).unwrap();
+        let mut limits = Limits::default();
+        limits.string_cache_bytes = string_cache_bytes;
+        let server = Server::new(limits, None, None).unwrap();
         server.set_up(Setup { store, tls: None, password: None }).unwrap();
         let serving = server.clone();
         thread::spawn(move || serving.serve_unix(&listener));
@@ -52,7 +56,7 @@ impl Drop for Ours {
 }
 
 impl Pair {
-    fn start(durability: Durability) -> Self {
+    fn start(durability: Durability, string_cache_bytes: usize) -> Self {
         let folder = tempfile::tempdir().unwrap();
         // With `no`, Redis hands each write to the system before it answers, and never syncs.
         let sync = if durability == Durability::Disk { "always" } else { "no" };
@@ -60,7 +64,7 @@ impl Pair {
         redis.current_dir(&folder).args(["--port", "0", "--unixsocket", "theirs", "--save", ""]);
         redis.args(["--appendonly", "yes", "--appendfsync", sync]);
         Self {
-            ours: Ours::start(folder.path(), durability),
+            ours: Ours::start(folder.path(), durability, string_cache_bytes),
             theirs: folder.path().join("theirs"),
             _redis: Process::until_it_says(&mut redis, folder.path(), "Ready to accept"),
             _folder: folder,
@@ -79,7 +83,7 @@ pub fn race() {
         "\n50 clients, 1,000,000 keys, 100-byte values\n{:28} {:>10} {:>10} {:>6}",
         "", "Sealstone", "Redis", "ratio"
     );
-    let pair = Pair::start(Durability::Os);
+    let pair = Pair::start(Durability::Os, STRING_CACHE_BYTES);
     for (pipeline, requests) in [(16, 1_000_000), (1, 200_000)] {
         for test in ["set", "get"] {
             pair.compare(
@@ -88,17 +92,22 @@ pub fn race() {
             );
         }
     }
-    pair.compare("get of 10,000, pipeline 16", "-r 10000 -t get -P 16 -n 1000000");
     drop(pair);
 
-    let pair = Pair::start(Durability::Os);
+    let pair = Pair::start(Durability::Os, 0);
+    pair.compare("uncached set, pipeline 16", "-r 1000000 -t set -P 16 -n 1000000");
+    pair.compare("uncached get, pipeline 16", "-r 1000000 -t get -P 16 -n 500000");
+    pair.compare("uncached get, pipeline 1", "-r 1000000 -t get -n 200000");
+    drop(pair);
+
+    let pair = Pair::start(Durability::Os, STRING_CACHE_BYTES);
     for test in OTHER_TESTS.split_whitespace() {
         let requests = if test.starts_with("lrange") { 20_000 } else { 100_000 };
         pair.compare(test, &format!("-r 1000000 -t {test} -n {requests}"));
     }
     drop(pair);
 
-    let pair = Pair::start(Durability::Disk);
+    let pair = Pair::start(Durability::Disk, STRING_CACHE_BYTES);
     pair.compare("durable incr of one key", "-t incr -n 50000");
     pair.compare("durable set", "-r 1000000 -t set -n 50000");
 }

@@ -32,6 +32,7 @@ fn requests(input: &[u8], piece_bytes: usize) -> Vec<Vec<Bytes>> {
     let mut found = Vec::new();
     for piece in input.chunks(piece_bytes) {
         parser.push(piece);
+        assert!(parser.peek_single_arguments().count() <= input.len());
         loop {
             match parser.next(1000) {
                 Parsed::Request(arguments) => found.push(arguments),

@@ -41,7 +41,9 @@ impl Shared {
     pub fn new(server: Arc<Server>) -> Self {
         let settings = server.settings();
         Self {
-            data: Dataset::new(View::new(settings.source.clone())),
+            data: Dataset::new(
+                View::new(settings.source.clone()).with_cache(server.limits.string_cache_bytes),
+            ),
             clients: Clients::default(),
             channels: Channels::default(),
             watches: Watches::default(),

@@ -23,10 +23,8 @@ impl Key {
     /// Where its value is, if that is a string.
     #[inline]
     pub(super) fn string_entry(&self) -> (KeyspaceId, Cow<'_, [u8]>) {
-        match self.database {
-            0 => (KeyspaceId::Default, Cow::Borrowed(&self.name)),
-            _ => (KeyspaceId::Strings, Cow::Owned(self.with_database())),
-        }
+        let area = StringArea::of(self.database);
+        (area.keyspace, area.stored_key(&self.name))
     }
 
     /// The database's number, and then the name.
@@ -43,10 +41,19 @@ pub(super) struct StringArea {
 }
 
 impl StringArea {
+    #[inline]
     pub fn of(database: u8) -> Self {
         match database {
             0 => Self { keyspace: KeyspaceId::Default, prefix: None },
             _ => Self { keyspace: KeyspaceId::Strings, prefix: Some(database) },
+        }
+    }
+
+    #[inline]
+    pub fn stored_key<'a>(&self, name: &'a [u8]) -> Cow<'a, [u8]> {
+        match self.prefix {
+            Some(database) => [&[database], name].concat().into(),
+            None => name.into(),
         }
     }
 

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use bytes::{BufMut, Bytes};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::collection::Collection;
 use super::dataset::Dataset;
@@ -62,16 +62,8 @@ pub(super) fn is_long(name: &[u8]) -> bool {
     name.len() > MAX_INLINE_NAME_BYTES
 }
 
-fn hash_of(name: &[u8]) -> u64 {
-    xxh3_64(name) % HASH_LIMIT
-}
-
 fn start_of_hash(hash: u64) -> Vec<u8> {
     [&[TAG], &hash.to_be_bytes()[8 - HASH_BYTES..]].concat()
-}
-
-fn suffix_of(name: &[u8]) -> Vec<u8> {
-    [&start_of_hash(hash_of(name))[..], &name_in_key(name)].concat()
 }
 
 impl Member {
@@ -92,7 +84,7 @@ impl Member {
 
 impl Collection {
     pub fn slot<'a>(&self, data: &Dataset, name: &'a Bytes) -> Outcome<Slot<'a>> {
-        let suffix = suffix_of(name);
+        let suffix = self.suffix_of(name);
         let member = self.get(data, &suffix)?.map(|value| Member::decode(name.clone(), value));
         Ok(Slot { name, suffix, member: member.transpose()? })
     }
@@ -142,7 +134,7 @@ impl Collection {
     /// The member must be there.
     pub fn remove_known_member(&mut self, data: &mut Dataset, name: &[u8]) -> Outcome {
         self.record.len = self.record.len.saturating_sub(1);
-        self.delete(data, &suffix_of(name))
+        self.delete(data, &self.suffix_of(name))
     }
 
     /// Whether it is listed in order, and whole by the first page of a scan.
@@ -195,8 +187,8 @@ impl Collection {
             let member = member?;
             // A cursor cannot point between two members that have one hash.
             if let Some(last) = members.last().filter(|_| members.len() >= count) {
-                let next_cursor = hash_of(&member.name);
-                if next_cursor != hash_of(&last.name) {
+                let next_cursor = self.hash_of(&member.name);
+                if next_cursor != self.hash_of(&last.name) {
                     return Ok(MemberPage { members, next_cursor });
                 }
             }
@@ -208,9 +200,19 @@ impl Collection {
 
     /// It must have a member. In a small collection, all are equally likely.
     pub fn random_member(&self, data: &Dataset) -> Outcome<Member> {
+        self.member_in_window(data, SAMPLE_WINDOW)
+    }
+
+    /// Like [`Collection::random_member`], but faster. The random seed gives each member the same chance in one
+    /// draw. Only repeated draws from the same members would show the gaps between their hashes.
+    pub fn member_to_pop(&self, data: &Dataset) -> Outcome<Member> {
+        self.member_in_window(data, 1)
+    }
+
+    fn member_in_window(&self, data: &Dataset, window: usize) -> Outcome<Member> {
         let (hash, window) = match self.is_small() {
             true => (0, self.len()),
-            false => (fastrand::u64(..HASH_LIMIT), SAMPLE_WINDOW),
+            false => (fastrand::u64(..HASH_LIMIT), window),
         };
         let wrapped = std::iter::once_with(|| self.members_from(data, 0)).flatten();
         let mut members = self.members_from(data, hash).chain(wrapped);
@@ -272,6 +274,14 @@ impl Collection {
             chosen.push(member);
         }
         Ok(chosen)
+    }
+
+    fn hash_of(&self, name: &[u8]) -> u64 {
+        xxh3_64_with_seed(name, self.record.seed) % HASH_LIMIT
+    }
+
+    fn suffix_of(&self, name: &[u8]) -> Vec<u8> {
+        [&start_of_hash(self.hash_of(name))[..], &name_in_key(name)].concat()
     }
 
     fn members_from<'a>(

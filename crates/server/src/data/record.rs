@@ -28,6 +28,8 @@ pub(crate) struct Record {
     pub len: u64,
     /// Rises with each change, so that the record changes with its members. It also numbers them.
     pub revision: u64,
+    /// That of the hash by which members are stored. It is random, so that no name is always in the same place.
+    pub seed: u64,
     /// A list's first position.
     pub head: u64,
     /// How many levels a sorted set's rank index has.
@@ -66,6 +68,7 @@ impl Record {
             id: 0,
             len: 0,
             revision: 0,
+            seed: fastrand::u64(..),
             head: FIRST_LIST_POSITION,
             rank_levels: 0,
             stream: StreamState::default(),
@@ -73,20 +76,24 @@ impl Record {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(33);
+        let mut out = Vec::with_capacity(34);
         out.put_u8(self.kind as u8);
         out.put_u64(self.id);
         out.put_u64(self.len);
         out.put_u64(self.revision);
         match self.kind {
             Kind::List => out.put_u64(self.head),
-            Kind::SortedSet => out.put_u8(self.rank_levels),
+            Kind::Hash | Kind::Set => out.put_u64(self.seed),
+            Kind::SortedSet => {
+                out.put_u64(self.seed);
+                out.put_u8(self.rank_levels);
+            }
             Kind::Stream => {
                 out.put_u128(self.stream.last_id.0);
                 out.put_u128(self.stream.max_deleted_id.0);
                 out.put_u64(self.stream.added_count);
             }
-            Kind::String | Kind::Hash | Kind::Set => {}
+            Kind::String => unreachable!("a string has no record"),
         }
         out
     }
@@ -100,13 +107,16 @@ impl Record {
         record.revision = input.u64()?;
         match kind {
             Kind::List => record.head = input.u64()?,
-            Kind::SortedSet => record.rank_levels = input.u8()?,
+            Kind::Hash | Kind::Set => record.seed = input.u64()?,
+            Kind::SortedSet => {
+                record.seed = input.u64()?;
+                record.rank_levels = input.u8()?;
+            }
             Kind::Stream => {
                 record.stream.last_id = StreamId(input.u128()?);
                 record.stream.max_deleted_id = StreamId(input.u128()?);
                 record.stream.added_count = input.u64()?;
             }
-            Kind::Hash | Kind::Set => {}
             Kind::String => return Err(undecodable()),
         }
         Ok(record)

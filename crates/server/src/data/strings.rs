@@ -29,6 +29,15 @@ impl Dataset {
         self.view.get_bytes(keyspace, &string_key)
     }
 
+    /// A hint that these keys are about to be read.
+    pub fn prefetch_strings(&self, database: u8, names: &[&[u8]]) {
+        let area = StringArea::of(database);
+        self.view.prefetch(
+            area.keyspace,
+            &Vec::from_iter(names.iter().map(|name| area.stored_key(name))),
+        );
+    }
+
     /// The deadline of a string that is written without one.
     #[inline]
     pub fn default_deadline(&self, key: &Key) -> Outcome<Option<Millis>> {

@@ -17,6 +17,7 @@ const MAX_REQUESTS_BEFORE_LOGIN: usize = 16;
 /// No further request of a client runs while it has this much to be sent.
 const MAX_UNSENT_BYTES: usize = 64 << 10;
 const MIN_READ_BYTES: usize = 1 << 10;
+const MAX_PREFETCHED_KEYS: usize = 512;
 
 pub(super) struct Connection {
     pub client: ClientHandle,
@@ -76,6 +77,7 @@ impl Connection {
                 self.receive(&mut executor.shared, buffer)?;
                 // What has just arrived was sent after any change of settings that its sender knows of.
                 executor.refresh();
+                self.prefetch(&executor.shared);
                 self.run_requests(executor);
             }
             State::Paused if self.may_read_ahead(&executor.shared) => {
@@ -198,6 +200,16 @@ impl Connection {
         self.requests_before_login += 1;
         client.is_closing |=
             self.requests_before_login >= MAX_REQUESTS_BEFORE_LOGIN && client.wait.is_none();
+    }
+
+    /// Fetching the keys of a pipeline of `GET`s together takes less time than fetching each in its turn.
+    #[inline]
+    fn prefetch(&self, shared: &Shared) {
+        let client = self.client.borrow();
+        let names = || self.input.parser.peek_single_arguments().take(MAX_PREFETCHED_KEYS);
+        if client.user.is_some() && names().nth(1).is_some() {
+            shared.data.prefetch_strings(client.database, &Vec::from_iter(names()));
+        }
     }
 
     /// Gives the parser more.

@@ -113,7 +113,8 @@ impl Executor {
         let has_new_source = settings.source_number != self.shared.settings.source_number;
         if has_new_source {
             self.commit_all();
-            self.shared.data.view = View::new(settings.source.clone());
+            let cache_bytes = self.shared.server.limits.string_cache_bytes;
+            self.shared.data.view = View::new(settings.source.clone()).with_cache(cache_bytes);
             self.shared.watches.note_write_to_all();
             self.shared.blocked.note_change_to_all();
         }

@@ -81,6 +81,18 @@ impl Parser {
         }
     }
 
+    /// The arguments of the next requests, as long as each has only one, like `GET`. It consumes nothing, and checks
+    /// little, so it is only a hint.
+    #[inline]
+    pub fn peek_single_arguments(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.input[..];
+        std::iter::from_fn(move || {
+            rest = rest.strip_prefix(b"*2\r\n")?;
+            peek_bulk_string(&mut rest)?;
+            peek_bulk_string(&mut rest)
+        })
+    }
+
     #[inline]
     pub fn next(&mut self, max_bytes: usize) -> Parsed {
         match self.parse(max_bytes) {
@@ -171,6 +183,15 @@ impl Parser {
             None => Err(malformed("too big inline request; a line is over 16 KiB long")),
         }
     }
+}
+
+#[inline]
+fn peek_bulk_string<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let line_end = input.iter().take(MAX_DIGITS).position(|byte| *byte == b'\r')?;
+    let bytes = length(input.get(1..line_end)?)?;
+    let (string, rest) = input.get(line_end + 2..)?.split_at_checked(bytes)?;
+    *input = rest.get(2..)?;
+    Some(string)
 }
 
 #[cold]

@@ -31,6 +31,9 @@ pub struct Limits {
     pub memory_wait_time: Duration,
     /// What unfinished `SCAN`s may hold together, before the oldest is dropped. The default is 16 MiB.
     pub cursor_bytes: usize,
+    /// The size of a cache of the strings that were used last, as plaintext. With one, the server does not see what
+    /// anything else writes to its store. The default is none.
+    pub string_cache_bytes: usize,
     /// How long a script may run. The default is 5 seconds.
     pub script_time: Duration,
     /// How much memory a script may take. The cache of scripts may take as much. The default is 64 MiB.
@@ -49,6 +52,7 @@ impl Default for Limits {
             large_messages: 1,
             memory_wait_time: Duration::from_secs(10),
             cursor_bytes: 16 << 20,
+            string_cache_bytes: 0,
             script_time: Duration::from_secs(5),
             script_bytes: 64 << 20,
         }

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | Open | The writes of the commands that have run since the last commit began |
 //! | Committing | The writes that another thread is committing |
-//! | Snapshot | All that has been committed, at one time of the store |
+//! | Snapshot | All that has been committed, at one time of the store. A cache of strings may stand before it |
 //!
 //! The view notes when a command has touched one of the first two, since its reply must then wait for
 //! their commits. Nothing here knows Redis's types.
@@ -22,6 +22,7 @@ mod merge;
 mod snapshot;
 mod span;
 mod span_set;
+mod string_cache;
 #[cfg(test)]
 mod tests;
 mod value;

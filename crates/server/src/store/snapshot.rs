@@ -17,6 +17,8 @@ pub(crate) enum Source {
 
 pub(super) struct Snapshot {
     pub db: Db,
+    /// Whether the store was neither closed nor fenced. Nothing else would tell a reader of a cache.
+    pub is_healthy: bool,
     snapshot: sealstone::Snapshot,
     /// Each is looked up when it is first read. It is `None` if the store does not have it yet.
     keyspaces: [OnceCell<Option<Keyspace>>; KeyspaceId::ALL.len()],
@@ -57,6 +59,7 @@ impl Snapshot {
     pub fn take(source: &Source) -> Result<Self> {
         let db = source.db()?;
         Ok(Self {
+            is_healthy: db.check_health().is_ok(),
             snapshot: db.snapshot(),
             db,
             keyspaces: Default::default(),

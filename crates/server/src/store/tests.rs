@@ -8,7 +8,7 @@ use sealstone_testkit::key;
 
 use super::{Direction, Fetch, KeyspaceId, Source, Span, Value, View};
 
-const KEYSPACE: KeyspaceId = KeyspaceId::Members;
+const KEYSPACE: KeyspaceId = KeyspaceId::Strings;
 
 type Model = BTreeMap<Bytes, Bytes>;
 
@@ -69,7 +69,8 @@ fn the_layers_read_like_one_map() {
     for seed in 0..40 {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let db = Db::builder().open_storage(MemoryStorage::new(), &key()).unwrap();
-        let mut view = View::new(Source::Store(Ok(db.clone())));
+        let cache_bytes = [0, 1000, 1 << 20][seed as usize % 3];
+        let mut view = View::new(Source::Store(Ok(db.clone()))).with_cache(cache_bytes);
         let mut model = Model::new();
         let mut committed = Model::new();
         let mut committing = None;
@@ -88,8 +89,14 @@ fn the_layers_read_like_one_map() {
 
             match (rng.u8(..8), committing.take()) {
                 (0, None) => committing = Some((view.begin_commit(), model.clone())),
-                (1, Some(_)) => {
+                (1, Some((writes, state))) => {
                     view.discard_uncommitted_writes();
+                    check_read(&mut view, &committed, &committed, rng);
+                    // A commit that has failed may still take effect.
+                    if rng.bool() {
+                        writes.commit(&db).unwrap();
+                        committed = state;
+                    }
                     view.end_doubt();
                     model = committed.clone();
                 }

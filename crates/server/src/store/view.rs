@@ -13,6 +13,7 @@ use super::keyspace::KeyspaceId;
 use super::merge::merge;
 use super::snapshot::{Snapshot, Source};
 use super::span::{Direction, Span};
+use super::string_cache::StringCache;
 use super::value::{Millis, Value, to_millis};
 use super::write_set::{Deletion, KeyspaceWrites, WriteSet};
 use crate::abort::{Abort, Outcome};
@@ -40,6 +41,7 @@ pub(crate) struct View {
     source: Source,
     /// It is taken at the first read after [`View::refresh`].
     snapshot: OnceCell<Result<Snapshot>>,
+    cache: Option<StringCache>,
     committing: Option<Arc<WriteSet>>,
     open: WriteSet,
     is_in_doubt: bool,
@@ -61,12 +63,20 @@ impl View {
         Self {
             source,
             snapshot: OnceCell::new(),
+            cache: None,
             committing: None,
             open: WriteSet::default(),
             is_in_doubt: false,
             dependence: Cell::new(Dependence::Nothing),
             steps_left: Cell::new(usize::MAX),
         }
+    }
+
+    /// Caches up to `bytes` of strings. A replica's change without its knowing, so it caches none.
+    pub fn with_cache(mut self, bytes: usize) -> Self {
+        self.cache =
+            (bytes > 0 && self.source.replica().is_none()).then(|| StringCache::new(bytes));
+        self
     }
 
     /// A view of what has been committed by now, for another thread.
@@ -151,21 +161,27 @@ impl View {
         self.committing.insert(Arc::new(std::mem::take(&mut self.open))).clone()
     }
 
+    /// For a commit that has succeeded.
     pub fn end_commit(&mut self) {
-        self.committing = None;
+        if let (Some(writes), Some(cache)) = (self.committing.take(), &mut self.cache) {
+            cache.apply(&writes);
+        }
         self.refresh();
     }
 
     /// For a commit that has failed. The open writes go too, since they may rest on it.
     pub fn discard_uncommitted_writes(&mut self) {
-        self.is_in_doubt |= self.committing.as_ref().is_some_and(|writes| !writes.is_empty());
+        self.is_in_doubt |= self.committing.take().is_some_and(|writes| !writes.is_empty());
         self.open = WriteSet::default();
-        self.end_commit();
+        self.refresh();
     }
 
     /// Call this when a sync has succeeded that began after the last failure.
     pub fn end_doubt(&mut self) {
         self.is_in_doubt = false;
+        if let Some(cache) = &mut self.cache {
+            cache.clear();
+        }
         self.refresh();
     }
 
@@ -181,14 +197,21 @@ impl View {
         if let Some(value) = self.uncommitted(id, key)? {
             return Ok(value.cloned());
         }
-        let Some(keyspace) = self.keyspace_with(id, key)? else { return Ok(None) };
-        let entry = keyspace.get_entry(key)?;
-        Ok(entry.map(|entry| Value { bytes: entry.value, deadline: entry.deadline.map(to_millis) }))
+        let Some(cache) = self.cache_for(id)? else { return self.get_stored(id, key) };
+        if let Some(value) = self.cached(cache, id, key)? {
+            return Ok(value);
+        }
+        let value = self.get_stored(id, key)?;
+        cache.insert(id, key, value.as_ref());
+        Ok(value)
     }
 
     /// Like [`View::get`] without the deadline, which is a little faster.
     #[inline]
     pub fn get_bytes(&self, id: KeyspaceId, key: &[u8]) -> Outcome<Option<Bytes>> {
+        if self.cache.is_some() && StringCache::holds_keyspace(id) {
+            return Ok(self.get(id, key)?.map(|value| value.bytes));
+        }
         if let Some(value) = self.uncommitted(id, key)? {
             return Ok(value.map(|value| value.bytes.clone()));
         }
@@ -196,10 +219,22 @@ impl View {
         Ok(keyspace.get(key)?)
     }
 
+    /// A hint that these keys are about to be read.
+    pub fn prefetch(&self, id: KeyspaceId, keys: &[impl AsRef<[u8]>]) {
+        if let Some(cache) = &self.cache {
+            cache.prefetch(id, keys);
+        }
+    }
+
     /// It does not read the value.
     #[inline]
     pub fn contains(&self, id: KeyspaceId, key: &[u8]) -> Outcome<bool> {
         if let Some(value) = self.uncommitted(id, key)? {
+            return Ok(value.is_some());
+        }
+        if let Some(cache) = self.cache_for(id)?
+            && let Some(value) = self.cached(cache, id, key)?
+        {
             return Ok(value.is_some());
         }
         let Some(keyspace) = self.keyspace_with(id, key)? else { return Ok(false) };
@@ -320,6 +355,34 @@ impl View {
     #[inline]
     fn keyspace_with(&self, id: KeyspaceId, key: &[u8]) -> Result<Option<&Keyspace>> {
         Ok(self.keyspace(id)?.filter(|_| key.len() <= MAX_KEY_BYTES))
+    }
+
+    fn get_stored(&self, id: KeyspaceId, key: &[u8]) -> Outcome<Option<Value>> {
+        let Some(keyspace) = self.keyspace_with(id, key)? else { return Ok(None) };
+        let entry = keyspace.get_entry(key)?;
+        Ok(entry.map(|entry| Value { bytes: entry.value, deadline: entry.deadline.map(to_millis) }))
+    }
+
+    /// A commit that is in doubt may take effect at any time, unknown to the cache.
+    #[inline]
+    fn cache_for(&self, id: KeyspaceId) -> Result<Option<&StringCache>> {
+        let is_usable =
+            StringCache::holds_keyspace(id) && !self.is_in_doubt && self.snapshot()?.is_healthy;
+        Ok(self.cache.as_ref().filter(|_| is_usable))
+    }
+
+    /// `None` if the store must be asked. That is so for an expired value too, since the store then records the time.
+    #[inline]
+    fn cached(
+        &self,
+        cache: &StringCache,
+        id: KeyspaceId,
+        key: &[u8],
+    ) -> Result<Option<Option<Value>>> {
+        match cache.get(id, key) {
+            Some(Some(value)) if self.unless_expired(Some(&value))?.is_none() => Ok(None),
+            found => Ok(found),
+        }
     }
 
     /// The write sets, with the latest first.

@@ -179,6 +179,11 @@ impl WriteSet {
 }
 
 impl KeyspaceWrites {
+    /// Whether any span has been emptied.
+    pub fn has_deletions(&self) -> bool {
+        !self.deletions.is_empty()
+    }
+
     /// `None` if this layer says nothing about `key`, and `Some(None)` if it deletes it.
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<Option<&Value>> {

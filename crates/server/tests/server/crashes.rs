@@ -69,7 +69,7 @@ fn run_trial(served: &mut Served, steps: &[Vec<String>], fault: Fault, point: u6
 
 #[test]
 fn after_any_fault_the_store_holds_exactly_the_commands_that_were_answered() {
-    let mut served = Served::new();
+    let mut served = Served::with_cache(tiny().open_storage(MemoryStorage::new(), &key()).unwrap());
     for_each_seed(1, |seed| {
         let steps = workload::steps(seed, STEPS);
         for fault in [Fault::Halt, Fault::Full, Fault::FailedSync] {

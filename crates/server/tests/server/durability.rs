@@ -2,9 +2,11 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use sealstone::{Db, MemoryStorage};
-use sealstone_testkit::fakes::{Hooked, MemoryAnchor, Service, Stage};
+use sealstone_testkit::disk::Disk;
+use sealstone_testkit::fakes::{Hooked, ManualClock, MemoryAnchor, Service, Stage};
 use sealstone_testkit::resp::{Client, request};
 use sealstone_testkit::{eventually, key};
 
@@ -38,7 +40,7 @@ impl Anchored {
             !hook_gate.lock().unwrap().is_down
         });
         let db = Db::builder().anchor(anchor).open_storage(MemoryStorage::new(), &key()).unwrap();
-        let served = Served::of(db);
+        let served = Served::with_cache(db);
         // This creates the server's keyspaces, which are commits of their own.
         served.client().expect("SADD other 1 => :1\nSET settled 1 => +OK");
         Self { served, gate }
@@ -149,7 +151,7 @@ fn clients_that_write_one_key_share_a_commit() {
 #[test]
 fn a_writer_that_confirms_reads_gives_none_once_it_is_fenced() {
     let anchor = MemoryAnchor::default();
-    let disk = sealstone_testkit::disk::Disk::new(0);
+    let disk = Disk::new(0);
     let served = Served::of(
         Db::builder().anchor(anchor.clone()).open_storage(disk.clone(), &key()).unwrap(),
     );
@@ -157,8 +159,36 @@ fn a_writer_that_confirms_reads_gives_none_once_it_is_fenced() {
     let mut client = served.client();
     client.expect("SET a 1 => +OK\nGET a => 1");
 
-    let copy = sealstone_testkit::disk::Disk::holding(&disk.image());
+    let copy = Disk::holding(&disk.image());
     let _successor = Db::builder().anchor(anchor).open_storage(copy, &key()).unwrap();
     client.expect("GET a => -FENCED");
     assert_eq!(info_field(&mut client, "alarm"), "fenced");
+}
+
+#[test]
+fn a_cached_string_is_not_served_past_a_fence_a_deadline_or_a_commit_in_doubt() {
+    let anchored = Anchored::new();
+    let mut client = anchored.served.client();
+    client.expect("GET settled => 1");
+    anchored.send_until_swap(&mut client, &["SET settled 2"]).send(Service::Down).unwrap();
+    assert!(client.reply().starts_with("-INDETERMINATE"));
+    anchored.gate.lock().unwrap().is_down = false;
+    eventually(|| anchored.served.db.sync().is_ok());
+    client.expect("GET settled => 2\nSET other 1 => +OK\nGET settled => 2");
+
+    let anchor = MemoryAnchor::default();
+    let clock = ManualClock::default();
+    let disk = Disk::new(0);
+    let builder = Db::builder().anchor(anchor).clock(clock.clone());
+    let served = Served::with_cache(builder.clone().open_storage(disk.clone(), &key()).unwrap());
+    let mut client = served.client();
+    client.expect("SET a 1 => +OK\nSET token 1 EX 1 => +OK\nGET token => 1");
+    clock.advance(Duration::from_secs(1));
+    client.expect("GET token => $-1");
+
+    // That answer has had the time anchored, so a host that sets the clock back revives nothing.
+    clock.set(ManualClock::start());
+    let successor = builder.open_storage(Disk::holding(&disk.image()), &key()).unwrap();
+    assert_eq!(successor.get("token").unwrap(), None);
+    client.expect("SEALSTONE.FRESH => -FENCED\nGET a => -FENCED");
 }

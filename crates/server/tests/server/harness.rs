@@ -32,6 +32,13 @@ impl Served {
         Self::start(Server::new(Limits::default(), None, None).unwrap(), db)
     }
 
+    /// As the command has it. The test must then write only through clients.
+    pub fn with_cache(db: Db) -> Self {
+        let mut limits = Limits::default();
+        limits.string_cache_bytes = 1 << 20;
+        Self::start(Server::new(limits, None, None).unwrap(), db)
+    }
+
     pub fn start(server: Arc<Server>, db: Db) -> Self {
         server.set_up(Setup { store: Ok(db.clone()), tls: None, password: None }).unwrap();
 

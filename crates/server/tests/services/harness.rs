@@ -19,7 +19,9 @@ pub struct Served {
 impl Served {
     /// Its socket is in `folder`.
     pub fn start(db: Db, folder: &Path) -> Self {
-        let server = Server::new(Limits::default(), None, None).unwrap();
+        let mut limits = Limits::default();
+        limits.string_cache_bytes = 1 << 20;
+        let server = Server::new(limits, None, None).unwrap();
         server.set_up(Setup { store: Ok(db.clone()), tls: None, password: None }).unwrap();
 
         let socket = folder.join("socket");

@@ -14,6 +14,8 @@ use crate::input::{parse_size, parse_ttl};
 use crate::open::{self, Offloading, StoreOptions};
 use crate::output::logs::LogOptions;
 
+const MAX_DEFAULT_STRING_CACHE_BYTES: u64 = 256 << 20;
+
 #[derive(Args)]
 #[command(group(ArgGroup::new("place").required(true).multiple(true)))]
 pub struct Options {
@@ -55,6 +57,9 @@ pub struct Options {
     /// The size of the cache, such as 1GiB
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = parse_size)]
     cache: u64,
+    /// The size of a second cache, of decrypted strings [default: four times --cache, and at most 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    string_cache: Option<u64>,
     /// The size at which recent writes go into a table
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = parse_size)]
     pub(super) write_buffer: u64,
@@ -109,6 +114,8 @@ impl Options {
         limits.connections = budget.connections;
         limits.idle_time = self.limits.idle_time;
         limits.memory_bytes = self.limits.client_memory as usize;
+        let default_string_cache = self.cache.saturating_mul(4).min(MAX_DEFAULT_STRING_CACHE_BYTES);
+        limits.string_cache_bytes = self.string_cache.unwrap_or(default_string_cache) as usize;
         limits.script_time = self.limits.script_time.into();
         limits.script_bytes = self.limits.script_memory as usize;
         limits

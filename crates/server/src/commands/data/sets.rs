@@ -67,7 +67,7 @@ pub(crate) fn spop(context: &mut Context, arguments: &[Bytes]) -> Outcome {
         Some(count) => {
             set.random_members(context.data, count, |bytes| context.replies.charge(bytes))?
         }
-        None if set.exists() => vec![set.random_member(context.data)?],
+        None if set.exists() => vec![set.member_to_pop(context.data)?],
         None => return context.replies.bulk_or_null(None),
     };
 
