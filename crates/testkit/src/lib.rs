@@ -15,6 +15,8 @@ pub mod feed;
 pub mod folder;
 pub mod forger;
 pub mod journal;
+#[cfg(unix)]
+pub mod linearizability;
 pub mod model;
 pub mod nonces;
 pub mod offload;

@@ -24,11 +24,25 @@ pub fn request<A: AsRef<[u8]>>(arguments: impl IntoIterator<Item = A>) -> Vec<u8
 impl Client {
     /// Connects to `socket`. The timeouts only keep a failure from hanging.
     pub fn connect(socket: &Path) -> Self {
+        Self::try_connect(socket).unwrap()
+    }
+
+    /// For a server that may not be running.
+    pub fn try_connect(socket: &Path) -> std::io::Result<Self> {
         let timeout = Some(Duration::from_secs(60));
-        let stream = UnixStream::connect(socket).unwrap();
-        stream.set_read_timeout(timeout).unwrap();
-        stream.set_write_timeout(timeout).unwrap();
-        Self(BufReader::new(stream))
+        let stream = UnixStream::connect(socket)?;
+        stream.set_read_timeout(timeout)?;
+        stream.set_write_timeout(timeout)?;
+        Ok(Self(BufReader::new(stream)))
+    }
+
+    /// Sends a request, and returns the reply. It is `None` if the server has hung up.
+    pub fn try_call<A: AsRef<[u8]>>(
+        &mut self,
+        arguments: impl IntoIterator<Item = A>,
+    ) -> Option<String> {
+        let reply = self.try_send(&request(arguments)).then(|| self.reply())?;
+        (reply != "closed").then_some(reply)
     }
 
     /// Sends bytes as they are.

@@ -59,6 +59,23 @@ impl Process {
         self.child.try_wait().unwrap().is_none()
     }
 
+    /// Ends it with `SIGKILL`, and waits for that.
+    pub fn kill(&mut self) {
+        if self.child.kill().is_ok() {
+            let _ = self.child.wait();
+        }
+    }
+
+    /// Stops it with `SIGSTOP`. It keeps its locks and connections.
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+    }
+
+    /// Lets it go on after [`Process::freeze`].
+    pub fn thaw(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
+    }
+
     /// Asks it to end, and waits for that.
     pub fn terminate(self) -> ExitStatus {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
@@ -74,8 +91,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if self.child.kill().is_ok() {
-            let _ = self.child.wait();
-        }
+        self.kill();
     }
 }

@@ -1,4 +1,4 @@
-//! A TCP proxy that delays requests or drops answers.
+//! A TCP proxy that delays requests, drops answers or partitions the network.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -13,24 +13,35 @@ pub struct Proxy {
     /// Where it listens.
     pub port: u16,
     loses_answers: Arc<AtomicBool>,
+    is_partitioned: Arc<AtomicBool>,
 }
 
 impl Proxy {
     /// Holds each request back for `latency`.
     pub fn new(server_port: u16, latency: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy =
-            Self { port: listener.local_addr().unwrap().port(), loses_answers: Arc::default() };
+        let proxy = Self {
+            port: listener.local_addr().unwrap().port(),
+            loses_answers: Arc::default(),
+            is_partitioned: Arc::default(),
+        };
         let loses_answers = proxy.loses_answers.clone();
+        let is_partitioned = proxy.is_partitioned.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) else { continue };
-                let loses_answers = loses_answers.clone();
+                let holds_requests = is_partitioned.clone();
                 relay(&client, &server, move || {
                     thread::sleep(latency);
+                    wait_while(&holds_requests);
                     true
                 });
-                relay(&server, &client, move || !loses_answers.load(SeqCst));
+                let holds_answers = is_partitioned.clone();
+                let loses_answers = loses_answers.clone();
+                relay(&server, &client, move || {
+                    wait_while(&holds_answers);
+                    !loses_answers.load(SeqCst)
+                });
             }
         });
         proxy
@@ -39,6 +50,17 @@ impl Proxy {
     /// While this is set, requests still take effect, but their senders hear nothing.
     pub fn lose_answers(&self, loses: bool) {
         self.loses_answers.store(loses, SeqCst);
+    }
+
+    /// While this is set, nothing passes either way. What was sent meanwhile arrives afterwards.
+    pub fn partition(&self, is_partitioned: bool) {
+        self.is_partitioned.store(is_partitioned, SeqCst);
+    }
+}
+
+fn wait_while(flag: &AtomicBool) {
+    while flag.load(SeqCst) {
+        thread::sleep(Duration::from_millis(5));
     }
 }
 
