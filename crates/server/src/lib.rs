@@ -8,6 +8,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `failover` | Makes a server the writer or a standby, among several that share a store |
 //! | `event_loop`, `local`, `client` | Reads and writes the connections; commands without a server; the client that checks evidence |
 //! | `execution` | Runs requests, commits their writes, and holds back what must wait for that |
 //! | `commands` | The table of commands, and one file for each family. New commands go here |
@@ -24,6 +25,7 @@ mod commands;
 mod data;
 mod event_loop;
 mod execution;
+pub mod failover;
 #[cfg(any(test, feature = "fuzzing"))]
 mod fuzzing;
 mod glob;

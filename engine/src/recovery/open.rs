@@ -55,7 +55,9 @@ pub(crate) fn recover(
     provider: &dyn KeyProvider,
     trust: &TrustOptions,
 ) -> Result<Recovered> {
-    if options.read_only && context.files.is_shared() {
+    // Servers that fail over through the anchor hold only a reader's lock, even on a directory.
+    let may_have_writer = context.files.is_shared() || trust.anchor.is_some();
+    if options.read_only && may_have_writer {
         ConcurrentWriterExplainer::install(&context.files)?;
     }
 

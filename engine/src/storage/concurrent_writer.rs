@@ -1,5 +1,4 @@
-//! Explains a missing table to a read-only handle on a shared storage, where no lock keeps a writer
-//! away.
+//! Explains a missing table to a read-only handle, where no lock is sure to keep a writer away.
 
 use std::sync::{Arc, Weak};
 
