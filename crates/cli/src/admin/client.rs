@@ -48,24 +48,17 @@ enum Route {
 
 impl Target {
     pub fn find(self, store: &StoreOptions) -> Result<Place, Failure> {
-        let route = match self.dir {
-            Some(dir) => {
-                self.connection.refuse_any()?;
-                if is_remote(&dir) || store.location.is_replica || !socket::is_served(&dir) {
-                    return Ok(Place::Files(dir));
-                }
-                let key = store.key_material()?;
-                let store_key = read_store_key(store, &dir, &key)?;
-                Route::AdminSocket { dir, key, store_key }
-            }
-            None => {
-                if store.anchor.is_some() {
-                    note("with --server, the server's own anchor counts, and --anchor is ignored");
-                }
-                let url = ServerUrl::parse(&self.server.expect("it is required without DIR"))?;
-                Route::User(Client::connect(&url, &self.connection.patient_by_default())?)
-            }
+        let Some(dir) = self.dir else {
+            let url = self.server.expect("it is required without DIR");
+            return Ok(Place::Server(RunningServer::log_in(&url, self.connection, store)?));
         };
+        self.connection.refuse_any()?;
+        if is_remote(&dir) || store.location.is_replica || !socket::is_served(&dir) {
+            return Ok(Place::Files(dir));
+        }
+        let key = store.key_material()?;
+        let store_key = read_store_key(store, &dir, &key)?;
+        let route = Route::AdminSocket { dir, key, store_key };
         Ok(Place::Server(RunningServer { route, expect: store.expect.clone() }))
     }
 }
@@ -85,6 +78,19 @@ fn read_store_key(
 }
 
 impl RunningServer {
+    /// Reaches the server at `url`, as the user whom that names.
+    pub fn log_in(
+        url: &str,
+        connection: ConnectOptions,
+        store: &StoreOptions,
+    ) -> Result<Self, Failure> {
+        if store.anchor.is_some() {
+            note("with --server, the server's own anchor counts, and --anchor is ignored");
+        }
+        let client = Client::connect(&ServerUrl::parse(url)?, &connection.patient_by_default())?;
+        Ok(Self { route: Route::User(client), expect: store.expect.clone() })
+    }
+
     /// The key that this command was given. A user has none.
     pub fn callers_key(&self) -> Option<KeyMaterial> {
         match &self.route {

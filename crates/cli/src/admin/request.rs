@@ -34,6 +34,7 @@ pub enum Request {
         files: Reencryption,
         max_bytes_per_second: Option<u64>,
     },
+    Promote,
     Stats {
         keyspace: Option<String>,
     },
@@ -66,6 +67,7 @@ impl Request {
             Self::AddKeys { .. } => "key add",
             Self::RotateKeys { .. } => "key rotate",
             Self::Reencrypt { .. } => "reencrypt",
+            Self::Promote => "promote",
             Self::Stats { .. } => "stats",
             Self::Verify => "verify",
         }

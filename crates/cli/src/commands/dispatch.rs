@@ -4,7 +4,7 @@ use clap::Subcommand;
 
 use super::{
     anchor, attest, backup, changes, compact, compactor, completions, delete, enrol, evidence,
-    expire, export, get, heartbeat, host, import, init, key, keygen, keyspace, proof, put,
+    expire, export, get, heartbeat, host, import, init, key, keygen, keyspace, promote, proof, put,
     reencrypt, reset_time, restore, retain_changes, salvage, scan, secrets, serve, stats, ttl,
     upgrade_format, verify, volume,
 };
@@ -105,6 +105,8 @@ pub enum Command {
     Volume(volume::Command),
     /// Serve the store to Redis clients, creating it if need be
     Serve(Box<serve::Options>),
+    /// Make a standby the writer, in place of any other server of its store
+    Promote(promote::Options),
     /// Do the merges of a store that another process writes, without its key
     Compactor(compactor::Options),
     /// Give an SGX or Nitro enclave a directory, and carry its connections
@@ -167,6 +169,7 @@ impl Command {
             Self::Proof(command) => proof::run(store, command),
             Self::Volume(command) => volume::run(store, command),
             Self::Serve(options) => serve::run(store, *options),
+            Self::Promote(options) => promote::run(store, options),
             Self::Compactor(options) => compactor::run(store, options),
             Self::Host(options) => host::run(options),
             Self::Attest(options) => attest::run(store, *options),

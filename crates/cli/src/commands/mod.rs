@@ -29,6 +29,7 @@ mod init;
 mod key;
 mod keygen;
 mod keyspace;
+mod promote;
 mod proof;
 mod put;
 mod reencrypt;

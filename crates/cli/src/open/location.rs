@@ -74,6 +74,10 @@ impl Location {
         Self { object_cache: None, ..self.clone() }
     }
 
+    pub fn has_local_wal(&self) -> bool {
+        self.wal_dir.is_some()
+    }
+
     pub fn open(&self, builder: Builder, dir: &Path, key: &dyn KeyProvider) -> Result<Db, Failure> {
         Ok(self.try_open(builder, dir, key)??)
     }

@@ -12,6 +12,7 @@ mod erasure;
 mod evidence;
 mod expiry;
 mod export_tables;
+mod failover;
 mod following;
 mod formats;
 mod host_link;

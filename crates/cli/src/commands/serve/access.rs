@@ -1,7 +1,7 @@
 //! Who gets in: the certificates and the users, and reloading them while the server runs.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
 
@@ -23,9 +23,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Access {
     certificates: Option<Certificates>,
     user_files: UserFiles,
-    tls: Option<Tls>,
+    pub tls: CurrentTls,
     users: Vec<User>,
 }
+
+/// The certificates that the server has now. Clones share them. Hold the lock while giving them to the server.
+#[derive(Clone)]
+pub struct CurrentTls(Arc<Mutex<Option<Tls>>>);
 
 struct UserFiles {
     config: Option<PathBuf>,
@@ -48,13 +52,14 @@ impl Access {
 
         let mut certificates = Certificates::of(options);
         let tls = certificates.as_mut().map(Certificates::load).transpose()?;
+        let tls = CurrentTls(Arc::new(Mutex::new(tls)));
         Ok(Self { certificates, user_files, tls, users })
     }
 
     pub fn set_up(&self, server: &Server, store: sealstone::Result<Db>) -> Result<(), Failure> {
         server.set_users(self.users.clone())?;
         // The password is that of a user called default, since a user can be replaced on its own.
-        Ok(server.set_up(Setup { store, tls: self.tls.clone(), password: None })?)
+        Ok(server.set_up(Setup { store, tls: self.tls.lock().clone(), password: None })?)
     }
 
     /// Starts a thread that reloads the certificates when they change, and everything at a hangup.
@@ -84,7 +89,8 @@ impl Access {
                 if let Some(certificates) = &mut certificates
                     && (is_asked || certificates.have_changed())
                 {
-                    let outcome = certificates.load().and_then(|tls| Ok(server.replace_tls(tls)?));
+                    let outcome =
+                        certificates.load().and_then(|tls| self.tls.replace(&server, tls));
                     log_reload("certificates", outcome);
                 }
                 if is_asked {
@@ -92,6 +98,19 @@ impl Access {
                 }
             }
         })
+    }
+}
+
+impl CurrentTls {
+    pub fn lock(&self) -> MutexGuard<'_, Option<Tls>> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+
+    fn replace(&self, server: &Server, tls: Tls) -> Result<(), Failure> {
+        let mut current = self.lock();
+        server.replace_tls(tls.clone())?;
+        *current = Some(tls);
+        Ok(())
     }
 }
 

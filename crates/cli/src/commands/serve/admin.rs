@@ -1,12 +1,16 @@
 //! Carries out administrators' requests, from the admin socket and from `SEALSTONE.ADMIN`.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use sealstone::{Builder, Db, Error, ErrorKind, Heartbeat};
 use sealstone_server::Server;
+use sealstone_server::failover::Failover;
+use serde_json::json;
 
 use super::options::Options;
+use super::own_key::OwnKey;
 use crate::admin::{Envelope, Request, encode_reply, exchange, keys, socket, stats, tasks};
 use crate::daemon::sockets::{self, SocketFile};
 use crate::failure::{Code, Failure};
@@ -29,8 +33,8 @@ pub struct Administration {
     builder: Builder,
     has_anchor: bool,
     reencryption_rate: u64,
-    /// A key that opens the store now. The lock is held throughout a rotation.
-    key: Mutex<Key>,
+    key: OwnKey,
+    failover: Option<Arc<Failover>>,
 }
 
 impl Administration {
@@ -40,7 +44,8 @@ impl Administration {
         store: &StoreOptions,
         options: &Options,
         builder: Builder,
-        key: Key,
+        key: OwnKey,
+        failover: Option<Arc<Failover>>,
     ) -> Arc<Self> {
         let administration = Arc::new(Self {
             server: server.clone(),
@@ -49,16 +54,18 @@ impl Administration {
             builder,
             has_anchor: store.anchor.is_some(),
             reencryption_rate: options.reencryption_rate,
-            key: Mutex::new(key),
+            key,
+            failover,
         });
         let handler = administration.clone();
         server.on_admin_request(move |db, payload| Ok(handler.answer(db, payload)));
         administration
     }
 
-    /// Answers on the admin socket too, if this server writes a store in a directory.
+    /// Answers on the admin socket too, if this server is the one writer that a store in a directory can have.
     pub fn listen_in_store_directory(self: &Arc<Self>) -> Result<Option<SocketFile>, Failure> {
-        if self.server.status().is_replica || self.location.is_volume || is_remote(&self.dir) {
+        let has_exclusive_lock = !self.server.status().is_replica && self.failover.is_none();
+        if !has_exclusive_lock || self.location.is_volume || is_remote(&self.dir) {
             return Ok(None);
         }
         let (listener, file) = match socket::bind(&self.dir) {
@@ -72,7 +79,7 @@ impl Administration {
 
         let this = self.clone();
         let serve = move |stream| {
-            let store_key = || keys::store_key(&this.server.db()?, &*this.key());
+            let store_key = || keys::store_key(&this.server.db()?, &*this.key.lock());
             let answer = |payload: &[u8]| match this.server.db() {
                 Ok(db) => this.answer(&db, payload),
                 Err(error) => encode_reply(Err(error.into())),
@@ -127,6 +134,7 @@ impl Administration {
                 self.check_rate(max_bytes_per_second)?;
                 tasks::reencrypt(db, files)
             }
+            Request::Promote => self.promote(),
             Request::Stats { keyspace } => stats::report(db, keyspace.as_deref()),
             Request::Verify if self.has_anchor => {
                 // A replica has asked the anchor at its last refresh.
@@ -152,7 +160,7 @@ impl Administration {
 
         let builder = self.builder.clone().background_threads(0).cache_size(0);
         let files = self.location.storage(&self.dir, IfMissing::Fail)?;
-        let key = self.key().clone();
+        let key = self.key.lock().clone();
         let builder = builder.expect_heartbeat(expected).expect_heartbeat(own);
         // A replica that races the writer logs deleted files as not genuine, before it tries again.
         logs::unlogged(|| builder.open_replica(files, key))?;
@@ -162,6 +170,18 @@ impl Administration {
             return Err(Failure::new(Code::NotFresh, message));
         }
         Ok(())
+    }
+
+    fn promote(&self) -> Result<Report, Failure> {
+        let Some(failover) = &self.failover else {
+            return Err(Failure::bad_input(
+                "that server does not fail over; start it with --standby or --failover-after",
+            ));
+        };
+        failover.promote()?;
+        Ok(Report::new(json!({ "role": "writer" }), |out| {
+            writeln!(out, "the server is the writer")
+        }))
     }
 
     fn backup(&self, db: &Db, destination: &Path) -> Result<Report, Failure> {
@@ -195,7 +215,7 @@ impl Administration {
         policy: RotationPolicy,
     ) -> Result<Report, Failure> {
         let new = providers(new)?;
-        let mut own = self.key();
+        let mut own = self.key.lock();
         let current = current.map_or_else(|| Ok(own.clone()), KeyMaterial::provider)?;
         let mut outcome = keys::rotate(db, &new, &current, policy);
 
@@ -211,10 +231,6 @@ impl Administration {
             }
         }
         outcome
-    }
-
-    fn key(&self) -> MutexGuard<'_, Key> {
-        self.key.lock().expect("nothing panics under this lock")
     }
 }
 

@@ -1,22 +1,39 @@
 //! Starts the server's parts, runs until it is told to end, and stops them.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
-use sealstone::{Builder, Db, Error, ErrorKind, Replica};
+use sealstone::{Builder, Error, ErrorKind};
 use sealstone_server::Server;
 
 use super::access::Access;
 use super::admin::Administration;
-use super::health::Health;
+use super::failover::{self, Process};
+use super::health::{Health, Mode};
 use super::listeners::Listeners;
 use super::options::Options;
+use super::own_key::OwnKey;
 use crate::daemon::signals::{Hangups, ShutdownSignals};
 use crate::daemon::sockets;
 use crate::failure::Failure;
-use crate::open::{IfMissing, Key, StoreOptions, TeeKind, run_and_close};
+use crate::open::{IfMissing, StoreOptions, TeeKind, run_and_close};
+
+/// What is ready before the store is opened.
+struct Parts<'a> {
+    store: &'a StoreOptions,
+    options: &'a Options,
+    server: Arc<Server>,
+    access: Access,
+    hangups: Option<Hangups>,
+    listeners: Listeners,
+    builder: Builder,
+    key: OwnKey,
+}
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     options.logs.start();
+    if options.has_failover() {
+        failover::check(store, &options)?;
+    }
     // Recovery can take long, and a request to reload must not end it.
     let hangups = options.config.is_some().then(Hangups::catch).transpose()?;
     let access = Access::read(&options)?;
@@ -24,7 +41,7 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     let budget = options.make_room();
     let attester = store.tee.map(TeeKind::attester).transpose()?;
     let server = Server::new(options.limits(&budget), attester, None)?;
-    let key = store.key()?;
+    let key = OwnKey::new(store.key()?);
 
     // This first setup refuses a certificate that does not fit its key, before any store is created.
     let not_open = Error::new(ErrorKind::Unavailable, "the store is not open yet; try again");
@@ -32,21 +49,64 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     let (listeners, _socket_file) = Listeners::bind(&options)?;
 
     let builder = options.builder(store, &budget)?;
-    let (db, replica) = open(store, &options, builder.clone(), &key)?;
-    run_and_close(db, |db| {
-        access.set_up(&server, Ok(db.clone()))?;
-        if let Some(replica) = &replica {
-            server.follow(replica.clone());
-        }
+    let parts =
+        Parts { store, options: &options, server, access, hangups, listeners, builder, key };
+    if options.has_failover() {
+        parts.serve_with_failover()
+    } else if store.location.is_replica {
+        parts.serve_replica()
+    } else {
+        parts.serve_writer()
+    }
+}
+
+impl Parts<'_> {
+    fn serve_writer(self) -> Result<(), Failure> {
+        let builder = self.builder.clone().write_buffer_size(self.options.write_buffer as usize);
+        let db = self.store.location.open(builder, &self.options.dir, &*self.key.lock())?;
+        run_and_close(db, |db| {
+            self.access.set_up(&self.server, Ok(db.clone()))?;
+            self.serve(Mode::Writer)
+        })
+    }
+
+    fn serve_replica(self) -> Result<(), Failure> {
+        let storage = self.store.location.storage(&self.options.dir, IfMissing::Fail)?;
+        let replica = self.builder.clone().open_replica(storage, self.key.lock().clone())?;
+        self.server.follow(replica.clone());
+        self.serve(Mode::Replica(replica))
+    }
+
+    fn serve_with_failover(self) -> Result<(), Failure> {
+        let process = Process {
+            server: self.server.clone(),
+            tls: self.access.tls.clone(),
+            key: self.key.clone(),
+            location: self.store.location.clone(),
+            dir: self.options.dir.clone(),
+        };
+        let failover = failover::join(self.store, self.options, self.builder.clone(), process)?;
+        let served = self.serve(Mode::Failover(failover.clone()));
+        let left = failover.leave();
+        served.and(left.map_err(Failure::from))
+    }
+
+    /// The server has its store by now.
+    fn serve(self, mode: Mode) -> Result<(), Failure> {
+        let Self { store, options, server, access, hangups, listeners, builder, key } = self;
         let mut signals = match hangups {
             Some(_) => ShutdownSignals::catch_all_but_hangups()?,
             None => ShutdownSignals::catch()?,
         };
 
-        let administration = Administration::start(&server, store, &options, builder, key);
+        let failover = match &mode {
+            Mode::Failover(failover) => Some(failover.clone()),
+            Mode::Writer | Mode::Replica(_) => None,
+        };
+        let administration = Administration::start(&server, store, options, builder, key, failover);
         let _admin_socket_file = administration.listen_in_store_directory()?;
         let anchor_check_interval = store.anchor.as_ref().map(|_| options.anchor_check_interval);
-        let health = Health::watch(&server, replica, anchor_check_interval)?;
+        let health = Health::watch(&server, mode, anchor_check_interval)?;
         access.keep_up_to_date(server.clone(), hangups)?;
 
         let (end, ending) = mpsc::channel();
@@ -58,21 +118,5 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
         let outcome = ending.recv().expect("the signals' thread sends before it ends");
         server.shut_down();
         outcome
-    })
-}
-
-/// Returns the store, and the replica if the store is a state of one.
-fn open(
-    store: &StoreOptions,
-    options: &Options,
-    builder: Builder,
-    key: &Key,
-) -> Result<(Db, Option<Replica>), Failure> {
-    if store.location.is_replica {
-        let storage = store.location.storage(&options.dir, IfMissing::Fail)?;
-        let replica = builder.open_replica(storage, key.clone())?;
-        return Ok((replica.current()?, Some(replica)));
     }
-    let builder = builder.write_buffer_size(options.write_buffer as usize);
-    Ok((store.location.open(builder, &options.dir, key)?, None))
 }

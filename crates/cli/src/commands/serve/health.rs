@@ -6,15 +6,23 @@ use std::time::Duration;
 
 use sealstone::{Error, ErrorKind, Replica, Result};
 use sealstone_server::Server;
+use sealstone_server::failover::Failover;
 
 use crate::daemon::sockets;
 use crate::failure::Failure;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
+/// How the server holds its store.
+pub enum Mode {
+    Writer,
+    Replica(Replica),
+    Failover(Arc<Failover>),
+}
+
 pub struct Health {
     server: Arc<Server>,
-    replica: Option<Replica>,
+    mode: Mode,
     /// The outcome of the last call to the anchor.
     anchor_check: Mutex<Result<()>>,
 }
@@ -23,14 +31,14 @@ impl Health {
     /// Starts the threads that tell the server of failures in the background.
     pub fn watch(
         server: &Arc<Server>,
-        replica: Option<Replica>,
+        mode: Mode,
         anchor_check_interval: Option<Duration>,
     ) -> Result<Arc<Self>, Failure> {
         let health =
-            Arc::new(Self { server: server.clone(), replica, anchor_check: Mutex::new(Ok(())) });
+            Arc::new(Self { server: server.clone(), mode, anchor_check: Mutex::new(Ok(())) });
         let reporter = health.clone();
         sockets::spawn(move || reporter.report_failures())?;
-        if let Some(interval) = anchor_check_interval {
+        if let (Mode::Writer, Some(interval)) = (&health.mode, anchor_check_interval) {
             let checker = health.clone();
             sockets::spawn(move || checker.check_anchor_at(interval))?;
         }
@@ -45,14 +53,24 @@ impl Health {
         }
     }
 
-    fn check_store(&self) -> Result<()> {
-        if let Some(replica) = &self.replica
-            && self.server.status().is_replica
-        {
-            return replica.lag().error.map_or(Ok(()), Err);
+    /// Whether clients should send their writes here.
+    pub fn is_writer(&self) -> bool {
+        match &self.mode {
+            Mode::Writer => self.check_store().is_ok(),
+            Mode::Replica(_) => false,
+            Mode::Failover(failover) => failover.is_writer() && self.check_store().is_ok(),
         }
-        self.server.db()?.check_health()?;
-        self.anchor_check().clone()
+    }
+
+    fn check_store(&self) -> Result<()> {
+        match &self.mode {
+            Mode::Writer => {
+                self.server.db()?.check_health()?;
+                self.anchor_check().clone()
+            }
+            Mode::Replica(replica) => replica.lag().error.map_or(Ok(()), Err),
+            Mode::Failover(failover) => failover.check_health(),
+        }
     }
 
     /// Reports each failure once, when it begins.
@@ -77,10 +95,7 @@ impl Health {
     fn check_anchor_at(&self, interval: Duration) {
         loop {
             thread::sleep(interval);
-            let outcome = match self.server.db() {
-                Ok(db) if !db.is_read_only() => db.confirm_fresh(),
-                _ => Ok(()),
-            };
+            let outcome = self.server.db().and_then(|db| db.confirm_fresh());
             *self.anchor_check() = outcome;
         }
     }

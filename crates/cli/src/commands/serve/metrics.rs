@@ -1,4 +1,4 @@
-//! `/metrics` in Prometheus's text format, and `/health`. Neither names a keyspace, a key or a file.
+//! `/metrics` in Prometheus's text format, `/health` and `/writer`. None names a keyspace, a key or a file.
 
 use std::fmt::Display;
 use std::time::UNIX_EPOCH;
@@ -21,6 +21,8 @@ pub fn respond(path: &str, server: &Server, health: &Health) -> Response {
             Ok(()) => Response::line("200 OK", "ok"),
             Err(cause) => Response::line("503 Service Unavailable", &format!("{:?}", cause.kind())),
         },
+        "/writer" if health.is_writer() => Response::line("200 OK", "writer"),
+        "/writer" => Response::line("503 Service Unavailable", "not the writer"),
         "/metrics" => {
             let mut out = Exposition::default();
             out.gauge("healthy", "Whether /health says ok", u8::from(health.check().is_ok()));
@@ -31,7 +33,7 @@ pub fn respond(path: &str, server: &Server, health: &Health) -> Response {
             }
             Response { status: "200 OK", content_type: CONTENT_TYPE, body: out.0 }
         }
-        _ => Response::line("404 Not Found", "ask for /metrics or /health"),
+        _ => Response::line("404 Not Found", "ask for /metrics, /health or /writer"),
     }
 }
 

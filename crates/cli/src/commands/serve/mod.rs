@@ -7,11 +7,13 @@ mod admin;
 mod certificates;
 mod command;
 mod config;
+mod failover;
 mod health;
 mod http;
 mod listeners;
 mod metrics;
 mod options;
+mod own_key;
 
 pub use command::run;
 pub use config::add_configured_options;

@@ -45,12 +45,18 @@ pub struct Options {
     /// Demand the password in this file of all clients who name no user
     #[arg(long, value_name = "FILE")]
     pub(super) client_password_file: Option<PathBuf>,
-    /// Serve /metrics and /health on HOST:PORT, in plain HTTP and to anyone
+    /// Serve /metrics, /health and /writer on HOST:PORT, in plain HTTP and to anyone
     #[arg(long, value_name = "ADDRESS")]
     pub(super) metrics: Option<String>,
     /// How often to ask the anchor whether another writer has taken over
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_ttl)]
     pub(super) anchor_check_interval: Duration,
+    /// Share the store and its anchor with other servers, and serve reads until `sealstone promote`
+    #[arg(long)]
+    standby: bool,
+    /// Like --standby, and also take over once the writer has been silent for this long, such as 10s
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub(super) failover_after: Option<Duration>,
     /// What a write survives once it is answered [default: os; anchored with an anchor; disk with a TPM anchor]
     #[arg(long)]
     durability: Option<Durability>,
@@ -103,6 +109,15 @@ enum Durability {
 }
 
 impl Options {
+    pub(super) fn has_failover(&self) -> bool {
+        self.standby || self.failover_after.is_some()
+    }
+
+    /// For a store whose anchor does not wear out.
+    pub(super) fn acknowledges_unanchored_writes(&self) -> bool {
+        !matches!(self.durability, None | Some(Durability::Anchored))
+    }
+
     /// Raises the limit on open files for the clients, as far as it goes.
     pub(super) fn make_room(&self) -> DescriptorBudget {
         let reserved = Limits::default().reserved_descriptors;

@@ -3,6 +3,6 @@
 mod admin;
 mod admin_access;
 mod config;
-mod harness;
+pub mod harness;
 mod monitoring;
 mod reloading;
