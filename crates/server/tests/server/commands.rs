@@ -5,12 +5,13 @@ use std::io::Write;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
-use sealstone::{Db, Heartbeat};
+use sealstone::{Db, Error, ErrorKind, Heartbeat};
+use sealstone_server::Setup;
 use sealstone_testkit::disk::{Disk, Fault};
 use sealstone_testkit::key;
 use sealstone_testkit::resp::request;
 
-use crate::harness::{Served, pipeline};
+use crate::harness::{Served, info_field, pipeline};
 
 #[test]
 fn strings_behave_as_in_redis() {
@@ -232,4 +233,14 @@ fn a_client_that_has_finished_sending_gets_all_its_replies() {
     stream.shutdown(Shutdown::Write).unwrap();
     let replies = std::io::read_to_string(stream).unwrap();
     assert!(replies.ends_with(":9999\r\n:10000\r\n"));
+}
+
+#[test]
+fn a_server_without_a_store_does_not_pass_for_the_writer() {
+    let served = Served::new();
+    let store = Err(Error::new(ErrorKind::Unavailable, "it is not open"));
+    served.server.set_up(Setup { store, tls: None, password: None }).unwrap();
+    let mut client = served.client();
+    client.expect("PING => -UNAVAILABLE\nROLE => -UNAVAILABLE\nGET a => -UNAVAILABLE");
+    assert_eq!(info_field(&mut client, "role"), "none");
 }

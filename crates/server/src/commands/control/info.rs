@@ -134,7 +134,11 @@ fn stats(session: &Session, status: &Status, fields: &mut Fields) -> Outcome {
 
 fn replication(session: &Session, _: &Status, fields: &mut Fields) -> Outcome {
     let Some(replica) = session.shared.settings.source.replica() else {
-        fields.add("role", "master");
+        // A load balancer must not take a server without a store for the writer.
+        fields.add(
+            "role",
+            if session.shared.settings.source.check().is_ok() { "master" } else { "none" },
+        );
         fields.add("connected_slaves", 0);
         return Ok(());
     };
