@@ -66,7 +66,7 @@ impl Pair {
         Self {
             ours: Ours::start(folder.path(), durability, string_cache_bytes),
             theirs: folder.path().join("theirs"),
-            _redis: Process::until_it_says(&mut redis, folder.path(), "Ready to accept"),
+            _redis: Process::until_it_says(&mut redis, folder.path(), "Ready to accept").0,
             _folder: folder,
         }
     }
