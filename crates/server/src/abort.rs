@@ -19,6 +19,8 @@ pub(crate) enum Abort {
     NeedsMemory,
     /// A commit has failed, and may yet take effect. The command runs again once the store has settled that.
     StoreInDoubt,
+    /// The store takes no write until those before have been committed. The command runs again then.
+    WritesPaused,
     /// A read has taken too many steps for the event loop. It runs again on another thread.
     TooSlow,
 }
@@ -30,7 +32,7 @@ impl Abort {
 
     /// Whether the command waits, and then runs again from its start.
     pub fn is_temporary(&self) -> bool {
-        matches!(self, Self::NeedsMemory | Self::StoreInDoubt)
+        matches!(self, Self::NeedsMemory | Self::StoreInDoubt | Self::WritesPaused)
     }
 }
 

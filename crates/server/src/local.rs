@@ -50,6 +50,7 @@ impl LocalClient {
         outcome.map_err(|abort| match abort {
             Abort::Store(error) => error,
             Abort::Mistake(text) => Error::new(ErrorKind::InvalidInput, text),
+            Abort::WritesPaused => unreachable!("only a server pauses writes"),
             Abort::StoreInDoubt => {
                 Error::new(ErrorKind::Indeterminate, "an earlier commit has failed")
             }

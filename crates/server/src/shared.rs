@@ -40,10 +40,11 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn new(server: Arc<Server>) -> Self {
         let settings = server.settings();
+        let view = View::new(settings.source.clone()).with_cache(server.limits.string_cache_bytes);
+        let mut data = Dataset::new(view);
+        data.filter = settings.event_filter;
         Self {
-            data: Dataset::new(
-                View::new(settings.source.clone()).with_cache(server.limits.string_cache_bytes),
-            ),
+            data,
             clients: Clients::default(),
             channels: Channels::default(),
             watches: Watches::default(),

@@ -115,6 +115,10 @@ impl BlockedClients {
         }
     }
 
+    pub fn has_changed_keys(&self) -> bool {
+        !self.changed_keys.is_empty()
+    }
+
     #[inline]
     pub fn take_changed_key(&mut self) -> Option<Key> {
         let key = self.changed_keys.pop_front()?;

@@ -87,8 +87,10 @@ pub(crate) struct Wait {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum WaitReason {
     Blocked,
-    /// A worker thread has it.
+    /// A worker thread has it, or soon will.
     Job,
+    /// It writes, and writes are paused.
+    Commit,
     /// It is run again at the client's next turn, which may have to wait for memory.
     Retry,
 }
@@ -169,6 +171,11 @@ impl Client {
     /// Whether it can get a reply or a message without sending anything more.
     pub fn is_listening(&self) -> bool {
         self.subscription_count() > 0 || self.waits_for(WaitReason::Blocked)
+    }
+
+    /// What closing it would free. A job would go on all the same.
+    pub fn evictable_bytes(&self) -> usize {
+        if self.waits_for(WaitReason::Job) { 0 } else { self.memory.charged_bytes }
     }
 
     /// What earlier requests have left behind. It counts against the size of the next.

@@ -8,7 +8,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::client::{Client, ClientId};
+use super::client::{Client, ClientId, WaitReason};
 use crate::resp::ReplyLimit;
 use crate::state::Limits;
 
@@ -102,7 +102,12 @@ impl MemoryBudget {
     pub fn release_permit_if_unneeded(&mut self, client: &mut Client) {
         let fits = self.used_bytes <= self.limits.memory_bytes
             || client.memory.charged_bytes <= self.limits.small_message_bytes;
-        if client.memory.has_permit && fits {
+        // The reply for which it has asked for the permit is yet to be made.
+        let awaits_reply = || {
+            !client.is_killed
+                && (client.waits_for(WaitReason::Job) || client.waits_for(WaitReason::Retry))
+        };
+        if client.memory.has_permit && fits && !awaits_reply() {
             client.memory.has_permit = false;
             self.free_permits += 1;
         }

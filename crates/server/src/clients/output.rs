@@ -57,6 +57,12 @@ impl Output {
         }
     }
 
+    /// Drops what has been added since `start`, none of which may be held.
+    pub fn truncate(&mut self, start: usize) {
+        self.replies.bytes.truncate(start);
+        self.shrink_if_mostly_empty();
+    }
+
     /// Holds back what has been added since `start`. Returns whether it is the first to wait for `commit`.
     #[inline]
     pub fn hold(&mut self, start: usize, commit: u64, reply_count: usize) -> bool {
@@ -115,6 +121,11 @@ impl Output {
         for held in &mut self.held {
             held.range = held.range.start - sent_bytes..held.range.end - sent_bytes;
         }
+        self.shrink_if_mostly_empty();
+    }
+
+    #[inline]
+    fn shrink_if_mostly_empty(&mut self) {
         if self.memory_bytes() > KEPT_BUFFER_BYTES.max(4 * self.end()) {
             self.replies.bytes.shrink_to_fit();
             self.held.shrink_to_fit();

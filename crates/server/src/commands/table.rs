@@ -63,6 +63,13 @@ const fn script(name: &'static str, run: fn(&mut Session, &[Bytes]) -> Outcome) 
     Command { keys: Keys::Movable, ..control(name, -3, NO_SCRIPT, run) }
 }
 
+/// The row of a command's subcommand `HELP`.
+macro_rules! help {
+    ($name:literal) => {
+        control(concat!($name, "|help"), 2, PLAIN, |session, _| introspection::help(session, $name))
+    };
+}
+
 #[rustfmt::skip]
 static FAMILIES: &[Family] = &[
     Family { name: "string", commands: &[
@@ -234,6 +241,7 @@ static FAMILIES: &[Family] = &[
         data("xgroup|destroy", 4, WRITE, KEY_AFTER_WORD, stream_groups::destroy),
         data("xgroup|createconsumer", 5, WRITE, KEY_AFTER_WORD, stream_groups::createconsumer),
         data("xgroup|delconsumer", 5, WRITE, KEY_AFTER_WORD, stream_groups::delconsumer),
+        help!("xgroup"),
         data("xack", -4, WRITE, ONE_KEY, stream_groups::xack),
         data("xpending", -3, READ, ONE_KEY, stream_groups::xpending),
         data("xclaim", -6, WRITE, ONE_KEY, stream_claims::xclaim),
@@ -241,6 +249,7 @@ static FAMILIES: &[Family] = &[
         data("xinfo|stream", -3, READ, KEY_AFTER_WORD, stream_info::stream),
         data("xinfo|groups", 3, READ, KEY_AFTER_WORD, stream_info::groups),
         data("xinfo|consumers", 4, READ, KEY_AFTER_WORD, stream_info::consumers),
+        help!("xinfo"),
     ] },
     Family { name: "pubsub", commands: &[
         control("subscribe", -2, SUBSCRIBING, pubsub::subscribe),
@@ -251,6 +260,7 @@ static FAMILIES: &[Family] = &[
         control("pubsub|channels", -2, PLAIN, pubsub::channels),
         control("pubsub|numsub", -2, PLAIN, pubsub::numsub),
         control("pubsub|numpat", 2, PLAIN, pubsub::numpat),
+        help!("pubsub"),
     ] },
     Family { name: "transactions", commands: &[
         control("multi", 1, IMMEDIATE, transactions::multi),
@@ -268,6 +278,7 @@ static FAMILIES: &[Family] = &[
         control("script|exists", -3, NO_SCRIPT, scripts::exists),
         control("script|flush", -2, GLOBAL, scripts::flush),
         control("script|kill", 2, NO_SCRIPT, scripts::kill),
+        help!("script"),
     ] },
     Family { name: "connection", commands: &[
         control("hello", -1, LOGIN, connection::hello),
@@ -286,10 +297,12 @@ static FAMILIES: &[Family] = &[
         control("client|list", -2, NO_SCRIPT, client::list),
         control("client|kill", -3, NO_SCRIPT, client::kill),
         control("client|unblock", -3, NO_SCRIPT, client::unblock),
+        help!("client"),
     ] },
     Family { name: "server", commands: &[
         data("dbsize", 1, READ, Keys::None, keys::dbsize),
         data("memory|usage", -3, READ, KEY_AFTER_WORD, keys::memory_usage),
+        help!("memory"),
         data("flushdb", -1, WRITE, Keys::None, keys::flushdb),
         data("flushall", -1, WRITE.union(Flags::ALL_DATABASES), Keys::None, keys::flushall),
         control("info", -1, PLAIN, info::info),
@@ -297,13 +310,16 @@ static FAMILIES: &[Family] = &[
         control("time", 1, PLAIN, info::time),
         control("save", 1, ALONE.union(Flags::WRITER_ONLY), store::save),
         control("acl|whoami", 2, NO_SCRIPT, connection::whoami),
+        help!("acl"),
         control("config|get", -3, NO_SCRIPT, config::get),
         control("config|set", -4, GLOBAL, config::set),
+        help!("config"),
         control("command", -1, PLAIN, introspection::info),
         control("command|info", -2, PLAIN, introspection::info),
         control("command|count", 2, PLAIN, introspection::count),
         control("command|list", 2, PLAIN, introspection::list),
         control("command|docs", -2, PLAIN, introspection::docs),
+        help!("command"),
     ] },
     Family { name: "sealstone", commands: &[
         data("sealstone.range", -3, READ, Keys::None, ranges::range),

@@ -27,10 +27,12 @@ pub(crate) enum EventClass {
 }
 
 /// Which events are published, and on which channels. It has a bit for each of the [`LETTERS`].
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct EventFilter(u16);
 
 impl EventFilter {
+    pub const SYNTAX: &str = "Invalid event class character. Use 'Ag$lshzxeKEtdn'.";
+
     pub fn parse(letters: &[u8]) -> Option<Self> {
         let mut bits = 0;
         for letter in letters {

@@ -98,9 +98,8 @@ impl Dataset {
             }
         }
 
-        // A string may have been replaced while its deadline was not indexed.
-        let (keyspace, string_key) = key.string_entry();
-        if is_collection || !self.view.contains(keyspace, &string_key)? {
+        // The key may have been written again since.
+        if !self.exists(key)? {
             self.notify(key, EventClass::Expired, "expired");
         }
         Ok(())

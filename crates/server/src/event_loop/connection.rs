@@ -16,6 +16,8 @@ const LOGIN_TIME: Duration = Duration::from_secs(10);
 const MAX_REQUESTS_BEFORE_LOGIN: usize = 16;
 /// No further request of a client runs while it has this much to be sent.
 const MAX_UNSENT_BYTES: usize = 64 << 10;
+/// A turn ends after the request that takes it over this much work, which is a few milliseconds.
+const MAX_TURN_STEPS: u64 = 10_000;
 const MIN_READ_BYTES: usize = 1 << 10;
 const MAX_PREFETCHED_KEYS: usize = 512;
 
@@ -38,7 +40,7 @@ enum State {
     NeedsInput,
     /// The memory budget has no room for the next request.
     NeedsMemory,
-    /// The client waits for a reply, or has too many to read.
+    /// The client waits for a reply, has too many to read, or has used up its turn.
     Paused,
 }
 
@@ -57,7 +59,7 @@ impl Connection {
         }
     }
 
-    /// Reads at most once, so that no client keeps the others waiting.
+    /// It reads at most once, and limits its work, so that a pipeline does not keep the other clients waiting.
     #[inline]
     pub fn take_turn(&mut self, executor: &mut Executor, buffer: &mut [u8]) -> io::Result<()> {
         executor.refresh();
@@ -67,6 +69,8 @@ impl Connection {
         if self.client.borrow().waits_for(WaitReason::Retry) {
             executor.resume(&self.client);
             executor.serve_blocked_clients();
+            // That may have taken long, so the time has moved on.
+            executor.refresh();
         }
         if matches!(self.state, State::Paused | State::NeedsMemory) {
             self.run_requests(executor);
@@ -148,9 +152,10 @@ impl Connection {
         if self.state == State::Handshaking && !self.finish_handshake(&executor.shared) {
             return;
         }
+        let max_steps = executor.shared.data.view.steps() + MAX_TURN_STEPS;
         self.state = loop {
             let mut client = self.client.borrow_mut();
-            if !can_run(&client) {
+            if !can_run(&client) || executor.shared.data.view.steps() > max_steps {
                 break State::Paused;
             }
 

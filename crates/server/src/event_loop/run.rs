@@ -69,6 +69,7 @@ impl EventLoop {
         self.executor.refresh();
         self.executor.collect_commit();
         self.executor.collect_jobs();
+        self.executor.start_jobs();
         self.executor.serve_blocked_clients();
         self.accept_arrivals();
         self.run_timers();
@@ -77,6 +78,7 @@ impl EventLoop {
             self.give_turn(id);
         }
         self.executor.advance_commits();
+        self.executor.start_jobs();
         self.send_replies();
 
         // A snapshot would keep old versions alive while the loop sleeps.
@@ -91,7 +93,8 @@ impl EventLoop {
         let next_timeout =
             self.executor.shared.blocked.next_deadline().map(|(deadline, _)| deadline);
         let next_timer = next_timeout.map_or(self.next_tick, |timeout| timeout.min(self.next_tick));
-        let timeout = match self.scheduled.is_empty() {
+        let is_idle = self.scheduled.is_empty() && !self.executor.can_serve_blocked_clients();
+        let timeout = match is_idle {
             true => next_timer.saturating_duration_since(self.executor.shared.now),
             false => Duration::ZERO,
         };
@@ -159,6 +162,7 @@ impl EventLoop {
         self.next_tick = if has_more { now } else { now + TICK_INTERVAL };
         if now >= self.next_check {
             self.check_connections();
+            self.executor.settle_if_in_doubt();
             self.next_check = now + CHECK_INTERVAL;
         }
     }
@@ -181,7 +185,10 @@ impl EventLoop {
         connection.is_scheduled = false;
         match connection.take_turn(&mut self.executor, &mut self.read_buffer) {
             Ok(()) => self.executor.shared.clients.changed.push(id),
-            Err(_) => self.close(id),
+            Err(cause) => {
+                tracing::debug!(target: LOG_TARGET, client = id, %cause, "a connection has failed");
+                self.close(id);
+            }
         }
     }
 

@@ -56,8 +56,8 @@ impl Executor {
     #[inline]
     pub(super) fn commit_if_full(&mut self) {
         if self.shared.data.view.is_full() {
-            self.wait_for_commit();
             self.advance_commits();
+            self.shared.data.view.are_writes_paused |= self.shared.data.view.is_full();
         }
     }
 

@@ -1,5 +1,6 @@
 //! The state of execution. The other files of this folder have its methods.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use sealstone::Result;
@@ -7,6 +8,7 @@ use sealstone::Result;
 use super::workers::Workers;
 use crate::abort::Outcome;
 use crate::clients::ClientId;
+use crate::commands::Job;
 use crate::data::Event;
 use crate::resp::Replies;
 use crate::shared::Shared;
@@ -18,6 +20,12 @@ pub(crate) struct Executor {
     /// Whether the committer has a commit.
     pub(super) is_committing: bool,
     pub(super) has_last_commit_failed: bool,
+    /// The clients that wait until writes are no longer paused.
+    pub(super) paused_writers: Vec<ClientId>,
+    /// Those that start once their clients' earlier writes are committed.
+    pub(super) waiting_jobs: Vec<(ClientId, Job)>,
+    /// They are kept here until a thread is free, so that their replies do not pile up.
+    pub(super) waiting_slow_reads: VecDeque<ClientId>,
     /// An empty list, which saves each command an allocation.
     pub(super) spare_events: Vec<Event>,
     /// In the order of [`Lane`](crate::commands::Lane).
@@ -25,7 +33,8 @@ pub(crate) struct Executor {
 }
 
 pub(super) struct FinishedJob {
-    pub client: ClientId,
+    /// `None` for the server's own.
+    pub client: Option<ClientId>,
     pub purpose: Purpose,
     pub outcome: Outcome<Replies>,
 }
@@ -55,6 +64,9 @@ impl Executor {
             committer: Workers::new("sealstone-commit", 1, server.waker.clone()),
             is_committing: false,
             has_last_commit_failed: false,
+            paused_writers: Vec::new(),
+            waiting_jobs: Vec::new(),
+            waiting_slow_reads: VecDeque::new(),
             spare_events: Vec::new(),
             shared: Shared::new(server),
         }

@@ -20,6 +20,9 @@
 //!
 //! A commit that waits for the anchor has a thread, so that reads go on meanwhile. A read that turns out to be
 //! long is run again on a snapshot by a worker (`jobs.rs`), and so is any command that waits for a service.
+//!
+//! The loop never waits for either. When the open writes are full, or a long read needs them all committed,
+//! writes are *paused*: a command that writes is undone, and its client waits while the others go on.
 
 mod commit;
 mod effects;

@@ -6,12 +6,17 @@ use super::executor::Executor;
 use super::workers::catch_panic;
 use crate::abort::{Abort, Outcome};
 use crate::clients::{Client, ClientHandle, ReplyMode, Wait, WaitReason};
-use crate::commands::{Command, Deferred, Flags, Job, Session, TABLE};
+use crate::commands::{Command, Deferred, Flags, Session, TABLE};
 use crate::resp::{Request, copy_request, failure_text, size_of_request};
 use crate::shared::ITEM_OVERHEAD_BYTES;
+use crate::state::LOG_TARGET;
 
 /// A read of more entries than this, which take a few milliseconds, is left to a worker.
 const MAX_INLINE_STEPS: usize = 10_000;
+/// More than a read takes to find that it must block, for each word of its request.
+const BLOCKING_STEPS_PER_WORD: usize = 8;
+/// A command that takes more than this, which is some tenths of a second, is logged.
+const LOGGED_STEPS: u64 = 300_000;
 /// How often a read starts again because a replica's writer has deleted a file that it needed.
 const MAX_REPLICA_RETRIES: usize = 3;
 
@@ -23,11 +28,22 @@ pub(super) struct Call {
     pub is_silent: bool,
 }
 
+impl Call {
+    #[inline]
+    fn max_inline_steps(&self) -> usize {
+        match self.command.flags {
+            flags if !flags.contains(Flags::READ) => usize::MAX,
+            flags if flags.contains(Flags::BLOCKING) => {
+                MAX_INLINE_STEPS + BLOCKING_STEPS_PER_WORD * self.request.len()
+            }
+            _ => MAX_INLINE_STEPS,
+        }
+    }
+}
+
 /// What is left to do for a call, once its client is no longer borrowed.
 enum Rest {
     Nothing,
-    Job(Job),
-    SlowRead,
     Settling,
 }
 
@@ -91,7 +107,7 @@ impl Executor {
         }
 
         if is_silent {
-            client.output.replies.bytes.truncate(start);
+            client.output.truncate(start);
         }
         self.shared.memory.recharge(client);
         None
@@ -101,7 +117,14 @@ impl Executor {
     fn run(&mut self, handle: &ClientHandle, call: Call) {
         let mut client = handle.borrow_mut();
         let start = client.output.end();
+        let steps_before = self.shared.data.view.steps();
         let outcome = self.attempt_with_retries(&mut client, &call);
+        let steps = self.shared.data.view.steps() - steps_before;
+        if steps > LOGGED_STEPS {
+            let command = call.command.name;
+            tracing::info!(target: LOG_TARGET, command, client = client.id, steps, "a command has kept the other clients waiting");
+        }
+
         let is_held = self.shared.must_hold_answer()
             || (self.shared.has_messages() && client.output.waits_for_commit());
         if !matches!(outcome, Ok(Some(Deferred::Block(_)))) {
@@ -110,13 +133,12 @@ impl Executor {
 
         let rest = self.conclude(&mut client, call, outcome, start, is_held);
         self.shared.memory.recharge(&mut client);
+        let id = client.id;
         drop(client);
 
-        self.apply_effects(is_held);
+        self.apply_effects(Some(id), is_held);
         match rest {
             Rest::Nothing => self.commit_if_full(),
-            Rest::Job(job) => self.start_job(handle, job),
-            Rest::SlowRead => self.start_slow_read(handle),
             Rest::Settling => self.start_settling(handle),
         }
     }
@@ -155,9 +177,7 @@ impl Executor {
     /// Runs the call whole, or undoes it.
     #[inline]
     fn attempt(&mut self, client: &mut Client, call: &Call) -> Outcome<Option<Deferred>> {
-        let flags = call.command.flags;
-        let may_move = flags.contains(Flags::READ) && !flags.contains(Flags::BLOCKING);
-        self.shared.data.view.begin(if may_move { MAX_INLINE_STEPS } else { usize::MAX });
+        self.shared.data.view.begin(call.max_inline_steps());
         client.output.replies.limit = self.shared.memory.reply_limit(client);
         let start = client.output.end();
         let database = client.database;
@@ -168,7 +188,7 @@ impl Executor {
         if outcome.is_err() {
             self.shared.data.roll_back();
             self.shared.take_messages();
-            client.output.replies.bytes.truncate(start);
+            client.output.truncate(start);
             client.database = database;
         }
         self.shared.data.view.keep();
@@ -197,11 +217,18 @@ impl Executor {
             }
             Ok(Some(Deferred::Job(job))) => {
                 wait(client, call, WaitReason::Job, job.reply_bytes);
-                return Rest::Job(job);
+                self.waiting_jobs.push((client.id, job));
+                return Rest::Nothing;
             }
             Err(Abort::TooSlow) => {
                 wait(client, call, WaitReason::Job, 0);
-                return Rest::SlowRead;
+                self.waiting_slow_reads.push_back(client.id);
+                return Rest::Nothing;
+            }
+            Err(Abort::WritesPaused) => {
+                wait(client, call, WaitReason::Commit, 0);
+                self.paused_writers.push(client.id);
+                return Rest::Nothing;
             }
             Err(Abort::StoreInDoubt) => {
                 wait(client, call, WaitReason::Job, 0);
@@ -218,7 +245,7 @@ impl Executor {
         let has_turned_replies_on =
             call.command.name == "client|reply" && client.reply_mode == ReplyMode::On;
         if call.is_silent && !has_turned_replies_on {
-            client.output.replies.bytes.truncate(start);
+            client.output.truncate(start);
         }
         if is_held {
             let reply_count = usize::from(client.output.end() > start);
@@ -241,7 +268,7 @@ impl Executor {
                     "ERR the reply is over the limit of {limit} bytes, with what the command holds; nothing was written"
                 )
             }
-            Abort::NeedsMemory | Abort::StoreInDoubt | Abort::TooSlow => {
+            Abort::NeedsMemory | Abort::StoreInDoubt | Abort::WritesPaused | Abort::TooSlow => {
                 "BUSY the server cannot do this now; try again".into()
             }
         };

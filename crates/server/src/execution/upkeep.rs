@@ -64,7 +64,8 @@ impl Executor {
     /// Returns whether there is more to sweep.
     fn sweep(&mut self) -> bool {
         let data = &mut self.shared.data;
-        if data.view.source().is_read_only() || data.view.source().check().is_err() {
+        let source = data.view.source();
+        if source.is_read_only() || source.check().is_err() || data.view.are_writes_paused {
             return false;
         }
 
@@ -74,7 +75,7 @@ impl Executor {
             data.roll_back();
         }
         data.view.keep();
-        self.apply_effects(true);
+        self.apply_effects(None, true);
         self.serve_blocked_clients();
         self.commit_if_full();
 
@@ -97,14 +98,10 @@ impl Executor {
             |client: &Client| client.memory.has_permit && !client.waits_for(WaitReason::Job);
         self.shared.evict_largest(usize::MAX, 0, |client| usize::from(holds_up_others(client)));
 
-        let stalled_bytes = |client: &Client| match client.waits_for(WaitReason::Job) {
-            true => 0,
-            false => client.memory.charged_bytes,
-        };
         self.shared.evict_largest(
             limits.memory_bytes / 2,
             2 * limits.small_message_bytes,
-            stalled_bytes,
+            Client::evictable_bytes,
         );
     }
 
@@ -117,6 +114,9 @@ impl Executor {
             self.shared.data.view = View::new(settings.source.clone()).with_cache(cache_bytes);
             self.shared.watches.note_write_to_all();
             self.shared.blocked.note_change_to_all();
+        }
+        if settings.event_filter != self.shared.settings.event_filter {
+            self.shared.data.filter = settings.event_filter;
         }
         self.shared.settings = settings.clone();
 

@@ -56,6 +56,11 @@ impl<T: Send + 'static> Workers<T> {
         Ok(())
     }
 
+    /// Whether a task would start at once.
+    pub fn has_room(&self) -> bool {
+        self.unfinished_count < self.max_threads
+    }
+
     #[inline]
     pub fn take_result(&mut self) -> Option<T> {
         if self.unfinished_count == 0 {

@@ -15,6 +15,7 @@ use super::limits::Limits;
 use super::settings::{ActiveTls, Settings, Setup};
 use super::status::{Counters, Status};
 use super::users::{Role, User};
+use crate::data::EventFilter;
 use crate::network::poller::Waker;
 use crate::network::stream::{Accepted, ConnectionCount};
 use crate::network::tls::{self, Tls};
@@ -152,6 +153,16 @@ impl Server {
     /// writer has taken over. One confirmation serves all who wait. This does not apply to a replica.
     pub fn confirm_reads(&self) {
         self.change_settings(|settings| settings.confirms_reads = true);
+    }
+
+    /// Chooses the keyspace notifications, by the letters of Redis's `notify-keyspace-events`.
+    pub fn set_keyspace_events(&self, letters: &str) -> Result<()> {
+        let filter = EventFilter::parse(letters.as_bytes()).ok_or_else(|| {
+            let message = format!("notify-keyspace-events is {letters:?}: {}", EventFilter::SYNTAX);
+            Error::new(ErrorKind::InvalidInput, message)
+        })?;
+        self.change_settings(|settings| settings.event_filter = filter);
+        Ok(())
     }
 
     /// Has `handler` answer `SEALSTONE.ADMIN PAYLOAD`, which only an administrator and the owner may send.

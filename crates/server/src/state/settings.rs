@@ -6,6 +6,7 @@ use rustls::ServerConfig;
 use sealstone::{Db, Error, ErrorKind, Result};
 
 use super::users::{Role, User, password_hash};
+use crate::data::EventFilter;
 use crate::network::tls::Tls;
 use crate::store::Source;
 
@@ -36,6 +37,8 @@ pub(crate) struct Settings {
     pub users: Vec<Arc<User>>,
     /// Whether a reply that rests on the store waits until the anchor has confirmed this writer.
     pub confirms_reads: bool,
+    /// The operator's choice, which `CONFIG SET` overrides until the next.
+    pub event_filter: EventFilter,
 }
 
 pub(crate) struct ActiveTls {
@@ -54,6 +57,7 @@ impl Default for Settings {
             default_user: User::without_password(User::DEFAULT_NAME, Role::Writer).into(),
             users: Vec::new(),
             confirms_reads: false,
+            event_filter: EventFilter::default(),
         }
     }
 }

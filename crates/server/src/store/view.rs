@@ -45,9 +45,13 @@ pub(crate) struct View {
     committing: Option<Arc<WriteSet>>,
     open: WriteSet,
     is_in_doubt: bool,
+    /// While this is set, any write fails with [`Abort::WritesPaused`].
+    pub are_writes_paused: bool,
     dependence: Cell<Dependence>,
-    /// How many more steps the present command may take.
-    steps_left: Cell<usize>,
+    /// The work of all commands so far. A step is about as much as reading an entry.
+    steps: Cell<u64>,
+    /// What the present command may take `steps` to.
+    max_steps: u64,
 }
 
 /// What the commands since [`View::begin`] have touched.
@@ -67,8 +71,10 @@ impl View {
             committing: None,
             open: WriteSet::default(),
             is_in_doubt: false,
+            are_writes_paused: false,
             dependence: Cell::new(Dependence::Nothing),
-            steps_left: Cell::new(usize::MAX),
+            steps: Cell::new(0),
+            max_steps: u64::MAX,
         }
     }
 
@@ -115,7 +121,7 @@ impl View {
     #[inline]
     pub fn begin(&mut self, max_steps: usize) {
         self.dependence.set(Dependence::Nothing);
-        self.steps_left.set(max_steps);
+        self.max_steps = self.steps().saturating_add(max_steps as u64);
     }
 
     /// Keeps the writes since [`View::begin`].
@@ -176,6 +182,11 @@ impl View {
         self.refresh();
     }
 
+    /// Whether a commit has failed, and may yet take effect.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
+    }
+
     /// Call this when a sync has succeeded that began after the last failure.
     pub fn end_doubt(&mut self) {
         self.is_in_doubt = false;
@@ -185,11 +196,28 @@ impl View {
         self.refresh();
     }
 
-    /// Counts work that is about as much as reading `count` entries.
+    #[inline]
+    pub fn steps(&self) -> u64 {
+        self.steps.get()
+    }
+
+    /// Counts work that is about as much as reading `count` entries. It fails if the command has done too much.
     #[inline]
     pub fn step(&self, count: usize) -> Outcome {
-        self.steps_left.set(self.steps_left.get().checked_sub(count).ok_or(Abort::TooSlow)?);
-        Ok(())
+        self.count_steps(count);
+        if self.steps() > self.max_steps { Err(Abort::TooSlow) } else { Ok(()) }
+    }
+
+    /// Like [`View::step`], for going once over `bytes`.
+    #[inline]
+    pub fn step_over(&self, bytes: usize) -> Outcome {
+        self.step(1 + bytes / BYTES_PER_STEP)
+    }
+
+    /// For work that has been done, and would be lost by moving the command now.
+    #[inline]
+    pub fn count_steps(&self, count: usize) {
+        self.steps.set(self.steps().saturating_add(count as u64));
     }
 
     #[inline]
@@ -216,7 +244,7 @@ impl View {
             return Ok(value.map(|value| value.bytes.clone()));
         }
         let Some(keyspace) = self.keyspace_with(id, key)? else { return Ok(None) };
-        Ok(keyspace.get(key)?)
+        Ok(keyspace.get(key)?.inspect(|value| self.count_steps(value.len() / BYTES_PER_STEP)))
     }
 
     /// A hint that these keys are about to be read.
@@ -281,6 +309,7 @@ impl View {
         if value.bytes.len() < MIN_SHARED_VALUE_BYTES && !value.bytes.is_unique() {
             value.bytes = Bytes::copy_from_slice(&value.bytes);
         }
+        self.count_steps(value.bytes.len() / BYTES_PER_STEP);
         self.open.write(id, key, Some(value));
         self.after_write()
     }
@@ -334,6 +363,10 @@ impl View {
         if self.is_in_doubt {
             return Err(Abort::StoreInDoubt);
         }
+        if self.are_writes_paused {
+            return Err(Abort::WritesPaused);
+        }
+        self.count_steps(1);
         self.dependence.set(Dependence::UncommittedWrites);
         check_size("commit", self.open.bytes(), self.db()?.limits().batch_bytes)
     }
@@ -359,8 +392,9 @@ impl View {
 
     fn get_stored(&self, id: KeyspaceId, key: &[u8]) -> Outcome<Option<Value>> {
         let Some(keyspace) = self.keyspace_with(id, key)? else { return Ok(None) };
-        let entry = keyspace.get_entry(key)?;
-        Ok(entry.map(|entry| Value { bytes: entry.value, deadline: entry.deadline.map(to_millis) }))
+        let Some(entry) = keyspace.get_entry(key)? else { return Ok(None) };
+        self.count_steps(entry.value.len() / BYTES_PER_STEP);
+        Ok(Some(Value { bytes: entry.value, deadline: entry.deadline.map(to_millis) }))
     }
 
     /// A commit that is in doubt may take effect at any time, unknown to the cache.
@@ -423,7 +457,7 @@ impl View {
         };
         let counted = move |entry: Result<(Bytes, Bytes)>| {
             let (key, value) = entry?;
-            self.step(1 + value.len() / BYTES_PER_STEP)?;
+            self.step_over(value.len())?;
             Ok((key, value))
         };
         match fetch {

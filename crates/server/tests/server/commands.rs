@@ -205,11 +205,12 @@ fn the_server_describes_its_commands_its_settings_and_its_clients() {
     let mut client = served.client();
     client.expect(
         "COMMAND INFO mset nothing => [[mset :-3 [+write] :1 :-1 :2 [] [] [] []] $-1]
-         COMMAND DOCS xgroup => [xgroup [group stream]]
+         XINFO HELP => [+XINFO STREAM +XINFO GROUPS +XINFO CONSUMERS +XINFO HELP]
          CONFIG GET maxmemory-p* DATABASES => [databases 16 maxmemory-policy noeviction]
          CONFIG SET maxclients 1 => -ERR CONFIG SET failed
          CLIENT NOTHING => -ERR unknown subcommand 'NOTHING'",
     );
+    assert!(client.call("COMMAND DOCS xgroup").ends_with(" group stream]]"));
     assert!(client.call("CLIENT LIST").contains("id=1 addr=unix:1 laddr=unix:0 name=worker "));
     client.expect("CLIENT KILL ID 1 => :1");
     assert_eq!(other.reply(), "closed");

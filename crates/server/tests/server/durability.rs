@@ -192,3 +192,37 @@ fn a_cached_string_is_not_served_past_a_fence_a_deadline_or_a_commit_in_doubt() 
     assert_eq!(successor.get("token").unwrap(), None);
     client.expect("SEALSTONE.FRESH => -FENCED\nGET a => -FENCED");
 }
+
+#[test]
+fn reads_go_on_while_full_writes_a_long_read_and_a_sync_wait_for_the_anchor() {
+    let anchored = Anchored::new();
+    let served = &anchored.served;
+    let mut writer = served.client();
+    let keys = Vec::from_iter((0..20_000).map(|number| format!("k{number} 1")));
+    writer.expect(&format!("MSET {} => +OK", keys.join(" ")));
+    let mut blocked = served.blocked_client("BLPOP jobs 0");
+
+    let end = anchored.send_until_swap(&mut writer, &["SET a 1", "SAVE"]);
+    let mut large_writer = anchored.send(&format!("RPUSH jobs {}", "j".repeat(5 << 20)));
+    let mut later_writer = anchored.send("LPOP jobs");
+    let mut counter = anchored.send("DBSIZE");
+    served.client().expect("GET settled => 1");
+
+    end.send(Service::Up).unwrap();
+    assert_eq!([writer.reply(), writer.reply(), large_writer.reply()], ["+OK", "+OK", ":1"]);
+    assert!(blocked.reply().starts_with("[jobs jjj"), "the client that waited first comes first");
+    assert_eq!(later_writer.reply(), "$-1");
+    assert!([":20003", ":20004"].contains(&&*counter.reply()));
+}
+
+#[test]
+fn a_failed_commit_that_takes_effect_later_wakes_a_blocked_client_without_another_write() {
+    let anchored = Anchored::new();
+    let mut client = anchored.served.client();
+    anchored.send_until_swap(&mut client, &["RPUSH jobs job"]).send(Service::Down).unwrap();
+    assert!(client.reply().starts_with("-INDETERMINATE"));
+    let mut blocked = anchored.served.blocked_client("BLPOP jobs 0");
+
+    anchored.gate.lock().unwrap().is_down = false;
+    assert_eq!(blocked.reply(), "[jobs job]");
+}

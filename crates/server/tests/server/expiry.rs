@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use sealstone::{Db, KeyspaceOptions, MemoryStorage};
 use sealstone_testkit::fakes::ManualClock;
+use sealstone_testkit::resp::request;
 use sealstone_testkit::{eventually, key};
 
-use crate::harness::Served;
+use crate::harness::{Served, pipeline};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -141,4 +142,37 @@ fn the_members_of_an_expired_collection_are_deleted_without_a_request() {
     clock.advance(MINUTE);
     eventually(|| count("sealstone.server.members") == 1);
     assert_eq!(count("sealstone.server.deadlines"), 0);
+}
+
+#[test]
+fn a_key_that_is_written_again_before_the_sweep_is_not_said_to_expire() {
+    let clock = ManualClock::default();
+    let served = serve(&clock, None);
+    served.server.set_keyspace_events("Ex").unwrap();
+    let mut subscriber = served.client();
+    subscriber.call("SUBSCRIBE __keyevent@0__:expired");
+    let mut client = served.client();
+    client.expect("SADD a 1 => :1\nSADD b 1 => :1\nEXPIRE a 60 => :1\nEXPIRE b 61 => :1");
+
+    // The sweep may come first, and then rightly says that both have expired.
+    clock.advance(2 * MINUTE);
+    client.send(&pipeline(["SADD a 2", "PUBLISH __keyevent@0__:expired written", "WATCH a b"]));
+    assert_eq!([client.reply(), client.reply(), client.reply()], [":1", ":1", "+OK"]);
+    eventually(|| served.db.keyspace("sealstone.server.deadlines").unwrap().is_empty().unwrap());
+    client.call("PUBLISH __keyevent@0__:expired end");
+    let payloads = std::iter::repeat_with(|| subscriber.reply().rsplit(' ').next().unwrap().into());
+    let payloads: Vec<String> = payloads.take_while(|payload| payload != "end]").collect();
+    assert!(payloads == ["written]", "b]"] || payloads == ["a]", "b]", "written]"], "{payloads:?}");
+    client.expect("MULTI => +OK\nSMEMBERS a => +QUEUED\nEXEC => [[2]]");
+}
+
+#[test]
+fn the_time_goes_on_within_a_pipeline_that_takes_long() {
+    let served = Served::with_limits(|limits| limits.script_time = Duration::from_millis(50));
+    let mut client = served.client();
+    let slow = request(["EVAL", "for i = 1, 1e12 do end", "0"]);
+    client.send(&[pipeline(["SET lock 1 PX 20"]), slow, pipeline(["GET lock"])].concat());
+    assert_eq!(client.reply(), "+OK");
+    assert!(client.reply().contains("over its limit"));
+    assert_eq!(client.reply(), "$-1");
 }

@@ -108,3 +108,41 @@ fn other_clients_are_served_while_a_whole_collection_is_read_from_one_snapshot()
     assert_eq!(reader.reply().split(' ').count(), LEN);
     assert_eq!(reader.reply(), ":1");
 }
+
+#[test]
+fn a_pipeline_of_reads_that_are_each_short_enough_takes_turns_with_other_clients() {
+    let served = Served::new();
+    let mut client = served.client();
+    client.call(&format!("RPUSH list {}", ["e"; 6000].join(" ")));
+    served.db.put("large", vec![b'x'; 6 << 20]).unwrap();
+
+    for words in [&["LPOS", "list", "absent"][..], &["STRLEN", "large"]] {
+        let before = served.server.status().rounds;
+        client.send(&request(words).repeat(40));
+        for _ in 0..40 {
+            client.reply();
+        }
+        assert!(served.server.status().rounds - before >= 19, "{words:?}");
+    }
+}
+
+#[test]
+fn a_long_read_of_a_stream_leaves_the_event_loop_and_one_of_many_empty_streams_blocks() {
+    let disk = Disk::new(0);
+    let served = serve_without_cache(&disk);
+    let mut client = served.client();
+    let script = "for i = 1, 12000 do redis.call('xadd', 'stream', '*', 'f', i) end";
+    client.exchange(["EVAL", script, "0"]);
+    served.db.flush().unwrap();
+
+    let has_moved = Arc::new(AtomicBool::new(false));
+    disk.watch_reads({
+        let has_moved = has_moved.clone();
+        move |_| _ = has_moved.fetch_or(thread::current().name() == Some("sealstone-read"), SeqCst)
+    });
+    assert!(client.call("XREAD BLOCK 0 STREAMS stream 0").ends_with("[f 12000]]]]]"));
+    assert!(has_moved.load(SeqCst));
+
+    let names = Vec::from_iter((0..6000).map(|number| format!("s{number}"))).join(" ");
+    served.blocked_client(&format!("XREAD BLOCK 0 STREAMS {names} {}", ["+"; 6000].join(" ")));
+}

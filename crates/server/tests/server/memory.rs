@@ -8,7 +8,7 @@ use std::time::Duration;
 use sealstone_testkit::eventually;
 use sealstone_testkit::resp::request;
 
-use crate::harness::Served;
+use crate::harness::{Served, pipeline};
 
 const BUDGET: usize = 4 << 20;
 const MESSAGE: usize = 2 << 20;
@@ -116,4 +116,47 @@ fn a_subscriber_that_never_reads_is_closed_and_the_others_miss_nothing() {
     }
     assert_eq!(last_reply, ":1");
     assert_eq!(served.server.status().evicted_connections, 1);
+}
+
+#[test]
+fn a_long_read_whose_reply_is_over_the_budget_is_answered() {
+    let served = Served::with_limits(|limits| limits.memory_bytes = 100_000);
+    let mut client = served.client();
+    for start in (0..20_000).step_by(100) {
+        let members = Vec::from_iter((start..start + 100).map(|number| format!("m{number}")));
+        client.call(&format!("SADD set {}", members.join(" ")));
+    }
+    assert_eq!(client.call("SMEMBERS set").split(' ').count(), 20_000);
+}
+
+#[test]
+fn a_reply_that_is_turned_off_holds_no_memory() {
+    let served = serve(Duration::MAX);
+    let mut client = served.client();
+    client.send(&pipeline(["CLIENT REPLY OFF", "GET large"]));
+    eventually(|| served.server.status().commands == 2);
+    served.client().expect("PING => +PONG\nPING => +PONG");
+    assert!(served.server.status().memory_bytes < SMALL);
+}
+
+#[test]
+fn a_message_closes_those_who_announce_requests_and_not_a_subscriber_that_keeps_up() {
+    let served = serve(Duration::MAX);
+    let mut subscriber = served.client();
+    subscriber.expect("SUBSCRIBE news => [subscribe news :1]");
+    let mut hoarders = [(); 3].map(|()| served.client());
+    for hoarder in &mut hoarders {
+        hoarder.send(b"*2\r\n$4\r\nECHO\r\n$2000000\r\n");
+    }
+    eventually(|| served.server.status().memory_bytes > BUDGET);
+
+    // It fits in what a client may always send, but two copies do not fit in what one may always be sent.
+    let mut publisher = served.client();
+    let channel = "c".repeat(15_000);
+    subscriber.call("PSUBSCRIBE * c*");
+    subscriber.reply();
+    publisher.expect(&format!("PUBLISH {channel} hello => :2"));
+    assert!(subscriber.reply().ends_with(" hello]"));
+    assert!(subscriber.reply().ends_with(" hello]"));
+    assert!(served.server.status().evicted_connections > 0);
 }

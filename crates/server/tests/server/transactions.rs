@@ -165,3 +165,22 @@ fn many_appends_to_a_large_value_are_one_small_commit() {
     assert!(client.call("EXEC").ends_with(&format!(" :{}]", (1 << 20) + 4800)));
     assert!(committed_bytes() - before < 2 << 20);
 }
+
+#[test]
+fn a_transaction_that_is_undone_leaves_the_connection_and_the_settings_as_they_were() {
+    let served = Served::new();
+    let mut client = served.client();
+    let too_long = format!("SET {} 1", "k".repeat(70_000));
+    let changes =
+        ["HELLO 3 SETNAME new", "CONFIG SET notify-keyspace-events KEA", "SUBSCRIBE news"];
+    client.expect("MULTI => +OK");
+    for request in changes.into_iter().chain([&*too_long]) {
+        assert_eq!(client.call(request), "+QUEUED");
+    }
+    client.expect(
+        "EXEC => -ERR a key of 70000 bytes
+         CLIENT GETNAME => $-1
+         PUBSUB CHANNELS => []
+         CONFIG GET notify-keyspace-events => [notify-keyspace-events ]",
+    );
+}

@@ -131,7 +131,7 @@ fn the_largest_values_from_many_clients_fit_a_small_heap_and_larger_ones_are_ref
     let scratch = scratch();
     let enclave = Enclave::start(&scratch, "db", "");
     enclave.provision(CREATE);
-    let limit: usize = enclave.cli("info").rsplit(':').next().unwrap().parse().unwrap();
+    let limit: usize = enclave.cli("info sealstone").rsplit(':').next().unwrap().parse().unwrap();
     scratch.redis_benchmark(
         &enclave.address,
         "pin.pem",

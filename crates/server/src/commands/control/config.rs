@@ -37,8 +37,7 @@ pub(crate) fn set(session: &mut Session, arguments: &[Bytes]) -> Outcome {
         if !is_keyword(name, NOTIFICATIONS) {
             return Err(refusal(session.shared, name));
         }
-        filter = EventFilter::parse(value)
-            .ok_or_else(|| failed(name, "Invalid event class character. Use 'Ag$lshzxeKEtdn'."))?;
+        filter = EventFilter::parse(value).ok_or_else(|| failed(name, EventFilter::SYNTAX))?;
     }
     session.shared.data.filter = filter;
     session.replies().ok();

@@ -1,4 +1,4 @@
-//! `COMMAND`, which shows the table of commands.
+//! `COMMAND` and the subcommands `HELP`, which show the table of commands.
 
 use bytes::Bytes;
 
@@ -17,6 +17,21 @@ const FLAG_NAMES: [(Flags, &str); 7] = [
     (Flags::BEFORE_LOGIN.union(Flags::PUBLIC), "no_auth"),
     (Flags::NO_MULTI, "no_multi"),
 ];
+
+/// `redis-cli` shows this as a command's help.
+const SUMMARY: &str =
+    "See the command's page in Redis's manual, or else Sealstone's list of commands.";
+
+/// Lists the subcommands of `name`.
+pub(crate) fn help(session: &mut Session, name: &str) -> Outcome {
+    let found = session.table.name(name.as_bytes()).expect("the table has its subcommand HELP");
+    let replies = session.replies();
+    replies.array(found.subcommands.len());
+    for subcommand in &found.subcommands {
+        replies.status(&subcommand.name.replace('|', " ").to_uppercase());
+    }
+    Ok(())
+}
 
 /// Without names, it describes all commands.
 pub(crate) fn info(session: &mut Session, names: &[Bytes]) -> Outcome {
@@ -61,7 +76,8 @@ pub(crate) fn docs(session: &mut Session, names: &[Bytes]) -> Outcome {
     replies.map(found.len());
     for (name, family) in found {
         replies.bulk(&name)?;
-        replies.map(1);
+        replies.map(2);
+        replies.field("summary").text(SUMMARY);
         replies.field("group").text(family);
     }
     Ok(())

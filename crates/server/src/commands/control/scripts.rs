@@ -1,5 +1,7 @@
 //! The commands that run and cache Lua scripts. The crate `sealstone-lua` has the language and its sandbox.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 use sealstone::{Error, ErrorKind};
 use sealstone_lua::{Failure, Host, Invocation, Origin, Script, Scripts, Stopped};
@@ -123,8 +125,11 @@ fn run(
     let mut nested = session.nested();
     let access = if script.is_read_only { Access::ReadOnly } else { access };
     let mut host = ScriptHost { session: &mut nested, access, abort: None };
+    let began = Instant::now();
     let outcome = scripts.run(script.sha.as_bytes(), invocation, &mut host, &mut reply);
     let abort = host.abort;
+    // A step takes about a microsecond.
+    session.shared.data.view.count_steps(began.elapsed().as_micros() as usize);
     session.shared.scripts = Some(scripts);
     session.client.database = database;
 

@@ -1,14 +1,27 @@
 //! `MULTI`, `EXEC`, `DISCARD`, `WATCH` and `UNWATCH`. `execution/run.rs` queues the commands between the first two.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use crate::abort::{Abort, Outcome};
-use crate::clients::Transaction;
+use crate::clients::{Subscription, Transaction};
 use crate::commands::context::check_database;
-use crate::commands::session::Session;
-use crate::data::Key;
-use crate::resp::Request;
+use crate::commands::session::{Handler, Session};
+use crate::data::{EventFilter, Key};
+use crate::resp::{Protocol, Request};
 use crate::shared::ITEM_OVERHEAD_BYTES;
+use crate::state::User;
+
+/// What a transaction can change outside the store, and must put back if it is undone.
+struct SavedState {
+    protocol: Protocol,
+    user: Option<Arc<User>>,
+    name: String,
+    subscriptions: [BTreeSet<Bytes>; 2],
+    event_filter: EventFilter,
+}
 
 pub(crate) fn multi(session: &mut Session, _: &[Bytes]) -> Outcome {
     if session.client.transaction.is_some() {
@@ -76,9 +89,25 @@ fn run_unless_watched_key_changed(session: &mut Session, requests: &[Request]) -
     }
 
     session.replies().array(requests.len());
-    let mut session = session.nested();
+    let mut saved = None;
+    let outcome = run_requests(&mut session.nested(), requests, &mut saved);
+    if let (Err(_), Some(saved)) = (&outcome, saved) {
+        saved.restore(session);
+    }
+    outcome
+}
+
+/// It fills `saved` before the first command that could change any of that.
+fn run_requests(
+    session: &mut Session,
+    requests: &[Request],
+    saved: &mut Option<SavedState>,
+) -> Outcome {
     for request in requests {
         let command = session.table.find(request)?;
+        if matches!(command.handler, Handler::Control(_)) {
+            saved.get_or_insert_with(|| SavedState::of(session));
+        }
         // The server may have become a replica since the command was queued.
         match session.check_permitted(command) {
             Ok(()) => session.run(command, request)?,
@@ -87,4 +116,32 @@ fn run_unless_watched_key_changed(session: &mut Session, requests: &[Request]) -
         session.replies().check_limit()?;
     }
     Ok(())
+}
+
+impl SavedState {
+    fn of(Session { client, shared, .. }: &Session) -> Self {
+        Self {
+            protocol: client.output.replies.protocol,
+            user: client.user.clone(),
+            name: client.name.clone(),
+            subscriptions: client.subscriptions.clone(),
+            event_filter: shared.data.filter,
+        }
+    }
+
+    fn restore(self, Session { client, shared, .. }: &mut Session) {
+        client.output.replies.protocol = self.protocol;
+        client.user = self.user;
+        client.name = self.name;
+        shared.data.filter = self.event_filter;
+        for kind in [Subscription::Channel, Subscription::Pattern] {
+            let saved = &self.subscriptions[kind as usize];
+            for name in &client.subscriptions[kind as usize] - saved {
+                shared.unsubscribe(client, kind, &name);
+            }
+            for name in saved {
+                shared.subscribe(client, kind, name);
+            }
+        }
+    }
 }

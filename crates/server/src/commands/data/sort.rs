@@ -166,6 +166,7 @@ fn look_up(context: &Context, pattern: &Bytes, element: &Bytes) -> Outcome<Optio
     if pattern == "#" {
         return Ok(Some(element.clone()));
     }
+    context.data.view.step_over(pattern.len())?;
     let Some(star) = pattern.iter().position(|byte| *byte == b'*') else { return Ok(None) };
     let rest = pattern.slice(star + 1..);
     let arrow =

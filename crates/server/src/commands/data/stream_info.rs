@@ -13,9 +13,7 @@ use crate::store::Direction;
 pub(crate) fn stream(context: &mut Context, arguments: &[Bytes]) -> Outcome {
     let stream = existing_stream(context, &arguments[0])?;
     if arguments.len() > 1 {
-        return Err(Abort::mistake(
-            "ERR unknown subcommand or wrong number of arguments for 'STREAM'. Try XINFO HELP.",
-        ));
+        return Err(Abort::mistake("ERR XINFO STREAM takes only a key here; it has no FULL"));
     }
     let state = stream.state();
     let group_count =
