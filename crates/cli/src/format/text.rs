@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::mem;
+use std::ops::Range;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
@@ -21,14 +22,14 @@ pub fn decode<'a>(mut input: impl Read + 'a) -> io::Result<Text<'a>> {
 
     let input = BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(input));
     Ok(match utf16 {
-        Some(encoding) => Box::new(BufReader::new(StrictDecoder::new(input, encoding))),
+        Some(encoding) => Box::new(StrictDecoder::new(input, encoding)),
         None => Box::new(input),
     })
 }
 
 /// The same text without its byte order mark, which fails at the first byte that is not UTF-8.
 pub fn validated(text: Text<'_>) -> Text<'_> {
-    Box::new(BufReader::new(StrictDecoder::new(text, UTF_8)))
+    Box::new(StrictDecoder::new(text, UTF_8))
 }
 
 /// Copies the start of `text` without consuming it, until `is_enough` or for about 64 KiB.
@@ -85,33 +86,55 @@ fn detect_utf16(start: &[u8]) -> io::Result<Option<&'static Encoding>> {
 struct StrictDecoder<R> {
     input: R,
     decoder: Decoder,
+    /// The decoder needs room for a whole character, which a caller's buffer may lack.
+    decoded: Box<[u8]>,
+    unread: Range<usize>,
     is_malformed: bool,
     has_ended: bool,
 }
 
 impl<R> StrictDecoder<R> {
     fn new(input: R, encoding: &'static Encoding) -> Self {
-        Self { input, decoder: encoding.new_decoder(), is_malformed: false, has_ended: false }
+        Self {
+            input,
+            decoder: encoding.new_decoder(),
+            decoded: vec![0; BUFFER_BYTES].into(),
+            unread: 0..0,
+            is_malformed: false,
+            has_ended: false,
+        }
     }
 }
 
 impl<R: BufRead> Read for StrictDecoder<R> {
-    /// It returns the text before a fault first, so that the lines before it are read. `buffer` must
-    /// have room for one character.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while !self.is_malformed && !self.has_ended {
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
+    }
+}
+
+impl<R: BufRead> BufRead for StrictDecoder<R> {
+    fn consume(&mut self, length: usize) {
+        self.unread.start += length;
+    }
+
+    /// It returns the text before a fault first, so that the lines before it are read.
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.unread.is_empty() && !self.is_malformed && !self.has_ended {
             let available = self.input.fill_buf()?;
             self.has_ended = available.is_empty();
-            let (result, read, written) =
-                self.decoder.decode_to_utf8_without_replacement(available, buffer, self.has_ended);
+            let (result, read, written) = self.decoder.decode_to_utf8_without_replacement(
+                available,
+                &mut self.decoded,
+                self.has_ended,
+            );
             self.input.consume(read);
+            self.unread = 0..written;
             self.is_malformed = matches!(result, DecoderResult::Malformed(..));
-            if written > 0 {
-                return Ok(written);
-            }
         }
-        if !self.is_malformed {
-            return Ok(0);
+        if !self.unread.is_empty() || !self.is_malformed {
+            return Ok(&self.decoded[self.unread.clone()]);
         }
         if self.decoder.encoding() == UTF_8 {
             return Err(invalid(
@@ -126,4 +149,23 @@ impl<R: BufRead> Read for StrictDecoder<R> {
 /// The error for input that is malformed, and not just unreadable.
 pub fn invalid(message: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, message.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_is_read_at_any_offset_and_into_any_buffer() {
+        for offset in 0..300 {
+            let text = format!("#{}ü😀{}\n", "a".repeat(offset), "b".repeat(200));
+            let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+            for bytes in [text.as_bytes(), &utf16] {
+                let open = || validated(decode(bytes).unwrap());
+                assert_eq!(io::read_to_string(open()).unwrap(), text);
+                let bytewise: io::Result<Vec<u8>> = open().bytes().collect();
+                assert_eq!(bytewise.unwrap(), text.as_bytes());
+            }
+        }
+    }
 }
