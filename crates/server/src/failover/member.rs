@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fmt, mem, thread};
 
-use sealstone::{Anchor, Db, Error, ErrorKind, Replica, Result};
+use sealstone::{Db, Error, ErrorKind, Replica, Result};
 
-use super::conditional_anchor::ConditionalAnchor;
+use super::claim::{Claim, Condition};
 use super::detector::Detector;
 use super::pulse;
 use super::site::Site;
@@ -36,10 +36,16 @@ struct State {
 }
 
 enum Role {
-    Writer(Db),
+    Writer(Writer),
     /// It has no replica while none can be opened.
     Standby(Option<Replica>),
     Left,
+}
+
+#[derive(Clone)]
+struct Writer {
+    db: Db,
+    claim: Arc<Claim>,
 }
 
 impl Failover {
@@ -78,7 +84,7 @@ impl Failover {
     pub fn step(&self) {
         let state = &mut *locked(&self.state);
         let outcome = match &state.role {
-            Role::Writer(db) => self.pulse_or_step_down(db.clone(), state),
+            Role::Writer(writer) => self.pulse_or_step_down(writer.clone(), state),
             Role::Standby(_) => self.stand_by(state),
             Role::Left => Ok(()),
         };
@@ -92,15 +98,15 @@ impl Failover {
     /// cannot commit.
     pub fn promote(&self) -> Result<()> {
         let state = &mut *locked(&self.state);
-        if let Role::Writer(db) = &state.role {
+        if let Role::Writer(writer) = &state.role {
             // It may have been deposed since its last pulse.
-            self.pulse_or_step_down(db.clone(), state)?;
+            self.pulse_or_step_down(writer.clone(), state)?;
         }
         match state.role {
             Role::Writer(_) => Ok(()),
-            Role::Standby(_) => self
-                .take_over(self.site.anchor.clone(), state)
-                .inspect_err(|error| self.report(error)),
+            Role::Standby(_) => {
+                self.take_over(Condition::Always, state).inspect_err(|error| self.report(error))
+            }
             Role::Left => Err(Error::new(ErrorKind::Closed, "the server is shutting down")),
         }
     }
@@ -131,7 +137,7 @@ impl Failover {
         let role = mem::replace(&mut locked(&self.state).role, Role::Left);
         *locked(&self.last_pulse) = None;
         match role {
-            Role::Writer(db) => db.close(),
+            Role::Writer(writer) => writer.db.close(),
             Role::Standby(_) | Role::Left => Ok(()),
         }
     }
@@ -149,7 +155,7 @@ impl Failover {
     }
 
     /// A writer that merely cannot reach the anchor stays, since it may be that nobody can.
-    fn pulse_or_step_down(&self, db: Db, state: &mut State) -> Result<()> {
+    fn pulse_or_step_down(&self, Writer { db, claim }: Writer, state: &mut State) -> Result<()> {
         let began = Instant::now();
         let Err(error) = pulse::commit(&db, self.timeout) else {
             *locked(&self.last_pulse) = Some(began);
@@ -171,7 +177,13 @@ impl Failover {
         // It can only repeat the cause.
         let _ = db.close();
         state.role = Role::Standby(None);
-        self.stand_by(state)
+        self.stand_by(state)?;
+
+        // Then a takeover that had lost the anchor has fenced the storage, and there is no other writer.
+        if cause.kind() == ErrorKind::Fenced && claim.holds_at(state.detector.version()) {
+            self.take_over_if_unchanged(state)?;
+        }
+        Ok(())
     }
 
     fn stand_by(&self, state: &mut State) -> Result<()> {
@@ -219,18 +231,18 @@ impl Failover {
     }
 
     fn take_over_if_unchanged(&self, state: &mut State) -> Result<()> {
-        let anchor = ConditionalAnchor::new(self.site.anchor.clone(), state.detector.version());
-        self.take_over(Arc::new(anchor), state)
+        self.take_over(Condition::Unchanged(state.detector.version()), state)
     }
 
-    fn take_over(&self, anchor: Arc<dyn Anchor>, state: &mut State) -> Result<()> {
+    fn take_over(&self, condition: Condition, state: &mut State) -> Result<()> {
         let began = Instant::now();
-        let db = self.site.open_writer(anchor, state.detector.latest_heartbeat())?;
+        let claim = Arc::new(Claim::new(self.site.anchor.clone(), condition));
+        let db = self.site.open_writer(claim.clone(), state.detector.latest_heartbeat())?;
         let pulse_began = Instant::now();
         pulse::commit(&db, self.timeout)?;
 
         self.replace_store(|| self.server.promote(db.clone()));
-        state.role = Role::Writer(db);
+        state.role = Role::Writer(Writer { db, claim });
         *locked(&self.last_pulse) = Some(pulse_began);
         let takeover_milliseconds = began.elapsed().as_millis();
         tracing::info!(target: LOG_TARGET, takeover_milliseconds, "this server is the writer");
@@ -248,11 +260,13 @@ impl Failover {
     }
 
     fn report(&self, error: &Error) {
-        tracing::warn!(target: LOG_TARGET, %error, "a step of failover has failed");
         // Losing a race for the anchor leaves a healthy standby, which must have no alarm.
-        if error.kind() != ErrorKind::Fenced {
-            self.server.report(error);
+        if error.kind() == ErrorKind::Fenced {
+            tracing::info!(target: LOG_TARGET, "another server is the writer, so this one stays a standby");
+            return;
         }
+        tracing::warn!(target: LOG_TARGET, %error, "a step of failover has failed");
+        self.server.report(error);
     }
 }
 

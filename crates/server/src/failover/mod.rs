@@ -13,10 +13,14 @@
 //!
 //! The writer commits a *pulse* at each step (`pulse.rs`), which shows that it reaches both the storage and the
 //! anchor. A standby reads the anchor at each step, and takes over once that has stood still for the timeout
-//! (`detector.rs`). Its claim holds only if the anchor still has not changed (`conditional_anchor.rs`). So of several
+//! (`detector.rs`). Its claim holds only if the anchor still has not changed (`claim.rs`). So of several
 //! standbys one wins, and none deposes a writer that has come back.
+//!
+//! A takeover claims the anchor, and then fences the storage. One that stalls in between may lose the anchor. On a
+//! shared disk it then yields (`shared_disk.rs`). In a bucket it still fences the winner, which finds that its own
+//! claim holds, and opens the store again.
 
-mod conditional_anchor;
+mod claim;
 mod detector;
 mod member;
 mod pulse;

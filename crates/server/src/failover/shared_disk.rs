@@ -5,6 +5,9 @@
 //!
 //! Each writer also creates a file with a number above all earlier ones, and deletes theirs. A writer whose file
 //! has gone fails its appends, even if it cannot reach the anchor.
+//!
+//! A writer lists those files *before* it confirms its claim on the anchor. Any later claimant thus lists them
+//! later, and gets the higher number, however long the first one stalls.
 
 use std::io::{self, ErrorKind::AlreadyExists, ErrorKind::NotFound};
 use std::sync::Arc;
@@ -13,14 +16,19 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use sealstone::platform::{FileInfo, LockMode, LogFile, ReadFile, StorageLock, TableFile};
 use sealstone::{Error, ErrorKind, Storage};
 
+use super::claim::Claim;
+
 /// A directory's lock works across NFS only if this file exists, and a shared lock does not create it.
 const LOCK_FILE: &str = ".sealstone.lock";
 /// Every release ignores a name that begins with a dot.
 const WRITER_PREFIX: &str = ".sealstone.writer-";
+/// Each further attempt needs another takeover that has lost the anchor, but has just taken the same number.
+const NUMBER_ATTEMPTS: usize = 16;
 
 #[derive(Clone)]
 pub(super) struct SharedDisk {
     files: Arc<dyn Storage>,
+    claim: Arc<Claim>,
     /// This writer's number, or 0 if it has taken none.
     own_number: Arc<AtomicU64>,
 }
@@ -31,8 +39,20 @@ struct FencedLog {
 }
 
 impl SharedDisk {
-    pub fn new(files: Arc<dyn Storage>) -> Self {
-        Self { files, own_number: Arc::default() }
+    pub fn new(files: Arc<dyn Storage>, claim: Arc<Claim>) -> Self {
+        Self { files, claim, own_number: Arc::default() }
+    }
+
+    fn create_writer_file(&self, above: u64) -> io::Result<u64> {
+        for _ in 0..NUMBER_ATTEMPTS {
+            let number = self.list_writers()?.into_iter().fold(above, u64::max).saturating_add(1);
+            self.claim.confirm().map_err(io::Error::other)?;
+            match self.files.create_table(&writer_file(number)) {
+                Err(cause) if cause.kind() == AlreadyExists => {}
+                created => return created?.finish().map(|()| number),
+            }
+        }
+        Err(self.fenced())
     }
 
     fn list_writers(&self) -> io::Result<Vec<u64>> {
@@ -106,12 +126,7 @@ impl Storage for SharedDisk {
     }
 
     fn fence(&self, above: u64) -> io::Result<u64> {
-        let earlier = self.list_writers()?;
-        let number = earlier.iter().copied().fold(above, u64::max).saturating_add(1);
-        match self.files.create_table(&writer_file(number)) {
-            Err(cause) if cause.kind() == AlreadyExists => return Err(self.fenced()),
-            created => created?.finish()?,
-        }
+        let number = self.create_writer_file(above)?;
         self.own_number.store(number, SeqCst);
 
         for writer in self.list_writers()? {

@@ -8,6 +8,7 @@ use sealstone::{
     Storage,
 };
 
+use super::claim::Claim;
 use super::shared_disk::SharedDisk;
 
 /// What failover needs from the program that runs the server.
@@ -47,21 +48,38 @@ impl Site {
 
     pub(super) fn open_replica(&self, expected: Option<&Heartbeat>) -> Result<Replica> {
         let builder = self.builder(self.anchor.clone(), expected);
-        builder.open_replica(self.environment.storage()?, self.environment.key())
+        let opened = builder.open_replica(self.environment.storage()?, self.environment.key());
+        opened.map_err(|error| self.advise(error))
     }
 
-    /// `anchor` is the site's, or leads to it.
+    /// `claim` leads to the site's anchor.
     pub(super) fn open_writer(
         &self,
-        anchor: Arc<dyn Anchor>,
+        claim: Arc<Claim>,
         expected: Option<&Heartbeat>,
     ) -> Result<Db> {
-        let builder = self.builder(anchor, expected).durability(Durability::Anchored);
+        let builder = self.builder(claim.clone(), expected).durability(Durability::Anchored);
         let key = self.environment.key();
-        match self.environment.storage()? {
+        let opened = match self.environment.storage()? {
             storage if storage.is_shared() => builder.open_storage(storage, &key),
-            storage => builder.open_storage(SharedDisk::new(storage), &key),
-        }
+            storage => builder.open_storage(SharedDisk::new(storage, claim), &key),
+        };
+        opened.map_err(|error| self.advise(error))
+    }
+
+    /// The engine's advice is for a heartbeat that the user has given. Ours comes from the anchor.
+    fn advise(&self, error: Error) -> Error {
+        let message = error.to_string();
+        let Some(finding) = message.strip_suffix("open without the heartbeat to accept the loss")
+        else {
+            return error;
+        };
+        let message = format!(
+            "{finding}accept the loss: restore a backup with the anchor {} (`sealstone restore \
+             --anchor`), and restart the servers",
+            self.anchor.location()
+        );
+        error.leading_to(ErrorKind::Rollback, message)
     }
 
     fn builder(&self, anchor: Arc<dyn Anchor>, expected: Option<&Heartbeat>) -> Builder {

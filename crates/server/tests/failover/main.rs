@@ -3,6 +3,7 @@
 
 mod cluster;
 mod histories;
+mod log;
 mod network;
 mod shared_disk;
 mod takeovers;

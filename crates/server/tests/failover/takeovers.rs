@@ -5,6 +5,7 @@ use sealstone_testkit::fakes::Stage;
 use sealstone_testkit::{eventually, refusal};
 
 use crate::cluster::{Cluster, STEPS_PER_TIMEOUT, TIMEOUT};
+use crate::log::logged_by;
 
 const MANY_STEPS: usize = 10 * STEPS_PER_TIMEOUT;
 
@@ -163,7 +164,8 @@ fn of_two_standbys_that_find_the_writer_silent_one_takes_over() {
 
     let rival = fast.failover.clone();
     slow.to_storage.once_at(Stage::Before("lock"), move || rival.promote().unwrap());
-    slow.take_steps(STEPS_PER_TIMEOUT);
+    let log = logged_by(|| slow.take_steps(STEPS_PER_TIMEOUT));
+    assert!(log.contains("stays a standby") && !log.contains("has failed"), "{log}");
     assert!(fast.is_writer() && !slow.is_writer());
     fast.client().expect("SET k v => +OK");
     assert_eq!(slow.alarm(), None);
@@ -183,4 +185,51 @@ fn each_claim_that_comes_to_nothing_doubles_the_wait() {
         }
         assert_eq!(watcher.step_until_writer(), STEPS_PER_TIMEOUT << claim_count);
     }
+}
+
+#[test]
+fn a_takeover_that_has_lost_the_anchor_leaves_the_winner_alone() {
+    // The slow one stalls after its claim, and after it has chosen its number.
+    for stall in [Stage::After("swap"), Stage::Before("create_table")] {
+        let cluster = Cluster::new();
+        drop(cluster.start("first"));
+        let slow = cluster.start("slow");
+        let fast = cluster.start("fast");
+
+        let rival = fast.failover.clone();
+        let link = if stall == Stage::After("swap") { &slow.to_anchor } else { &slow.to_storage };
+        link.once_at(stall, move || rival.promote().unwrap());
+        assert_eq!(refusal(slow.failover.promote()), ErrorKind::Fenced);
+        fast.client().expect("SET k v => +OK");
+        assert_eq!(slow.alarm(), None);
+    }
+}
+
+#[test]
+fn the_winner_takes_the_next_number_if_a_loser_has_just_taken_its_own() {
+    let cluster = Cluster::new();
+    drop(cluster.start("first"));
+    let winner = cluster.start("winner");
+    let storage = cluster.storage.clone();
+    winner.to_storage.once_at(Stage::Before("create_table"), move || {
+        storage.create_table(".sealstone.writer-2").unwrap().finish().unwrap();
+    });
+    winner.failover.promote().unwrap();
+    assert!(cluster.storage.open(".sealstone.writer-3").is_ok());
+}
+
+/// That is what a takeover that has lost the anchor does in a bucket.
+#[test]
+fn a_writer_that_only_the_storage_has_fenced_opens_the_store_again() {
+    let cluster = Cluster::new();
+    let writer = cluster.try_start("writer", None).unwrap();
+    let mut client = writer.client();
+    client.expect("INCR n => :1");
+    cluster.storage.delete(".sealstone.writer-1").unwrap();
+    client.expect("INCR n => -FENCED");
+
+    writer.take_steps(1);
+    assert!(writer.is_writer());
+    assert_eq!(writer.alarm(), None);
+    writer.client().expect("INCR n => :2");
 }

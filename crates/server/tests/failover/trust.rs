@@ -99,3 +99,14 @@ fn a_standby_goes_on_after_the_loss_of_a_commit_that_was_never_anchored() {
     client.expect("SEALSTONE.FRESH => +OK\nGET k => $-1");
     assert_eq!(second.alarm(), None);
 }
+
+#[test]
+fn the_advice_for_a_store_that_has_gone_names_the_anchor() {
+    let cluster = Cluster::new();
+    drop(cluster.start("first"));
+    for file in cluster.storage.list().unwrap() {
+        cluster.storage.delete(&file.name).unwrap();
+    }
+    let advice = format!("restore a backup with the anchor {}", cluster.anchor.location());
+    assert_refused(cluster.try_start("second", None), ErrorKind::Rollback, &advice);
+}
