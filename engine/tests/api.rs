@@ -2,7 +2,11 @@
 
 use std::ops::Bound;
 
-use sealstone::{Batch, Db, Error, ErrorKind, Heartbeat, Iter, MemoryStorage, RootKey, Snapshot};
+use sealstone::{
+    Batch, Builder, Db, Durability, Error, ErrorKind, Heartbeat, Iter, MemoryStorage, RootKey,
+    Snapshot,
+};
+use sealstone_testkit::fakes::MemoryAnchor;
 use sealstone_testkit::{key, refusal, tiny};
 
 fn keys(
@@ -158,4 +162,22 @@ fn no_key_or_value_reaches_a_file_an_error_or_debug_output() {
             assert!(!bytes.windows(secret.len()).any(|window| window == secret.as_bytes()));
         }
     }
+}
+
+#[test]
+fn a_store_tells_the_durability_of_its_commits() {
+    let open = |builder: Builder| builder.open_storage(MemoryStorage::new(), &key()).unwrap();
+    let anchored = || Db::builder().anchor(MemoryAnchor::default());
+    for (builder, durability) in [
+        (Db::builder(), Durability::Os),
+        (anchored(), Durability::Anchored),
+        (anchored().durability(Durability::Disk), Durability::Disk),
+    ] {
+        assert_eq!(open(builder).durability().unwrap(), durability);
+    }
+
+    let storage = MemoryStorage::new();
+    tiny().open_storage(storage.clone(), &key()).unwrap().close().unwrap();
+    let reader = tiny().read_only(true).open_storage(storage, &key()).unwrap();
+    assert_eq!(refusal(reader.durability()), ErrorKind::ReadOnly);
 }

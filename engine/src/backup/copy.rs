@@ -30,7 +30,7 @@ impl BackupSource<'_> {
         self.state.apply_edit(&[ManifestChange::FeedStart(self.last_sequence)]);
         self.state.embed_external_keys();
 
-        let files = Files::new(target);
+        let files = Files::of_copy(target);
         let _lock = files.lock(LockMode::Exclusive)?;
         let listing = files.list()?;
         let earlier = check_target(&self, &files, &listing, purpose)?;
@@ -156,6 +156,8 @@ impl Copier<'_> {
             Err(error) if error.kind() == ErrorKind::Tampered => {
                 // A damaged file is worth more than none, so its replacement is checked first.
                 (file.verify_original)()?;
+                let file = self.target.files.label(file.name);
+                tracing::warn!(%file, "a file of the earlier backup is damaged, and is copied again");
                 Ok(false)
             }
             Err(error) => Err(error),

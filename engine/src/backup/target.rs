@@ -16,6 +16,21 @@ pub(super) fn check_target(
     listing: &Listing,
     purpose: CopyPurpose,
 ) -> Result<Option<LoadedManifest>> {
+    check_contents(source, target, listing, purpose).map_err(|error| match error.kind() {
+        // It must not pass for damage to the source.
+        ErrorKind::Tampered => {
+            refusal(target, "holds a damaged store, which might still be salvaged")
+        }
+        _ => error,
+    })
+}
+
+fn check_contents(
+    source: &BackupSource,
+    target: &Files,
+    listing: &Listing,
+    purpose: CopyPurpose,
+) -> Result<Option<LoadedManifest>> {
     let Some(earlier) = read_manifest(source, target, listing)? else {
         if !listing
             .sizes
@@ -60,9 +75,6 @@ fn read_manifest(
             target,
             "holds another store, or a copy of this one under keys that it does not have",
         ),
-        ErrorKind::Tampered => {
-            refusal(target, "holds a damaged store, which might still be salvaged")
-        }
         _ => error,
     })
 }
@@ -96,13 +108,17 @@ fn is_in_use(
     // an epoch of the source's means that the target is the source itself, on a storage without a
     // lock, or a plain copy of its files.
     let is_in_source_epoch = theirs.lineage.current().is_some_and(|epoch| has_epoch(source, epoch));
-    let mut is_in_use = is_in_source_epoch && !theirs.wals.is_empty();
+    if is_in_source_epoch && !theirs.wals.is_empty() {
+        return Ok(true);
+    }
 
     let is_flushed = |name: &FileName| theirs.feed.log(name.id).is_some();
     for name in listing.of_kind(FileKind::Wal).filter(|name| !is_flushed(name)) {
-        is_in_use |= wal::holds_record(target, name)?;
+        if wal::holds_record(target, name)? {
+            return Ok(true);
+        }
     }
-    Ok(is_in_use)
+    Ok(false)
 }
 
 /// Whether the source has every commit of the other copy. Those must all be in that copy's tables.

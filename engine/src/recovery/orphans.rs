@@ -50,9 +50,8 @@ pub(super) fn orphans(
 
 /// Whether a file with one of our names says that it belongs to another store.
 pub(crate) fn is_foreign(files: &Files, name: FileName, store: StoreId) -> bool {
-    let Ok(file) = files.open(name) else { return false };
     let mut header = [0; HEADER_BYTES];
-    if file.read(0, &mut header).is_err() {
+    if files.probe(name, &mut header).is_err() {
         return false;
     }
     FileHeader::decode(&header).is_ok_and(|header| header.store != store)

@@ -11,7 +11,7 @@ use sealstone_platform::{
 };
 
 use super::input_file::InputFile;
-use super::label::FileLabel;
+use super::label::{FileLabel, Findings};
 use super::listing::Listing;
 use super::missing_file::MissingFileExplainer;
 use super::name::{FileId, FileName};
@@ -25,6 +25,7 @@ pub(crate) struct Files {
     storage: Box<dyn Storage>,
     location: Arc<str>,
     pub budget: MemoryBudget,
+    findings: Findings,
     /// Once the store is closed, the files may belong to another opener and are not touched again.
     pub health: Health,
     /// The obsolete files that wait for the anchor or for replicas before they are deleted. While
@@ -50,12 +51,22 @@ impl Files {
     }
 
     pub fn with_budget(storage: Box<dyn Storage>, budget: MemoryBudget) -> Arc<Self> {
+        Self::build(storage, budget, Findings::LoggedAndReturned)
+    }
+
+    /// The target of a copy. Its faults are not logged, since one may merely repeat the original's.
+    pub fn of_copy(storage: Box<dyn Storage>) -> Arc<Self> {
+        Self::build(storage, MemoryBudget::default(), Findings::OnlyReturned)
+    }
+
+    fn build(storage: Box<dyn Storage>, budget: MemoryBudget, findings: Findings) -> Arc<Self> {
         let location: Arc<str> = storage.location().into();
         Arc::new(Self {
             storage,
             health: Health::new(location.clone()),
             location,
             budget,
+            findings,
             deferred_deletions: Lock::default(),
             unrecorded_keys: Lock::default(),
             explainer: OnceLock::new(),
@@ -78,6 +89,7 @@ impl Files {
             location: self.location.clone(),
             name,
             max_unit_bytes: self.budget.unit_bytes(),
+            findings: self.findings,
         }
     }
 
@@ -151,6 +163,11 @@ impl Files {
             Ok(file) => Ok(InputFile { file, label, explainer }),
             Err(cause) => Err(label.read_failure(&cause, explainer.as_deref())),
         }
+    }
+
+    /// Reads the start of a file that the store does not need, so a short or missing one is no finding.
+    pub fn probe(&self, name: FileName, start: &mut [u8]) -> io::Result<()> {
+        self.with_descriptor(|| self.storage.open(&name.to_string()))?.read_exact_at(start, 0)
     }
 
     /// The error for a log that another process has rightly deleted, if `name` is one.

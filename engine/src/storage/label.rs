@@ -15,6 +15,14 @@ pub(crate) struct FileLabel {
     pub(super) location: Arc<str>,
     pub name: FileName,
     pub(super) max_unit_bytes: usize,
+    pub(super) findings: Findings,
+}
+
+/// What becomes of the finding that a file is not genuine.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Findings {
+    LoggedAndReturned,
+    OnlyReturned,
 }
 
 impl FileLabel {
@@ -52,7 +60,9 @@ impl FileLabel {
 
     #[cold]
     pub fn tampered(&self, finding: impl fmt::Display) -> Error {
-        tracing::warn!(file = %self, %finding, "a file is not genuine");
+        if self.findings == Findings::LoggedAndReturned {
+            tracing::warn!(file = %self, %finding, "a file is not genuine");
+        }
         let message = format!(
             "{self} was tampered with or damaged: {finding}; restore the store from a trusted copy, or \
              salvage it"

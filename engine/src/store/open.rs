@@ -61,6 +61,9 @@ impl Store {
         } else {
             opening.open_writable()?
         };
+        if report.created {
+            tracing::info!(store = tree.location(), "found no store, and created a new one");
+        }
         tracing::info!(store = tree.location(), ?report, "opened");
 
         let mut store = Self::new(tree, report, access);

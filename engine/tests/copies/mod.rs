@@ -3,3 +3,4 @@
 mod backup;
 mod salvage;
 mod support;
+mod targets;

@@ -228,3 +228,16 @@ fn a_load_raises_format_1_at_its_first_deadline() {
     assert_eq!(count_entries(db.iter()), 2);
     db.verify().unwrap();
 }
+
+#[test]
+fn the_deadline_after_a_ttl_is_the_one_that_a_put_gets() {
+    let Timed { db, clock, .. } = Timed::new(tiny());
+    let keyspace = db.keyspace("sessions").unwrap();
+    clock.advance(MINUTE);
+    let deadline = keyspace.deadline_after(HOUR).unwrap();
+    assert_eq!(deadline, clock.get() + HOUR);
+
+    keyspace.put_with_ttl("a", "1", HOUR).unwrap();
+    assert_eq!(keyspace.get_entry("a").unwrap().unwrap().deadline, Some(deadline));
+    assert_eq!(refusal(keyspace.deadline_after(Duration::MAX)), ErrorKind::InvalidInput);
+}
