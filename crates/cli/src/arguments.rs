@@ -52,7 +52,7 @@ pub fn command_line() -> clap::Command {
 /// after printing help, or a usage error as text.
 pub fn parse() -> Result<Arguments, Failure> {
     output::set_json(has_json_flag());
-    let words = add_configured_options(command_line, env::args_os().collect())?;
+    let words = add_configured_options(command_line)?;
     let parsed = command_line()
         .try_get_matches_from(words)
         .and_then(|found| Arguments::from_arg_matches(&found));
@@ -95,6 +95,7 @@ mod tests {
         for line in EXAMPLES.lines().skip_while(|line| !line.contains(" serve ")) {
             let line = line.replace("$(cat sealstone.measurement)", "00");
             let line = line.replace("--config /etc/sealstone/sealstone.toml", "data --socket s");
+            let line = line.replace("--config sealstone.toml", "--socket s");
             let parsed = command_line().try_get_matches_from(shlex::split(&line).unwrap());
             assert!(parsed.is_ok(), "{line}: {parsed:?}");
         }

@@ -17,7 +17,7 @@ use crate::redis::{Client, ConnectOptions, Reply, ServerUrl};
 #[derive(Args)]
 pub struct Target {
     /// The store. If a server on this machine writes this directory, that server does the work
-    #[arg(required_unless_present = "server", conflicts_with = "server")]
+    #[arg(required_unless_present = "server")]
     dir: Option<PathBuf>,
     /// In place of DIR and a key, ask this server as a user of the role admin: rediss://USER@HOST:PORT or
     /// unix://USER@PATH
@@ -52,6 +52,11 @@ impl Target {
             let url = self.server.expect("it is required without DIR");
             return Ok(Place::Server(RunningServer::log_in(&url, self.connection, store)?));
         };
+        if self.server.is_some() {
+            return Err(Failure::bad_input(
+                "--server takes the place of DIR; leave the store's directory out",
+            ));
+        }
         self.connection.refuse_any()?;
         if is_remote(&dir) || store.location.is_replica || !socket::is_served(&dir) {
             return Ok(Place::Files(dir));

@@ -42,6 +42,10 @@ pub fn rotate(
     }
 
     let mut report = list(db)?;
+    report.add_note(
+        "earlier backups open only with the keys that the store had then; keep a removed key for as \
+         long as you keep those, and take a new backup",
+    );
     // The user may have given a key directory the store's old key, and may be about to delete that.
     let mut keyspaces = db.stats()?.keyspaces.into_iter();
     if keyspaces.any(|found| found.options.erasable && found.state != KeyspaceState::Erased) {

@@ -57,6 +57,10 @@ pub(super) struct Refusal {
 }
 
 impl Request {
+    pub fn needs_writer(&self) -> bool {
+        !matches!(self, Self::ListKeys | Self::Promote | Self::Stats { .. } | Self::Verify)
+    }
+
     /// What the log calls it.
     pub fn name(&self) -> &'static str {
         match self {

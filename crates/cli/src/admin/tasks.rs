@@ -28,14 +28,35 @@ pub enum Reencryption {
     OlderThan(Duration),
 }
 
-pub fn backup(db: &Db, location: &Location, destination: &Path) -> Result<Report, Failure> {
+/// `dir` is where `db` is.
+pub fn backup(
+    db: &Db,
+    location: &Location,
+    dir: &Path,
+    destination: &Path,
+) -> Result<Report, Failure> {
     let heartbeat = if is_remote(destination) {
         let bucket = location.storage_of_copy(destination, IfMissing::Create)?;
         progress::through_files("copying", db, || db.backup_storage(bucket))?
     } else {
         progress::through_files("copying", db, || db.backup(destination))?
     };
-    Ok(Report::heartbeat(&heartbeat))
+    let mut report = Report::heartbeat(&heartbeat);
+    if is_inside(destination, dir) {
+        report.add_note(
+            "the backup is inside the store's directory, and would be lost with it; back up to \
+             another place",
+        );
+    }
+    Ok(report)
+}
+
+fn is_inside(inner: &Path, outer: &Path) -> bool {
+    match (inner.canonicalize(), outer.canonicalize()) {
+        (Ok(inner), Ok(outer)) => inner.starts_with(outer),
+        // Buckets have no such path.
+        _ => inner.starts_with(outer),
+    }
 }
 
 pub fn compact(db: &Db, compaction: Compaction) -> Result<Report, Failure> {

@@ -21,9 +21,8 @@ pub struct Options {
 
 pub fn run(store: &StoreOptions, Options { target, dest }: Options) -> Result<(), Failure> {
     let report = match target.find(store)? {
-        Place::Files(dir) => {
-            store.with_store(&dir, Mode::Write, |db| tasks::backup(db, &store.location, &dest))?
-        }
+        Place::Files(dir) => store
+            .with_store(&dir, Mode::Write, |db| tasks::backup(db, &store.location, &dir, &dest))?,
         Place::Server(server) if server.is_on_this_machine() && !is_remote(&dest) => {
             back_up_on_this_machine(server, &dest)?
         }

@@ -121,7 +121,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// `command_line` gives the definition of the whole command line, which `completions` needs.
+    /// `command_line` gives the definition of the whole command line, which `completions` and `serve` need.
     pub fn run(
         self,
         store: &StoreOptions,
@@ -168,7 +168,7 @@ impl Command {
             Self::Anchor(command) => anchor::run(store, command),
             Self::Proof(command) => proof::run(store, command),
             Self::Volume(command) => volume::run(store, command),
-            Self::Serve(options) => serve::run(store, *options),
+            Self::Serve(options) => serve::run(store, *options, command_line),
             Self::Promote(options) => promote::run(store, options),
             Self::Compactor(options) => compactor::run(store, options),
             Self::Host(options) => host::run(options),

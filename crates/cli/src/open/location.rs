@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use sealstone::tee::nitro::HostLink;
-use sealstone::{Builder, Db, DirectoryStorage, KeyProvider, S3Storage, Storage};
+use sealstone::{Builder, Db, DirectoryStorage, ErrorKind, KeyProvider, S3Storage, Storage};
 
 use super::services::host_link;
 use crate::failure::Failure;
@@ -14,6 +14,9 @@ use crate::input::parse_size;
 
 /// With `--host-link`, this stands for the host's directory, and for the address at which it listens.
 pub const ON_HOST: &str = "host:";
+
+const BESIDE_A_SERVER: &str = "A server need not stop: read beside it with --replica, and send it backup, \
+                               compact and the like with --server URL in place of DIR.";
 
 #[derive(Args, Clone)]
 #[command(
@@ -79,7 +82,13 @@ impl Location {
     }
 
     pub fn open(&self, builder: Builder, dir: &Path, key: &dyn KeyProvider) -> Result<Db, Failure> {
-        Ok(self.try_open(builder, dir, key)??)
+        match self.try_open(builder, dir, key)? {
+            Err(error) if error.kind() == ErrorKind::Locked && !self.is_volume => {
+                Err(Failure::from(error)
+                    .map_message(|locked| format!("{locked}\n{BESIDE_A_SERVER}")))
+            }
+            outcome => Ok(outcome?),
+        }
     }
 
     /// The outer error is about the options or the storage. The inner one is the store's own, for a

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, StreamOwned};
+use rustls::{CertificateError, ClientConfig, ClientConnection, StreamOwned};
 use zeroize::Zeroizing;
 
 use super::options::ConnectOptions;
@@ -165,7 +165,15 @@ fn unreachable(name: &str, cause: &io::Error) -> Failure {
              --client-cert"
                 .into()
         }
+        _ if has_unknown_issuer(cause) => {
+            format!("{cause}; pass the authority of its certificate with --server-ca")
+        }
         _ => cause.to_string(),
     };
     Failure::new(Code::Other, format!("cannot talk to {name}: {cause}"))
+}
+
+fn has_unknown_issuer(cause: &io::Error) -> bool {
+    let tls_error = cause.get_ref().and_then(|inner| inner.downcast_ref());
+    tls_error == Some(&rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer))
 }

@@ -4,6 +4,8 @@ use std::io::{self, BufRead, Read};
 
 const MAX_DEPTH: usize = 16;
 const MAX_LINE_BYTES: u64 = 64 << 10;
+/// How TLS answers what is no handshake.
+const TLS_ALERT: &[u8] = b"\x15\x03";
 
 #[derive(Debug, PartialEq)]
 pub enum Reply {
@@ -61,6 +63,9 @@ impl<R: BufRead> ReplyReader<R> {
         self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
         if line.is_empty() {
             return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        if line.starts_with(TLS_ALERT) {
+            return Err(io::Error::other("it speaks TLS; begin the URL with rediss://"));
         }
         if !line.ends_with(b"\r\n") {
             return Err(malformed());

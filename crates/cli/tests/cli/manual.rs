@@ -98,6 +98,31 @@ fn the_guides_to_backup_and_salvage_recover_the_data() {
 }
 
 #[test]
+fn changing_the_servers_key_leaves_every_backup_a_key() {
+    let scratch = Scratch::new();
+    fs::copy(scratch.path("key"), scratch.path("store.key")).unwrap();
+    scratch.ok("put data greeting hello");
+    scratch.ok("backup data earlier");
+
+    let page = read_page("how-to/operate-the-server.md");
+    let (_, section) = page.split_once("## Change the server's key").unwrap();
+    let recipe = section.split("```").nth(1).unwrap().strip_prefix("sh needs-server").unwrap();
+    let recipe = recipe
+        .replace("/etc/sealstone", ".")
+        .replace("/var/lib/sealstone", ".")
+        .replace("/var/backups/sealstone", "backups")
+        .replace("chown sealstone", "test -f");
+    run_script(&scratch, &recipe);
+
+    scratch.fails("verify data", 3, "key");
+    scratch.ok("restore backups/data new --key-file store.key");
+    let retired = scratch.files("retired").pop().unwrap();
+    scratch.ok(&format!("restore earlier old --key-file {}", retired.display()));
+    let ran = scratch.feed("key rotate data --key-file store.key", b"");
+    assert!(ran.err.contains("earlier backups open only with"), "{}", ran.err);
+}
+
+#[test]
 fn every_page_with_rust_code_is_a_doctest() {
     let doctests = read_page("snippets.rs");
     for name in page_names() {

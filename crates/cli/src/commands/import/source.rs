@@ -1,6 +1,6 @@
 //! The options that describe the input of `import`, and the choice of its reader.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -54,6 +54,12 @@ impl SourceOptions {
         let at_start = |cause| Fault { place: Place::line(1), cause };
         let mut text = text::decode(input).map_err(at_start)?;
         let first_byte = text::first_byte(&mut text).map_err(at_start)?;
+        if is_saved_by_redis(&mut text, first_byte).map_err(at_start)? {
+            return Err(Place::line(1).fault(
+                "it is an RDB or AOF file of Redis; start a Redis on it, and import from that \
+                 server's URL, such as redis://127.0.0.1:6379",
+            ));
+        }
 
         let usual_delimiter = match self.format.unwrap_or_else(|| self.format_of(path, first_byte))
         {
@@ -122,6 +128,20 @@ impl SourceOptions {
     fn fields(&self) -> Option<Fields> {
         Some(Fields { key: self.key_field.clone()?, value: self.value_field.clone() })
     }
+}
+
+fn is_saved_by_redis(text: &mut Text, first_byte: Option<u8>) -> io::Result<bool> {
+    const AOF_START: &[u8] = b"*2\r\n$6\r\nSELECT\r\n";
+    /// An RDB file's name and version take this much. An opcode follows, which no UTF-8 has.
+    const RDB_HEADER_BYTES: usize = 9;
+
+    if !matches!(first_byte, Some(b'*' | b'R' | b'V')) {
+        return Ok(false);
+    }
+    let start = text::peek(text, |start| start.len() >= AOF_START.len())?;
+    let is_rdb = (start.starts_with(b"REDIS") || start.starts_with(b"VALKEY"))
+        && matches!(start.get(RDB_HEADER_BYTES), Some(0xf5..));
+    Ok(is_rdb || start.starts_with(AOF_START))
 }
 
 /// The first byte after the first opening brace that is no space or tab.

@@ -1,15 +1,15 @@
 //! Who gets in: the certificates and the users, and reloading them while the server runs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sealstone::Db;
 use sealstone_server::{Role, Server, Setup, Tls, User};
 
 use super::certificates::Certificates;
-use super::config::ConfigFile;
+use super::config::{CommandLine, Configuration};
 use super::options::Options;
 use crate::daemon::signals::Hangups;
 use crate::daemon::sockets;
@@ -18,6 +18,7 @@ use crate::input::read_password;
 use crate::output::logs::OPERATOR;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const DEFAULT_PASSWORD_KEY: &str = "client-password-file";
 
 /// The files, and what they held at the start.
 pub struct Access {
@@ -32,17 +33,31 @@ pub struct Access {
 pub struct CurrentTls(Arc<Mutex<Option<Tls>>>);
 
 struct UserFiles {
-    config: Option<PathBuf>,
-    default_password: Option<PathBuf>,
+    command_line: CommandLine,
+    first_configuration: Option<Configuration>,
+    /// That of `--client-password-file`, which overrides the configuration's.
+    given_password: Option<PathBuf>,
+    has_users: bool,
 }
 
 impl Access {
-    pub fn read(options: &Options) -> Result<Self, Failure> {
+    /// `configuration` is what `command_line` has given at the start.
+    pub fn read(
+        options: &Options,
+        command_line: CommandLine,
+        configuration: Option<Configuration>,
+    ) -> Result<Self, Failure> {
+        let configured_password =
+            configuration.as_ref().and_then(|file| file.path(DEFAULT_PASSWORD_KEY));
+        let given_password =
+            options.client_password_file.clone().filter(|_| configured_password.is_none());
+        let users = read_users(configuration.as_ref(), given_password.as_deref())?;
         let user_files = UserFiles {
-            config: options.config.clone(),
-            default_password: options.client_password_file.clone(),
+            command_line,
+            first_configuration: configuration,
+            given_password,
+            has_users: !users.is_empty(),
         };
-        let users = user_files.read()?;
         if options.listen.is_some() && options.client_ca.is_none() && users.is_empty() {
             return Err(Failure::bad_input(
                 "--listen needs a way to authenticate clients; pass --client-ca or \
@@ -51,7 +66,7 @@ impl Access {
         }
 
         let mut certificates = Certificates::of(options);
-        let tls = certificates.as_mut().map(Certificates::load).transpose()?;
+        let tls = certificates.as_mut().map(Certificates::load_first).transpose()?;
         let tls = CurrentTls(Arc::new(Mutex::new(tls)));
         Ok(Self { certificates, user_files, tls, users })
     }
@@ -69,32 +84,21 @@ impl Access {
         mut hangups: Option<Hangups>,
     ) -> Result<(), Failure> {
         let mut certificates = self.certificates.filter(Certificates::can_be_reloaded);
-        let mut has_users = !self.users.is_empty();
-        let mut reload_users = move |server: &Server| {
-            let users = self.user_files.read()?;
-            if has_users && users.is_empty() {
-                return Err(Failure::bad_input(
-                    "no user is left, so clients would need no password; restart the server if you \
-                     mean that",
-                ));
-            }
-            has_users = !users.is_empty();
-            Ok(server.set_users(users)?)
-        };
-
+        let mut user_files = self.user_files;
         sockets::spawn(move || {
             loop {
                 thread::sleep(POLL_INTERVAL);
                 let is_asked = hangups.as_mut().is_some_and(Hangups::take);
+                let now = SystemTime::now();
                 if let Some(certificates) = &mut certificates
-                    && (is_asked || certificates.have_changed())
+                    && (is_asked || certificates.need_reload(now))
                 {
                     let outcome =
-                        certificates.load().and_then(|tls| self.tls.replace(&server, tls));
+                        certificates.reload(now).and_then(|tls| self.tls.replace(&server, tls));
                     log_reload("certificates", outcome);
                 }
                 if is_asked {
-                    log_reload("users", reload_users(&server));
+                    log_reload("users", user_files.reload(&server));
                 }
             }
         })
@@ -115,15 +119,44 @@ impl CurrentTls {
 }
 
 impl UserFiles {
-    fn read(&self) -> Result<Vec<User>, Failure> {
-        let mut users = match &self.config {
-            Some(path) => ConfigFile::read(path)?.users()?,
-            None => Vec::new(),
-        };
-        if let Some(path) = &self.default_password {
-            users.push(User::new("default", &read_password(path)?, Role::Writer)?);
+    fn reload(&mut self, server: &Server) -> Result<(), Failure> {
+        let configuration = Configuration::read(self.command_line)?;
+        if let (Some(latest), Some(first)) = (&configuration, &self.first_configuration) {
+            warn_of_other_changes(latest, first);
         }
-        Ok(users)
+
+        let users = read_users(configuration.as_ref(), self.given_password.as_deref())?;
+        if self.has_users && users.is_empty() {
+            return Err(Failure::bad_input(
+                "no user is left, so clients would need no password; restart the server if you mean \
+                 that",
+            ));
+        }
+        let has_users = !users.is_empty();
+        server.set_users(users)?;
+        self.has_users = has_users;
+        Ok(())
+    }
+}
+
+fn read_users(
+    configuration: Option<&Configuration>,
+    given_password: Option<&Path>,
+) -> Result<Vec<User>, Failure> {
+    let mut users = configuration.map(Configuration::users).transpose()?.unwrap_or_default();
+    let configured_password = configuration.and_then(|file| file.path(DEFAULT_PASSWORD_KEY));
+    if let Some(path) = given_password.or(configured_password.as_deref()) {
+        users.push(User::new("default", &read_password(path)?, Role::Writer)?);
+    }
+    Ok(users)
+}
+
+fn warn_of_other_changes(latest: &Configuration, first: &Configuration) {
+    let mut keys = latest.changed_keys(first);
+    keys.remove(DEFAULT_PASSWORD_KEY);
+    if !keys.is_empty() {
+        let keys = Vec::from_iter(keys).join(", ");
+        tracing::warn!(target: OPERATOR, keys, "these changes take effect only at a restart");
     }
 }
 

@@ -116,6 +116,11 @@ impl Administration {
     }
 
     fn run(&self, db: &Db, Envelope { request, expect }: Envelope) -> Result<Report, Failure> {
+        if request.needs_writer() && db.is_read_only() {
+            let role = if self.failover.is_some() { "standby" } else { "replica" };
+            let message = format!("this server is a {role}; send {} to the writer", request.name());
+            return Err(Failure::new(Code::Other, message));
+        }
         if let Some(heartbeat) = &expect {
             self.check_reached(db, heartbeat.parse()?)?;
         }
@@ -190,7 +195,7 @@ impl Administration {
                 "the server writes the backup on its own machine; give an absolute path there",
             ));
         }
-        tasks::backup(db, &self.location, destination)
+        tasks::backup(db, &self.location, &self.dir, destination)
     }
 
     /// An open store's rate is fixed.

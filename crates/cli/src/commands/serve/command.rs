@@ -7,6 +7,7 @@ use sealstone_server::Server;
 
 use super::access::Access;
 use super::admin::Administration;
+use super::config::{CommandLine, Configuration};
 use super::failover::{self, Process};
 use super::health::{Health, Mode};
 use super::listeners::Listeners;
@@ -15,7 +16,8 @@ use super::own_key::OwnKey;
 use crate::daemon::signals::{Hangups, ShutdownSignals};
 use crate::daemon::sockets;
 use crate::failure::Failure;
-use crate::open::{IfMissing, StoreOptions, TeeKind, run_and_close};
+use crate::open::{IfMissing, StoreOptions, TeeKind, anchors, note_torn_bytes};
+use crate::output::logs::OPERATOR;
 
 /// What is ready before the store is opened.
 struct Parts<'a> {
@@ -29,21 +31,27 @@ struct Parts<'a> {
     key: OwnKey,
 }
 
-pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
+pub fn run(
+    store: &StoreOptions,
+    options: Options,
+    command_line: CommandLine,
+) -> Result<(), Failure> {
     options.logs.start();
+    let configuration = Configuration::read(command_line)?;
     if options.has_failover() {
-        failover::check(store, &options)?;
+        failover::check(store, &options, configuration.as_ref())?;
     }
+    warn_of_unanchored_writes(store, &options);
     // Recovery can take long, and a request to reload must not end it.
     let hangups = options.config.is_some().then(Hangups::catch).transpose()?;
-    let access = Access::read(&options)?;
+    let access = Access::read(&options, command_line, configuration)?;
 
     let budget = options.make_room();
     let attester = store.tee.map(TeeKind::attester).transpose()?;
     let server = Server::new(options.limits(&budget), attester, None)?;
     let key = OwnKey::new(store.key()?);
 
-    // This first setup refuses a certificate that does not fit its key, before any store is created.
+    // This first setup refuses unusable users and certificates, before any store is created.
     let not_open = Error::new(ErrorKind::Unavailable, "the store is not open yet; try again");
     access.set_up(&server, Err(not_open))?;
     let (listeners, _socket_file) = Listeners::bind(&options)?;
@@ -60,14 +68,32 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
     }
 }
 
+/// A file that was written before the store had an anchor can keep its `durability` by mistake.
+fn warn_of_unanchored_writes(store: &StoreOptions, options: &Options) {
+    let could_anchor_each_write = !store.location.is_replica
+        && store.anchor.as_deref().is_some_and(|url| anchors::nv_index_of(url).is_none());
+    if could_anchor_each_write && options.acknowledges_unanchored_writes() {
+        tracing::warn!(
+            target: OPERATOR,
+            "writes are answered before they are anchored, so a rollback of the latest would go \
+             unnoticed; leave durability out to anchor each"
+        );
+    }
+}
+
 impl Parts<'_> {
     fn serve_writer(self) -> Result<(), Failure> {
         let builder = self.builder.clone().write_buffer_size(self.options.write_buffer as usize);
         let db = self.store.location.open(builder, &self.options.dir, &*self.key.lock())?;
-        run_and_close(db, |db| {
-            self.access.set_up(&self.server, Ok(db.clone()))?;
-            self.serve(Mode::Writer)
-        })
+        let opened = db.open_report();
+        note_torn_bytes(opened.torn_wal_bytes + opened.torn_manifest_bytes);
+
+        let served = self
+            .access
+            .set_up(&self.server, Ok(db.clone()))
+            .and_then(|()| self.serve(Mode::Writer));
+        let closed = db.close();
+        served.and(closed.map_err(Failure::from))
     }
 
     fn serve_replica(self) -> Result<(), Failure> {
@@ -84,6 +110,7 @@ impl Parts<'_> {
             key: self.key.clone(),
             location: self.store.location.clone(),
             dir: self.options.dir.clone(),
+            if_missing: if self.options.no_create { IfMissing::Fail } else { IfMissing::Create },
         };
         let failover = failover::join(self.store, self.options, self.builder.clone(), process)?;
         let served = self.serve(Mode::Failover(failover.clone()));

@@ -8,6 +8,7 @@ use sealstone_server::failover::{Environment, Failover, Site};
 use sealstone_server::{Server, Setup};
 
 use super::access::CurrentTls;
+use super::config::Configuration;
 use super::options::Options;
 use super::own_key::OwnKey;
 use crate::daemon::sockets;
@@ -20,33 +21,63 @@ pub struct Process {
     pub key: OwnKey,
     pub location: Location,
     pub dir: PathBuf,
+    pub if_missing: IfMissing,
+}
+
+/// An option that failover cannot have.
+struct Obstacle {
+    key: &'static str,
+    reason: &'static str,
+    /// Without one, the option is to be left out.
+    remedy: Option<&'static str>,
 }
 
 /// Refuses a set-up in which a takeover could lose an acknowledged write, or could not happen.
-pub fn check(store: &StoreOptions, options: &Options) -> Result<(), Failure> {
-    let location = &store.location;
-    let anchor = anchor_url(store)?;
-    let reason = if path_of_file_url(anchor).is_some() {
-        "a file cannot fence a writer that is frozen or on another machine; anchor the store in \
-         etcd, Vault, DynamoDB or S3"
-    } else if anchors::nv_index_of(anchor).is_some() {
-        "a TPM wears out, and only one machine reaches it; anchor the store in etcd, Vault, \
-         DynamoDB or S3"
-    } else if options.acknowledges_unanchored_writes() {
-        "a deposed writer could acknowledge writes that are not anchored, and these would be lost; \
-         leave --durability out"
-    } else if location.has_local_wal() {
-        "the latest commits would be on the writer's own disk; leave --wal-dir out"
-    } else if location.is_volume {
-        "only one process can open a volume; leave --volume out"
-    } else if host_link().is_some() {
-        "an enclave's host serves its directory to one enclave; leave --host-link out"
-    } else if location.is_replica {
-        "a replica never becomes the writer; leave --replica out"
-    } else {
+pub fn check(
+    store: &StoreOptions,
+    options: &Options,
+    configuration: Option<&Configuration>,
+) -> Result<(), Failure> {
+    let Some(Obstacle { key, reason, remedy }) = find_obstacle(store, options)? else {
         return Ok(());
     };
-    Err(Failure::bad_input(format!("this cannot fail over: {reason}")))
+    let fault = |option: &str| {
+        let remedy = remedy.map_or_else(|| format!("leave {option} out"), String::from);
+        format!("this cannot fail over: {reason}; {remedy}")
+    };
+    let in_file = configuration.and_then(|file| file.error_at_key(key, fault(key)));
+    Err(in_file.unwrap_or_else(|| Failure::bad_input(fault(&format!("--{key}")))))
+}
+
+fn find_obstacle(store: &StoreOptions, options: &Options) -> Result<Option<Obstacle>, Failure> {
+    let bad_anchor = |reason| {
+        let remedy = Some("anchor the store in etcd, Vault, DynamoDB or S3");
+        Some(Obstacle { key: "anchor", reason, remedy })
+    };
+    let bad_option = |key, reason| Some(Obstacle { key, reason, remedy: None });
+
+    let location = &store.location;
+    let anchor = anchor_url(store)?;
+    Ok(if path_of_file_url(anchor).is_some() {
+        bad_anchor("a file cannot fence a writer that is frozen or on another machine")
+    } else if anchors::nv_index_of(anchor).is_some() {
+        bad_anchor("a TPM wears out, and only one machine reaches it")
+    } else if options.acknowledges_unanchored_writes() {
+        bad_option(
+            "durability",
+            "a deposed writer could acknowledge writes that are not anchored, and these would be lost",
+        )
+    } else if location.has_local_wal() {
+        bad_option("wal-dir", "the latest commits would be on the writer's own disk")
+    } else if location.is_volume {
+        bad_option("volume", "only one process can open a volume")
+    } else if host_link().is_some() {
+        bad_option("host-link", "an enclave's host serves its directory to one enclave")
+    } else if location.is_replica {
+        bad_option("replica", "a replica never becomes the writer")
+    } else {
+        None
+    })
 }
 
 /// Takes a role, and starts the thread that changes it.
@@ -76,7 +107,7 @@ fn anchor_url(store: &StoreOptions) -> Result<&str, Failure> {
 
 impl Environment for Process {
     fn storage(&self) -> sealstone::Result<Arc<dyn Storage>> {
-        self.location.storage(&self.dir, IfMissing::Create).map_err(|failure| {
+        self.location.storage(&self.dir, self.if_missing).map_err(|failure| {
             let kind = match failure.code() {
                 Code::BadInput => ErrorKind::InvalidInput,
                 _ => ErrorKind::Io,

@@ -21,6 +21,9 @@ const MAX_DEFAULT_STRING_CACHE_BYTES: u64 = 256 << 20;
 pub struct Options {
     /// The store, unless --config names it
     pub(super) dir: PathBuf,
+    /// Fail if the store is missing, instead of creating an empty one
+    #[arg(long)]
+    pub(super) no_create: bool,
     /// Take users, and the options that are not given here, from this TOML file
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
@@ -143,6 +146,7 @@ impl Options {
     ) -> Result<Builder, Failure> {
         let mut builder = store
             .builder(open::Mode::Create)?
+            .create_if_missing(!self.no_create)
             .cache_size(self.cache as usize)
             .reencryption_rate(self.reencryption_rate as usize);
         if let Some(durability) = self.durability {

@@ -142,6 +142,11 @@ fn an_operator_moves_the_writer_by_command() {
          HINCRBY stock limes 1 => -READONLY",
     );
     assert_eq!(get(&second.process, "/health").0, 200);
+    group.scratch.fails(
+        &format!("compact {}", Group::as_admin(1)),
+        6,
+        "is a standby; send compact",
+    );
 
     assert_eq!(group.scratch.json(&format!("promote {}", Group::as_admin(1)))["role"], "writer");
     second.client().expect("HINCRBY stock limes 1 => :13");

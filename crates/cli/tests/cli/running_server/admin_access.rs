@@ -28,7 +28,8 @@ fn only_an_administrator_may_ask() {
     assert!(!server.log().contains("admin request"), "{}", server.log());
 
     assert!(scratch.log_in("root").call("SEALSTONE.ADMIN nonsense").contains("not understood"));
-    scratch.fails("heartbeat data --server unix://socket", 2, "cannot be used with");
+    scratch.fails("heartbeat data --server unix://socket", 2, "takes the place of DIR");
+    scratch.fails("backup data /copy --server unix://socket", 2, "takes the place of DIR");
 }
 
 #[test]

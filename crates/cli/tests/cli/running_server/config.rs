@@ -45,7 +45,7 @@ fn paths_begin_at_the_file_and_flags_override_it() {
 #[test]
 fn a_file_from_windows_works() {
     let scratch = Scratch::new();
-    let text = format!("\u{feff}{BASE}").replace('\n', "\r\n");
+    let text = format!("\u{feff}{BASE}# {}\n", "ü😀".repeat(100)).replace('\n', "\r\n");
     let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
     for contents in [text.into_bytes(), utf16] {
         scratch.write("config.toml", contents);
@@ -78,13 +78,23 @@ fn a_fault_is_named_with_its_line_and_creates_no_store() {
         ("[users.ann]\nrole = 'reader'\npassword-file = 'lost'", "line 5: cannot read"),
         (&format!("{user}\npassword = 'sesame'"), "line 6: unknown field `password`"),
         (&format!("{user}\ndatabases = [16]"), "line 6: "),
-        ("listen = '127.0.0.1:0'", "--tls-cert"),
+        (&format!("{user}\nidle-time = '1h'"), "move it above the first [users.NAME]"),
+        ("listen = '127.0.0.1:0'", "line 3: listen needs tls-"),
+        ("listen = '127.0.0.1:0'\ntls-cert = 'a'", "needs tls-key"),
+        ("replica = true\nvolume = true", "line 3: replica and volume do not go together"),
+        (
+            "anchor = 'etcd://127.0.0.1:1/a'\nstandby = true\ndurability = 'disk'",
+            "line 5: this cannot fail over",
+        ),
     ] {
         scratch.write("config.toml", format!("{BASE}{more}\n"));
         let ran = scratch.feed("serve --config config.toml", b"");
         assert!(ran.code == 2 && ran.err.contains(fault), "{more}: {}", ran.err);
         assert!(!ran.err.contains("sesame"), "{}", ran.err);
     }
+    scratch.write("config.toml", "");
+    scratch.fails("serve data --config config.toml", 2, "\": the server needs socket or listen");
+    scratch.fails("serve --socket s --config config.toml", 2, "\": the server needs dir");
     scratch.fails("serve --config missing.toml --json", 2, "{\"");
     scratch.fails("serve --config /dev/null", 2, "not a regular file");
     assert!(!scratch.path("data").exists());
@@ -151,5 +161,28 @@ fn a_crowd_of_clients_can_wait_to_be_accepted() {
     for _ in 0..crowd {
         // A connection stays in the backlog after its client has closed it.
         TcpStream::connect_timeout(&address, Duration::from_secs(60)).unwrap();
+    }
+}
+
+#[test]
+fn a_new_store_is_logged_and_can_be_forbidden() {
+    let scratch = Scratch::new();
+    scratch.fails("serve data --socket socket --no-create", 6, "data");
+    assert!(!scratch.path("data").exists());
+
+    for (more, creations) in [("", 1), ("no-create = true", 0)] {
+        let server = scratch.serve_users(more);
+        assert_eq!(server.log().matches("created a new one").count(), creations);
+    }
+}
+
+#[test]
+fn a_durability_that_leaves_the_anchor_behind_gets_a_warning() {
+    let disk = "durability = 'disk'\n";
+    let anchor = "anchor = 'file:anchor'\n";
+    for (more, warnings) in [(disk, 0), (anchor, 0), (&format!("{disk}{anchor}"), 1)] {
+        let scratch = Scratch::new();
+        let log = scratch.serve_users(more).log();
+        assert_eq!(log.matches("before they are anchored").count(), warnings, "{log}");
     }
 }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod admin_access;
+mod advice;
 mod config;
 pub mod harness;
 mod monitoring;

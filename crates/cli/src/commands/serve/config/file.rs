@@ -78,8 +78,14 @@ impl ConfigFile {
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        toml::from_str(&self.text)
-            .map_err(|error| self.error_at(error.span().unwrap_or_default(), error.message()))
+        toml::from_str(&self.text).map_err(|error| {
+            let mut fault = error.message().to_owned();
+            // Only a user has fields, and every key below a table's header is in that table.
+            if fault.starts_with("unknown field") {
+                fault += "; if it is an option of the server, move it above the first [users.NAME]";
+            }
+            self.error_at(error.span().unwrap_or_default(), fault)
+        })
     }
 
     /// A value as it is written in the file.
@@ -90,6 +96,10 @@ impl ConfigFile {
     /// A relative path begins at the file's directory.
     pub(super) fn resolve(&self, path: &Path) -> PathBuf {
         self.path.parent().expect("a file has a directory").join(path)
+    }
+
+    pub(super) fn error(&self, fault: impl Display) -> Failure {
+        Failure::bad_input(format!("{:?}: {fault}", self.path))
     }
 
     pub(super) fn error_at(&self, span: Range<usize>, fault: impl Display) -> Failure {

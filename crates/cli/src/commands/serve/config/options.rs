@@ -1,13 +1,17 @@
 //! Turns the keys of the configuration file into arguments, so that each option is defined only once.
 
 use std::any::TypeId;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::error::Error;
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
+use sealstone_server::User;
 use toml::{Spanned, Value};
 
 use super::file::ConfigFile;
@@ -20,36 +24,73 @@ const EXCLUDED: [&str; 2] = ["config", "keyspace"];
 /// A store has one key, so any of these on the command line overrides all of them in the file.
 const KEY_SOURCES: [&str; 4] = ["key_file", "passphrase_file", "key_url", "ask_passphrase"];
 
-/// If `words` are `serve --config FILE`, adds the file's options that they do not give themselves.
-pub fn add_configured_options(
-    command_line: fn() -> Command,
-    mut words: Vec<OsString>,
-) -> Result<Vec<OsString>, Failure> {
-    if !words.iter().any(|word| word == SERVE) {
-        return Ok(words);
-    }
-    // The words may lack options that the file has. Any real error comes when all are parsed.
-    let given = command_line().ignore_errors(true).try_get_matches_from(&words).unwrap_or_default();
-    let Some((SERVE, given)) = given.subcommand() else { return Ok(words) };
-    let Some(path) = given.get_one::<PathBuf>("config") else { return Ok(words) };
+/// Gives the definition of the whole command line.
+pub type CommandLine = fn() -> Command;
 
-    let file = ConfigFile::read(path)?;
-    let options = configurable_options(&command_line());
-    let entries: BTreeMap<Spanned<String>, Spanned<Value>> = file.parse()?;
-    let mut added = Vec::new();
-    for (key, value) in entries.iter().filter(|(key, _)| key.get_ref() != "users") {
-        let option = options.iter().find(|option| key_of(option) == key.get_ref());
-        let option = option.ok_or_else(|| file.error_at(key.span(), unknown(key.get_ref())))?;
-        let word = to_word(&file, option, value)
-            .map_err(|fault| file.error_at(key.span(), format!("{}: {fault}", key.get_ref())))?;
-        if !is_overridden(option, given) {
-            added.extend(word);
+/// The file, and those of its options that the command line does not override.
+pub struct Configuration {
+    pub(super) file: ConfigFile,
+    pub(super) settings: BTreeMap<String, Setting>,
+}
+
+pub(super) struct Setting {
+    /// That of the key.
+    span: Range<usize>,
+    /// A switch has none.
+    value: Option<OsString>,
+    /// The argument that gives the option this value.
+    pub word: OsString,
+}
+
+impl Configuration {
+    /// Reads the file as it is now, if this process was started with `serve --config FILE`.
+    pub fn read(command_line: CommandLine) -> Result<Option<Self>, Failure> {
+        if !env::args_os().any(|word| word == SERVE) {
+            return Ok(None);
         }
+        // The words may lack options that the file has. Any real error comes when all are parsed.
+        let given = command_line().ignore_errors(true).try_get_matches().unwrap_or_default();
+        let Some((SERVE, given)) = given.subcommand() else { return Ok(None) };
+        let Some(path) = given.get_one::<PathBuf>("config") else { return Ok(None) };
+
+        let file = ConfigFile::read(path)?;
+        let options = configurable_options(&command_line());
+        let entries: BTreeMap<Spanned<String>, Spanned<Value>> = file.parse()?;
+        let mut settings = BTreeMap::new();
+        for (key, value) in entries.iter().filter(|(key, _)| key.get_ref() != "users") {
+            let option = options.iter().find(|option| key_of(option) == key.get_ref());
+            let option = option.ok_or_else(|| file.error_at(key.span(), unknown(key.get_ref())))?;
+            let setting = to_setting(&file, option, key.span(), value).map_err(|fault| {
+                file.error_at(key.span(), format!("{}: {fault}", key.get_ref()))
+            })?;
+            if let Some(setting) = setting
+                && !is_overridden(option, given)
+            {
+                settings.insert(key.get_ref().clone(), setting);
+            }
+        }
+        Ok(Some(Self { file, settings }))
     }
 
-    let end_of_options = words.iter().position(|word| word == "--").unwrap_or(words.len());
-    words.splice(end_of_options..end_of_options, added);
-    Ok(words)
+    pub fn users(&self) -> Result<Vec<User>, Failure> {
+        self.file.users()
+    }
+
+    pub fn path(&self, key: &str) -> Option<PathBuf> {
+        self.settings.get(key)?.value.clone().map(PathBuf::from)
+    }
+
+    /// The keys that were added, removed or given another value.
+    pub fn changed_keys<'a>(&'a self, earlier: &'a Self) -> BTreeSet<&'a str> {
+        let word = |of: &'a Self, key: &str| of.settings.get(key).map(|setting| &setting.word);
+        let keys = self.settings.keys().chain(earlier.settings.keys()).map(String::as_str);
+        keys.filter(|key| word(self, key) != word(earlier, key)).collect()
+    }
+
+    /// An error that names the line of `key`, if the file is what sets it.
+    pub fn error_at_key(&self, key: &str, fault: impl Display) -> Option<Failure> {
+        Some(self.file.error_at(self.settings.get(key)?.span.clone(), fault))
+    }
 }
 
 /// The options of `serve`, and the global ones.
@@ -78,15 +119,17 @@ fn is_overridden(option: &Arg, given: &ArgMatches) -> bool {
     is_given(id) || (KEY_SOURCES.contains(&id) && KEY_SOURCES.into_iter().any(is_given))
 }
 
-/// The argument that gives `option` this value. A switch that is off needs none.
-fn to_word(
+/// A switch that is off needs no setting.
+fn to_setting(
     file: &ConfigFile,
     option: &Arg,
+    span: Range<usize>,
     value: &Spanned<Value>,
-) -> Result<Option<OsString>, String> {
+) -> Result<Option<Setting>, String> {
     if !option.get_action().takes_values() {
         let is_on = value.get_ref().as_bool().ok_or("write true or false")?;
-        return Ok(is_on.then(|| format!("--{}", key_of(option)).into()));
+        let word = format!("--{}", key_of(option)).into();
+        return Ok(is_on.then_some(Setting { span, value: None, word }));
     }
 
     let text = match value.get_ref() {
@@ -102,8 +145,9 @@ fn to_word(
     if let Some(name) = option.get_long() {
         word.push(format!("--{name}="));
     }
-    word.push(resolve_paths(file, option, &text));
-    Ok(Some(word))
+    let value = resolve_paths(file, option, &text);
+    word.push(&value);
+    Ok(Some(Setting { span, value: Some(value), word }))
 }
 
 /// Runs the option's own parser now, while the line is known.
