@@ -44,11 +44,19 @@ pub fn run(
     warn_of_unanchored_writes(store, &options);
     // Recovery can take long, and a request to reload must not end it.
     let hangups = options.config.is_some().then(Hangups::catch).transpose()?;
-    let access = Access::read(&options, command_line, configuration)?;
 
     let budget = options.make_room();
     let attester = store.tee.map(TeeKind::attester).transpose()?;
     let server = Server::new(options.limits(&budget), attester, None)?;
+    if let Some(letters) = &options.notify_keyspace_events {
+        server.set_keyspace_events(letters).map_err(|error| {
+            let in_file = configuration
+                .as_ref()
+                .and_then(|file| file.error_at_key("notify-keyspace-events", &error));
+            in_file.unwrap_or_else(|| error.into())
+        })?;
+    }
+    let access = Access::read(&options, command_line, configuration)?;
     let key = OwnKey::new(store.key()?);
 
     // This first setup refuses unusable users and certificates, before any store is created.

@@ -63,6 +63,9 @@ pub struct Options {
     /// What a write survives once it is answered [default: os; anchored with an anchor; disk with a TPM anchor]
     #[arg(long)]
     durability: Option<Durability>,
+    /// The keyspace notifications to send from the start, in Redis's letters, such as Ex
+    #[arg(long, value_name = "LETTERS")]
+    pub(super) notify_keyspace_events: Option<String>,
     /// The size of the cache, such as 1GiB
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = parse_size)]
     cache: u64,

@@ -70,6 +70,7 @@ fn a_fault_is_named_with_its_line_and_creates_no_store() {
         ("max-connections = -1", "line 3: max-connections: invalid digit"),
         ("socket-mode = 999", "line 3: socket-mode: write three octal digits"),
         ("replica = 'yes'", "line 3: replica: write true or false"),
+        ("notify-keyspace-events = 'E?'", "line 3: notify-keyspace-events is"),
         ("key-file = ''", "line 3: key-file: it is empty"),
         ("socket = 'again'", "line 3: duplicate key"),
         ("cache = 'sesame", "line 3: "),
@@ -185,4 +186,14 @@ fn a_durability_that_leaves_the_anchor_behind_gets_a_warning() {
         let log = scratch.serve_users(more).log();
         assert_eq!(log.matches("before they are anchored").count(), warnings, "{log}");
     }
+}
+
+#[test]
+fn keyspace_notifications_are_on_from_the_start() {
+    let scratch = Scratch::new();
+    let _server = scratch.serve_users("notify-keyspace-events = 'E$'");
+    let mut subscriber = scratch.log_in("app");
+    subscriber.expect("SUBSCRIBE __keyevent@0__:set => [subscribe __keyevent@0__:set :1]");
+    scratch.log_in("app").expect("SET a 1 => +OK");
+    assert_eq!(subscriber.reply(), "[message __keyevent@0__:set a]");
 }
