@@ -7,12 +7,13 @@
 //! It has run under emulation and against a recorded quote, and never on the hardware.
 
 #![cfg_attr(target_env = "sgx", feature(sgx_platform))]
-#![forbid(unsafe_code)]
 
 #[cfg(all(unix, not(target_env = "sgx")))]
 #[doc(hidden)]
 pub mod aesm;
 mod cpu;
+#[cfg(target_env = "sgx")]
+mod enclave_io;
 mod quote;
 mod tee;
 #[cfg(not(target_env = "sgx"))]

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use sealstone_crypto::{SecretKey, derive, random};
-use sealstone_link::Quoter;
+use sealstone_link::{HostLink, Quoter};
 use sealstone_platform::{
     Attester, Error, ErrorKind, Evidence, HostMemory, KeyProvider, KeySlot, Result, Tee,
 };
@@ -98,6 +98,16 @@ impl Sgx {
     /// serve another owner. Name it in the code.
     pub fn scope(self, scope: impl AsRef<[u8]>) -> Self {
         Self { scope: scope.as_ref().into(), ..self }
+    }
+
+    /// Like [`HostLink::from_host`], but the link hardly ever leaves the enclave if that runs inside
+    /// `sealstone host`. Under another runner it leaves it a third as often.
+    #[doc(alias("exitless", "switchless"))]
+    pub fn host_link(&self) -> Result<HostLink> {
+        let link = HostLink::from_host()?;
+        #[cfg(target_env = "sgx")]
+        let link = link.with_io(crate::enclave_io::Io);
+        Ok(link)
     }
 
     /// Sets where quotes come from, such as a [`HostLink`](crate::HostLink).

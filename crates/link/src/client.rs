@@ -2,38 +2,61 @@
 
 use std::io::{self, BufReader, Read};
 use std::net::TcpStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
-use sealstone_platform::{Error, ErrorKind, Result};
+use sealstone_platform::{Clock, Error, ErrorKind, Result};
 use zeroize::Zeroizing;
 
+use crate::frames::decode_time;
+use crate::prefetch::Prefetcher;
 use crate::quoter::Quoter;
+use crate::ring::{End, RING_WORDS, RingStream, SharedMemory};
+use crate::sync::locked;
 use crate::token::Token;
 #[cfg(unix)]
 use crate::transport::LocalAddress;
-use crate::transport::Stream;
+use crate::transport::{Pipe, Stream};
 use crate::wire::{self, Call, Connection, Request};
 
 /// The limit on a quote, and on credentials.
 const MAX_DOCUMENT_BYTES: usize = 64 << 10;
 const MAX_IDLE_CONNECTIONS: usize = 8;
-/// Large enough for a table's block and the head of its reply to arrive in one read.
-const READ_BUFFER_BYTES: usize = 8 << 10;
+/// Large enough for several of a table's blocks to arrive in one read of a socket.
+const READ_BUFFER_BYTES: usize = 32 << 10;
+
+/// What only an SGX enclave can do for its link.
+#[doc(hidden)]
+pub trait EnclaveIo: Send + Sync + 'static {
+    /// The socket, with as few exits as may be.
+    fn pipe(&self, socket: TcpStream) -> Box<dyn Pipe>;
+
+    /// The host's memory at `address`. `None` unless all of its `words` lie outside the enclave.
+    fn shared_memory(&self, address: u64, words: usize) -> Option<Box<dyn SharedMemory>>;
+}
 
 /// The enclave's end of the link to `sealstone host`. Clones share their connections.
 ///
-/// It is a [`Storage`](sealstone_platform::Storage). For SGX it is also a [`Quoter`], and for Nitro a
-/// [`Connector`](sealstone_platform::Connector).
+/// It is a [`Storage`](sealstone_platform::Storage) and a [`Connector`](sealstone_platform::Connector), and for
+/// SGX also a [`Quoter`]. An SGX enclave's own sockets have no timeouts, so reach services through this.
 #[derive(Clone)]
 #[doc(alias = "vsock")]
 pub struct HostLink {
     address: Arc<Address>,
     token: Token,
+    io: Option<Arc<dyn EnclaveIo>>,
+    /// The name of the backup whose files it reaches, in place of the store's.
+    backup: Option<Arc<str>>,
     /// Goes before the name of each file. It is empty, except for the annex.
     pub(crate) prefix: &'static str,
     idle: Arc<Mutex<Vec<Connection>>>,
+    pub(crate) prefetcher: Arc<Mutex<Prefetcher>>,
+    /// The host's time as it last came with the clients' traffic, or zero.
+    pub(crate) latest_time: Arc<AtomicU64>,
 }
+
+struct HostClock(Arc<AtomicU64>);
 
 #[derive(Debug)]
 enum Address {
@@ -61,7 +84,23 @@ impl HostLink {
     }
 
     fn to(address: Address, token: Token) -> Self {
-        Self { address: address.into(), token, prefix: "", idle: Arc::default() }
+        Self {
+            address: address.into(),
+            token,
+            io: None,
+            backup: None,
+            prefix: "",
+            idle: Arc::default(),
+            prefetcher: Arc::default(),
+            latest_time: Arc::default(),
+        }
+    }
+
+    /// Has each new connection ask the host for a ring.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_io(self, io: impl EnclaveIo) -> Self {
+        Self { io: Some(Arc::new(io)), ..self }
     }
 
     /// The link of an SGX enclave that `sealstone host` started: its address is the last argument, and its
@@ -84,6 +123,27 @@ impl HostLink {
         Self { prefix: ".annex-", ..self.clone() }
     }
 
+    /// The storage of the backup `name`, in the directory that the host keeps for those.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn backup(&self, name: &str) -> Self {
+        let backup = Some(name.into());
+        Self { backup, idle: Arc::default(), prefetcher: Arc::default(), ..self.clone() }
+    }
+
+    /// The host's clock. While the enclave serves clients, a reading costs no exit, and is as old as their last
+    /// batch of requests.
+    #[doc(hidden)]
+    pub fn clock(&self) -> impl Clock + use<> {
+        HostClock(self.latest_time.clone())
+    }
+
+    /// Gives the host a report for the operator, in place of the last. **It must hold no secret.**
+    #[doc(hidden)]
+    pub fn report(&self, report: &[u8]) -> Result<()> {
+        self.ask(Call::Report, report).map(drop)
+    }
+
     /// Tells the host the port on which the enclave listens, and returns when the host has gone.
     pub fn announce(&self, port: u16) -> io::Result<()> {
         let mut connection = self.take_connection()?;
@@ -104,15 +164,31 @@ impl HostLink {
 
     /// An idle connection or a new one, for the caller alone.
     pub(crate) fn take_connection(&self) -> io::Result<Connection> {
-        if let Some(connection) = self.idle().pop() {
+        let idle = locked(&self.idle).pop();
+        if let Some(connection) = idle {
             return Ok(connection);
         }
-        Ok(BufReader::with_capacity(READ_BUFFER_BYTES, self.new_stream(None)?))
+        let mut connection = match (self.new_stream(None)?, &self.io) {
+            (Stream::Tcp(socket), Some(io)) => ask_for_ring(io.pipe(socket), &**io)?,
+            (stream, _) => BufReader::with_capacity(READ_BUFFER_BYTES, Box::new(stream) as _),
+        };
+        if let Some(name) = &self.backup {
+            Request::new(Call::UseBackup, name).call(&mut connection, 0)?;
+        }
+        Ok(connection)
+    }
+
+    pub(crate) fn backup_name(&self) -> Option<&str> {
+        self.backup.as_deref()
+    }
+
+    pub(crate) fn is_over_tcp(&self) -> bool {
+        matches!(*self.address, Address::Tcp(_))
     }
 
     /// A new connection that the host has admitted. Each of its reads and writes may take `timeout`.
     pub(crate) fn new_stream(&self, timeout: Option<Duration>) -> io::Result<Stream> {
-        let stream = self.address.connect()?;
+        let mut stream = self.address.connect()?;
         if timeout.is_some() {
             stream.set_timeouts(timeout)?;
         }
@@ -121,13 +197,13 @@ impl HostLink {
             number: wire::VERSION,
             ..Request::new(Call::Hello, "")
         };
-        hello.call_unbuffered(&stream)?;
+        hello.call_unbuffered(&mut stream, 0)?;
         Ok(stream)
     }
 
     /// Returns a connection to the pool. It must be between two requests.
     pub(crate) fn release(&self, connection: Connection) {
-        let mut idle = self.idle();
+        let mut idle = locked(&self.idle);
         if idle.len() < MAX_IDLE_CONNECTIONS {
             idle.push(connection);
         }
@@ -152,9 +228,28 @@ impl HostLink {
         let reply = self.call(Request { data, ..Request::new(call, "") }, MAX_DOCUMENT_BYTES);
         reply.map_err(|cause| Error::new(ErrorKind::Unavailable, format!("the host says: {cause}")))
     }
+}
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+/// A host in another process has no ring to give, and the connection then stays on its socket.
+fn ask_for_ring(mut socket: Box<dyn Pipe>, io: &dyn EnclaveIo) -> io::Result<Connection> {
+    let reply = Request::new(Call::Ring, "").call_unbuffered(&mut socket, size_of::<u64>())?;
+    if reply.is_empty() {
+        return Ok(BufReader::with_capacity(READ_BUFFER_BYTES, socket));
+    }
+    let address = reply.try_into().ok().map(u64::from_le_bytes);
+    let memory = address.and_then(|address| io.shared_memory(address, RING_WORDS));
+    let memory =
+        memory.ok_or_else(|| io::Error::other("the host's ring is not in its own memory"))?;
+    // A ring is its own buffer.
+    Ok(BufReader::with_capacity(0, Box::new(RingStream::new(End::Enclave, memory, socket))))
+}
+
+impl Clock for HostClock {
+    fn now(&self) -> Result<SystemTime> {
+        Ok(match self.0.load(Relaxed) {
+            0 => SystemTime::now(),
+            nanos => decode_time(nanos),
+        })
     }
 }
 

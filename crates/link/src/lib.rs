@@ -10,34 +10,43 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `host` | The host's end |
-//! | `storage`, `network` | The enclave's files, and its connections to and from other machines |
+//! | `storage`, `network`, `clients` | The enclave's files, its connections to services, and its clients |
 //! | `client` | The enclave's end, with its pool of connections |
-//! | `wire` | The protocol |
+//! | `prefetch` | Reads that are sent in batches, before they are needed |
+//! | `wire`, `frames` | The protocol of requests, and that of the clients' traffic |
+//! | `ring` | A connection through memory that both ends share |
 //! | `transport` | Loopback TCP, vsock and Unix sockets |
-//! | `token`, `quoter` | The secret that opens a link over TCP, and the trait of SGX's quoting service |
+//! | `token`, `quoter`, `sync` | The secret that opens a link over TCP, and the trait of SGX's quoting service |
 
 #![forbid(unsafe_code)]
 
 mod client;
+mod clients;
+mod frames;
 #[cfg(all(unix, any(test, feature = "fuzzing")))]
 mod fuzzing;
 #[cfg(unix)]
 mod host;
 mod network;
+mod prefetch;
 mod quoter;
+mod ring;
 mod storage;
+mod sync;
 mod token;
 mod transport;
 mod wire;
 
-pub use client::HostLink;
+pub use client::{EnclaveIo, HostLink};
+pub use clients::{ClientChannel, ClientEvent, ClientSocket, ClientWaker, Clients};
 #[cfg(all(unix, feature = "fuzzing"))]
 #[doc(hidden)]
-pub use fuzzing::fuzz_link;
+pub use fuzzing::{fuzz_hostile_host, fuzz_link};
 #[cfg(unix)]
-pub use host::{Host, Services};
+pub use host::{ClientRoute, Host, InProcess, Multiplexer, Services};
 pub use quoter::Quoter;
+pub use ring::SharedMemory;
 pub use token::Token;
-pub use transport::Stream;
 #[cfg(unix)]
 pub use transport::{Listener, LocalAddress};
+pub use transport::{Pipe, Stream};

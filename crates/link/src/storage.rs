@@ -2,18 +2,24 @@
 
 use std::io;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use sealstone_platform::{FileInfo, LockMode, LogFile, ReadFile, Storage, StorageLock, TableFile};
 
 use crate::client::HostLink;
-use crate::wire::{Call, Connection, MAX_DATA_BYTES, Request};
+use crate::prefetch::Extent;
+use crate::wire::{Call, Connection, MAX_DATA_BYTES, Request, read_whole_reply};
 
 /// Room for some 60,000 files.
 const MAX_LISTING_BYTES: usize = 2 << 20;
 const MAX_LISTED_FILES: usize = MAX_LISTING_BYTES / 32;
 
+static NEXT_FILE_NUMBER: AtomicU64 = AtomicU64::new(0);
+
 /// A file that the host knows by its name.
 struct RemoteFile {
+    /// What the prefetcher knows it by.
+    number: u64,
     link: HostLink,
     name: String,
 }
@@ -31,7 +37,8 @@ struct Lock(Mutex<Connection>);
 
 impl HostLink {
     fn file(&self, name: &str) -> RemoteFile {
-        RemoteFile { link: self.clone(), name: format!("{}{name}", self.prefix) }
+        let number = NEXT_FILE_NUMBER.fetch_add(1, Relaxed);
+        RemoteFile { number, link: self.clone(), name: format!("{}{name}", self.prefix) }
     }
 }
 
@@ -43,7 +50,15 @@ impl RemoteFile {
 
 impl Storage for HostLink {
     fn location(&self) -> String {
-        if self.prefix.is_empty() { "the host's directory" } else { "the host's annex" }.into()
+        match self.backup_name() {
+            Some(name) => format!("the host's backup {name:?}"),
+            None if self.prefix.is_empty() => "the host's directory".into(),
+            None => "the host's annex".into(),
+        }
+    }
+
+    fn prefetches(&self) -> bool {
+        true
     }
 
     fn create_table(&self, name: &str) -> io::Result<Box<dyn TableFile>> {
@@ -101,12 +116,28 @@ impl ReadFile for RemoteFile {
     }
 
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        // A thread that finds the prefetcher busy has most likely asked nothing of it.
+        let extent = Extent { file: self.number, offset, length: buffer.len() };
+        if self.link.prefetcher.try_lock().is_ok_and(|mut ahead| ahead.take(extent, buffer)) {
+            return Ok(());
+        }
+
         for (index, piece) in buffer.chunks_mut(MAX_DATA_BYTES).enumerate() {
             let number = offset.saturating_add((index * MAX_DATA_BYTES) as u64);
             let request = Request { number, ..Request::new(Call::Read, &self.name) };
-            self.link.with_connection(|connection| request.read_into(connection, piece))?;
+            self.link.with_connection(|connection| {
+                request.send_with_length(connection.get_mut(), piece.len())?;
+                read_whole_reply(connection, piece)
+            })?;
         }
         Ok(())
+    }
+
+    fn prefetch(&self, offset: u64, length: usize) {
+        if let Ok(mut prefetcher) = self.link.prefetcher.try_lock() {
+            let extent = Extent { file: self.number, offset, length };
+            prefetcher.add(&self.name, extent, || self.link.take_connection());
+        }
     }
 }
 

@@ -5,17 +5,18 @@
 //! | Request | call (1), length of the name (1), number (8), length (4), name, data |
 //! | Reply | status (1), length (4), data |
 //!
-//! A request for a read has no data, and its length is that of the reply that it wants. A reply's status
+//! A request to read or receive has no data, and its length is that of the reply that it wants. A reply's status
 //! is 0 for success. With any other status, its data is the text of an error.
 
 use std::io::{self, BufReader, ErrorKind, IoSlice, Read, Write};
 
-use crate::transport::Stream;
+use crate::transport::Pipe;
 
-pub(crate) type Connection = BufReader<Stream>;
+pub(crate) type Connection = BufReader<Box<dyn Pipe>>;
 
-/// Replacing an enclave's image changes its measurement, so a later host must go on serving this version.
-pub(crate) const VERSION: u64 = 1;
+/// Replacing an enclave's image changes its measurement, so a later host must go on serving each version. The
+/// second has added the calls from `Connect` on.
+pub(crate) const VERSION: u64 = 2;
 /// The most data in one request or read.
 pub(crate) const MAX_DATA_BYTES: usize = 1 << 20;
 pub(crate) const HEAD_BYTES: usize = 14;
@@ -58,7 +59,7 @@ pub(crate) enum Call {
     FinishTable,
     Target,
     Quote,
-    /// The number is a port.
+    /// The enclave is ready. The number is the port on which it listens, unless it has sent `ClientEvents`.
     Announce,
     /// The name is a host, and the number a port. After the reply, the connection leads there.
     Connect,
@@ -67,6 +68,22 @@ pub(crate) enum Call {
     Accept,
     /// The reply is the host's present credentials for AWS, as JSON.
     Credentials,
+    /// The reply is empty, or else the address of a ring, which then carries the connection.
+    Ring,
+    /// Like `Connect`, but the service is reached through the next two. The data is a timeout in milliseconds.
+    OpenSocket,
+    /// The number is a timeout in milliseconds.
+    Send,
+    /// The same. The reply may be shorter than was asked for, and is empty once the service has closed.
+    Receive,
+    /// After the reply, the connection carries the enclave's frames for its clients.
+    ClientCommands,
+    /// After the reply, the connection carries the host's frames from the clients.
+    ClientEvents,
+    /// The connection's later calls are for the backup of this name, and not for the store.
+    UseBackup,
+    /// The data is the enclave's latest report for the operator.
+    Report,
 }
 
 #[derive(Clone, Copy)]
@@ -84,7 +101,7 @@ impl<'a> Request<'a> {
 
     /// Sends the request, and reads no reply.
     pub fn send(&self, connection: &mut Connection) -> io::Result<()> {
-        self.send_with_length(connection.get_ref(), self.data.len())
+        self.send_with_length(connection.get_mut(), self.data.len())
     }
 
     /// Sends the request, and returns the data of its reply.
@@ -93,31 +110,24 @@ impl<'a> Request<'a> {
         read_reply(connection, max_reply_bytes)
     }
 
-    /// Sends the request, and reads an empty reply and no byte beyond it. What follows may be another
-    /// protocol's.
-    pub fn call_unbuffered(&self, mut stream: &Stream) -> io::Result<()> {
+    /// Like [`Request::call`], but it reads no byte beyond the reply. What follows may be another protocol's.
+    pub fn call_unbuffered(
+        &self,
+        stream: &mut (impl Read + Write),
+        max_reply_bytes: usize,
+    ) -> io::Result<Vec<u8>> {
         self.send_with_length(stream, self.data.len())?;
-        read_reply(&mut stream, 0).map(drop)
+        read_reply(stream, max_reply_bytes)
     }
 
-    /// Sends a read for the length of `buffer`, and fills that with the reply.
-    pub fn read_into(&self, connection: &mut Connection, buffer: &mut [u8]) -> io::Result<()> {
-        self.send_with_length(connection.get_ref(), buffer.len())?;
-        if reply_length(connection, buffer.len())? != buffer.len() {
-            return Err(io::Error::other("the host's reply is too short"));
-        }
-        receive(connection, buffer)
-    }
-
-    /// Uses one write, because an enclave cannot turn Nagle's algorithm off, and each write costs it
-    /// three exits.
-    fn send_with_length(&self, mut stream: &Stream, length: usize) -> io::Result<()> {
+    /// Uses one write, because each may cost an enclave an exit.
+    pub fn send_with_length(&self, stream: &mut impl Write, length: usize) -> io::Result<()> {
         let name_bytes = u8::try_from(self.name.len()).map_err(|_| ErrorKind::InvalidInput)?;
         let mut head = [0; HEAD_BYTES];
         head[..2].copy_from_slice(&[self.call as u8, name_bytes]);
         head[2..10].copy_from_slice(&self.number.to_le_bytes());
         head[10..].copy_from_slice(&(length as u32).to_le_bytes());
-        write_parts(&mut stream, [&head, self.name.as_bytes(), self.data])
+        write_parts(stream, [&head, self.name.as_bytes(), self.data])
     }
 }
 
@@ -147,6 +157,21 @@ pub(crate) fn read_reply(connection: &mut impl Read, max_bytes: usize) -> io::Re
     Ok(reply)
 }
 
+/// Reads a reply into the start of `buffer`, and returns its length.
+pub(crate) fn read_reply_into(connection: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let length = reply_length(connection, buffer.len())?;
+    receive(connection, &mut buffer[..length])?;
+    Ok(length)
+}
+
+/// Reads a reply that must fill `buffer`.
+pub(crate) fn read_whole_reply(connection: &mut impl Read, buffer: &mut [u8]) -> io::Result<()> {
+    if read_reply_into(connection, buffer)? != buffer.len() {
+        return Err(io::Error::other("the host's reply is too short"));
+    }
+    Ok(())
+}
+
 /// Reads the head of a reply. Returns the length of its data, or the error that it reports.
 fn reply_length(connection: &mut impl Read, limit: usize) -> io::Result<usize> {
     let mut head = [0; 5];
@@ -165,7 +190,7 @@ fn reply_length(connection: &mut impl Read, limit: usize) -> io::Result<usize> {
 }
 
 /// Never fails with `UnexpectedEof`. The engine would take that for a truncated file, and report tampering.
-fn receive(connection: &mut impl Read, buffer: &mut [u8]) -> io::Result<()> {
+pub(crate) fn receive(connection: &mut impl Read, buffer: &mut [u8]) -> io::Result<()> {
     connection
         .read_exact(buffer)
         .map_err(|cause| io::Error::other(format!("the link to the host broke ({cause})")))

@@ -95,6 +95,7 @@ forward!(Storage for Box<T>, Arc<T>; {
     fn lock(mode: LockMode) -> io::Result<StorageLock>;
     fn is_shared() -> bool;
     fn fence(above: u64) -> io::Result<u64>;
+    fn prefetches() -> bool;
     fn forget(name: &str);
 });
 

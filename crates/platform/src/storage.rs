@@ -46,6 +46,11 @@ pub trait Storage: Send + Sync + 'static {
         Ok(0)
     }
 
+    /// Whether [`ReadFile::prefetch`] does anything. The engine works out its hints only then.
+    fn prefetches(&self) -> bool {
+        false
+    }
+
     /// Drops what is cached of a file, so that it is read anew.
     #[doc(alias("invalidate", "evict"))]
     fn forget(&self, _name: &str) {}
@@ -110,4 +115,8 @@ pub trait ReadFile: Send + Sync {
     /// Fills `buffer` from `offset`. A file that ends early is [`io::ErrorKind::UnexpectedEof`].
     #[doc(alias = "pread")]
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+
+    /// A hint that exactly these bytes will soon be read. Several hints come before the first of their reads, so
+    /// a storage with slow round trips can fetch them together. It should not wait.
+    fn prefetch(&self, _offset: u64, _length: usize) {}
 }

@@ -10,7 +10,6 @@
 //! |---|---|
 //! | `failover` | Makes a server the writer or a standby, among several that share a store |
 //! | `event_loop`, `local`, `client` | Reads and writes the connections; commands without a server; the client that checks evidence |
-//! | `failover` | Makes the server a standby or the writer, through the anchor |
 //! | `execution` | Runs requests, commits their writes, and holds back what must wait for that |
 //! | `commands` | The table of commands, and one file for each family. New commands go here |
 //! | `shared`, `clients` | What the event loop remembers: replies, watches, subscriptions, blocked clients and memory |

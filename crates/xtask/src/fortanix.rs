@@ -32,6 +32,11 @@ pub fn runner() -> Result<PathBuf> {
     Ok(repository().join("target/runner/debug/sealstone-sgx-runner"))
 }
 
+/// Builds the library that stands in for the SGX driver, and returns its path.
+pub fn driver() -> Result<PathBuf> {
+    Ok(runner()?.with_file_name("libsealstone_sgx_driver.so"))
+}
+
 /// Runs clippy and the tests on the runner, which is outside the workspace.
 pub fn check_runner() -> Result<()> {
     run(runner_cargo("clippy --locked --all-targets")?.args(["--", "-D", "warnings"]))?;

@@ -9,12 +9,12 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use sha2::{Digest, Sha256};
 
-use crate::fortanix::{runner, tool};
+use crate::fortanix::{driver, tool};
 use crate::sgx::{TARGET, build_folder, has_official_target, sgx_cargo};
 use crate::shell::{cargo, output, repository, run};
 
-/// Two for each of 64 connections, and some for the server, the store and the link.
-const ENCLAVE_THREADS: u32 = 146;
+/// Those of the server and of the store, and some to spare.
+const ENCLAVE_THREADS: u32 = 24;
 /// Where a signature (`SIGSTRUCT`) holds the RSA modulus, whose hash is the signer (`MRSIGNER`).
 const MODULUS: Range<usize> = 128..512;
 
@@ -77,7 +77,7 @@ pub struct RunOptions {
     /// Where its clients connect
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:6379")]
     listen: String,
-    /// RunOptions without SGX, which protects nothing, and put the test root and collateral in this folder
+    /// Run without SGX, which protects nothing, and put the test root and collateral in this folder
     #[arg(long, value_name = "FOLDER")]
     emulate: Option<PathBuf>,
     #[command(flatten)]
@@ -142,18 +142,20 @@ impl Signing {
 impl RunOptions {
     pub fn run(&self) -> Result<()> {
         self.image.build()?;
-        run(&mut cargo("build --release --locked --package sealstone-cli"))?;
-        let mut host = Command::new(repository().join("target/release/sealstone"));
+        let mut host = Command::new(build_host()?);
         host.arg("host").arg(&self.dir).args(["--listen", &self.listen]);
-        match &self.emulate {
-            Some(folder) => {
-                host.arg("--aesm-socket").arg(folder.join("aesm.socket"));
-                host.arg("--").arg(runner()?).arg("--quotes").arg(folder)
-            }
-            None => host.arg("--").arg(tool("ftxsgx-runner")?),
-        };
-        run(host.arg(&self.image.output))
+        if let Some(folder) = &self.emulate {
+            host.arg("--aesm-socket").arg(folder.join("aesm.socket"));
+            host.env("LD_PRELOAD", driver()?).env("SEALSTONE_SIM_QUOTES", folder);
+        }
+        run(host.arg("--image").arg(&self.image.output))
     }
+}
+
+/// Builds the command with Fortanix's runner in it, and returns its path.
+pub fn build_host() -> Result<PathBuf> {
+    run(&mut cargo("build --release --locked --package sealstone-cli --features sgx-runner"))?;
+    Ok(repository().join("target/release/sealstone"))
 }
 
 /// Makes an image of a program that was built for release.

@@ -21,6 +21,9 @@ use crate::types::operation::{Mutation, Operation};
 use crate::types::timestamp::Timestamp;
 use crate::version::SnapshotGuard;
 
+/// How many keys of a `get_many` are hinted at a time.
+const PREFETCHED_KEYS: usize = 256;
+
 /// One of a store's ordered maps, which other engines call a column family.
 /// Clones are cheap, and keep the store open.
 ///
@@ -97,7 +100,31 @@ impl Keyspace {
             let found = self.unless_expired(&view, view.keyspace.get(key, view.sequence)?)?;
             Ok(found.map(|found| found.value))
         };
-        keys.into_iter().map(|key| get(key.as_ref())).collect()
+        if !self.store.tree.tables.files.prefetches {
+            return keys.into_iter().map(|key| get(key.as_ref())).collect();
+        }
+
+        let mut values = Vec::new();
+        for batch in Vec::from_iter(keys).chunks(PREFETCHED_KEYS) {
+            self.prefetch(batch);
+            for key in batch {
+                values.push(get(key.as_ref())?);
+            }
+        }
+        Ok(values)
+    }
+
+    /// A hint that `keys` will soon be read, in this order. A storage that
+    /// [prefetches](crate::Storage::prefetches), such as an enclave's, then fetches their blocks together. With any
+    /// other this does nothing. Give it a few hundred keys at a time.
+    pub fn prefetch(&self, keys: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        let tree = &self.store.tree;
+        if !tree.tables.files.prefetches {
+            return;
+        }
+        // The reads themselves report any failure.
+        let Ok(keyspace) = tree.keyspace(self.id) else { return };
+        let _ = keys.into_iter().try_for_each(|key| keyspace.prefetch(key.as_ref()));
     }
 
     /// Whether `key` has a value. Like [`Iter::keys`](crate::Iter::keys), it does not open that.

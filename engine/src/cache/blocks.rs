@@ -106,6 +106,13 @@ impl BlockCache {
         Ok(())
     }
 
+    /// It never waits, and so may miss a block that is there.
+    pub fn contains(&self, id: BlockId) -> bool {
+        let hash = id.hash();
+        let shard = self.shard(hash).and_then(Lock::try_lock);
+        shard.is_some_and(|mut shard| shard.position_of(id, hash).is_some())
+    }
+
     pub fn usage(&self) -> BlockCacheUsage {
         let mut usage = BlockCacheUsage::default();
         for shard in &self.shards {
@@ -158,16 +165,21 @@ impl Shard {
         &mut self.slots[bucket_of(hash, self.slots.len())]
     }
 
+    /// Where the block is, if the ring still holds it.
+    #[inline]
+    fn position_of(&mut self, id: BlockId, hash: u64) -> Option<usize> {
+        let slot = *self.slot(hash);
+        let is_held = slot.id == id && self.written - slot.position <= self.ring_bytes;
+        is_held.then(|| (slot.position % self.ring_bytes) as usize)
+    }
+
     /// Copies the block into `buffer` if the ring still holds it, and returns whether it did.
     #[inline]
     fn get(&mut self, id: BlockId, hash: u64, buffer: &mut [u8]) -> bool {
-        let slot = *self.slot(hash);
-        let is_hit = slot.id == id && self.written - slot.position <= self.ring_bytes;
-        if is_hit {
-            self.ring.read((slot.position % self.ring_bytes) as usize, buffer);
-            self.hits += 1;
-        }
-        is_hit
+        let Some(position) = self.position_of(id, hash) else { return false };
+        self.ring.read(position, buffer);
+        self.hits += 1;
+        true
     }
 
     /// Returns whether the block also missed a short while ago.

@@ -32,6 +32,17 @@ impl RunCursor {
         Self { run, unvisited: tables, traversal, current: None }
     }
 
+    /// Tells the storage of the block that a first seek to `bound` would read.
+    pub fn prefetch(&self, bound: &KeyBound) -> Result<()> {
+        let mut tables = self.unvisited.clone();
+        let first = if self.traversal.is_backward() { tables.next_back() } else { tables.next() };
+        let Some(table) = first.map(|index| &self.run.tables[index]) else { return Ok(()) };
+        if !table.is_prefetched() {
+            return Ok(());
+        }
+        TableCursor::new(table.clone(), self.traversal)?.prefetch(bound)
+    }
+
     pub fn has_nothing_after(&self, sequence: Sequence) -> bool {
         self.run.newest.min(self.traversal.visible()) <= sequence
     }

@@ -5,6 +5,7 @@ use sealstone_platform::Result;
 
 use super::dead_stretch::DeadStretch;
 use super::merge::MergingCursor;
+use super::source::SourceCursor;
 use super::view::{ReadView, SourceTombstone, TombstonePages};
 use crate::types::cursor::{Cursor, Direction, Traversal};
 use crate::types::entry_kind::EntryKind;
@@ -166,6 +167,11 @@ impl ScanEnd {
         let dead = DeadStretch::new(read_view, direction, start.clone());
 
         let mut sources = read_view.sources(span, direction);
+        for source in sources.iter().filter(|_| dead.reach().is_none()) {
+            if let SourceCursor::Run(cursor) = source {
+                cursor.prefetch(&start)?;
+            }
+        }
         for source in &mut sources {
             match dead.reach() {
                 // This saves reading a block of which nothing is wanted.

@@ -26,6 +26,8 @@ pub(crate) struct Files {
     location: Arc<str>,
     pub budget: MemoryBudget,
     findings: Findings,
+    /// Whether the storage takes hints of reads.
+    pub prefetches: bool,
     /// Once the store is closed, the files may belong to another opener and are not touched again.
     pub health: Health,
     /// The obsolete files that wait for the anchor or for replicas before they are deleted. While
@@ -62,6 +64,7 @@ impl Files {
     fn build(storage: Box<dyn Storage>, budget: MemoryBudget, findings: Findings) -> Arc<Self> {
         let location: Arc<str> = storage.location().into();
         Arc::new(Self {
+            prefetches: storage.prefetches(),
             storage,
             health: Health::new(location.clone()),
             location,

@@ -27,6 +27,10 @@ impl InputFile {
         self.file.read_exact_at(buffer, offset).map_err(|cause| self.read_failure(&cause))
     }
 
+    pub fn prefetch(&self, offset: u64, length: usize) {
+        self.file.prefetch(offset, length);
+    }
+
     #[cold]
     fn read_failure(&self, cause: &io::Error) -> Error {
         self.label.read_failure(cause, self.explainer.as_deref())

@@ -63,6 +63,12 @@ impl TableCursor {
         })
     }
 
+    /// Tells the storage of the block that a first seek to `bound` would read.
+    pub fn prefetch(&self, bound: &KeyBound) -> Result<()> {
+        let Some(block) = self.block_at(bound)? else { return Ok(()) };
+        self.table.prefetch_block(&block.partition.blocks.extent(block.number).range_to_fetch())
+    }
+
     /// Where the current entry's value is, if that is in a value file. The entry must have a value.
     #[inline]
     pub fn pointer(&self) -> Option<ValuePointer> {

@@ -30,6 +30,16 @@ impl Table {
         Ok(found.or(deleted_at.map(|_| EntryKind::Delete)))
     }
 
+    /// Tells the storage of the block that a get would read. Returns false if there is none.
+    pub fn prefetch_key(&self, lookup: LookupKey<impl Fetch>) -> Result<bool> {
+        let index = self.index()?;
+        let Some((partition, block)) = self.block_that_may_hold(&index, lookup)? else {
+            return Ok(false);
+        };
+        self.prefetch_block(&partition.blocks.extent(block).range_to_fetch())?;
+        Ok(true)
+    }
+
     /// The last commit that wrote `key` or deleted a range around it. It reads no value.
     pub fn last_write(&self, key: &[u8]) -> Result<Option<Sequence>> {
         let index = self.index()?;

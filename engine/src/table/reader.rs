@@ -97,6 +97,11 @@ impl Table {
         Arc::new(table)
     }
 
+    /// Whether its storage takes hints.
+    pub fn is_prefetched(&self) -> bool {
+        self.context.files.prefetches
+    }
+
     /// The keys at which the index partitions begin. They cut the table into parts of similar size.
     pub fn partition_starts(&self) -> Result<Vec<Bytes>> {
         let partitions = &self.index()?.root.partitions;
@@ -252,6 +257,14 @@ impl Table {
     pub(super) fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         let from_file = |buffer: &mut [u8]| self.read(offset, buffer);
         self.context.block_cache.read(self.block_id(offset), buffer, from_file)
+    }
+
+    /// Tells the storage that [`Table::read_cached`] will ask for `range`, unless the cache has it.
+    pub(super) fn prefetch_block(&self, range: &Range<u64>) -> Result<()> {
+        if !self.context.block_cache.contains(self.block_id(range.start)) {
+            self.file()?.prefetch(range.start, length(range));
+        }
+        Ok(())
     }
 
     /// Passes `outcome` on. If it is an error, the block at `offset` is dropped from the cache, so

@@ -10,7 +10,7 @@ use crate::manifest::KeyspaceMeta;
 use crate::memtable::Memtable;
 use crate::types::cursor::LookupKey;
 use crate::types::entry_kind::Stored;
-use crate::types::fetch::{Fetch, WithValue};
+use crate::types::fetch::{Fetch, KeyOnly, WithValue};
 use crate::types::sequence::Sequence;
 
 /// All that a read of one keyspace consults. Holding it keeps its memtables and files alive.
@@ -46,6 +46,22 @@ impl KeyspaceVersion {
     #[inline]
     pub fn get(&self, key: &[u8], sequence: Sequence) -> Result<Option<Stored>> {
         self.fetch::<WithValue>(key, sequence)
+    }
+
+    /// Tells the storage of the block that most likely holds `key`.
+    pub fn prefetch(&self, key: &[u8]) -> Result<()> {
+        let lookup_key = LookupKey::<KeyOnly>::fetching(key, Sequence::LATEST);
+        for memtable in self.memtables() {
+            if memtable.get(lookup_key)?.is_some() {
+                return Ok(());
+            }
+        }
+        for table in self.levels.runs().iter().filter_map(|run| run.table_for(key)) {
+            if table.prefetch_key(lookup_key)? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Like [`KeyspaceVersion::get`], with or without the value.

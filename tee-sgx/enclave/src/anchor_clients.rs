@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use sealstone::platform::AnchorEntry;
+use sealstone::tee::sgx::HostLink;
 use sealstone::{Anchor, AnchorSettings, Error, ErrorKind, Heartbeat, Result};
 use sealstone_provisioning::{Claim, Handover, Id, Refusal, Register};
 use sealstone_trust::freshness::{self, Record, Retirement};
@@ -21,8 +22,8 @@ const MAX_CLIENTS: usize = 4;
 
 /// Keeps one client for each set of settings. A new one would log in again, which spends a use of a
 /// secret ID and forgets the pause after a login that failed.
-#[derive(Default)]
 pub struct AnchorClients {
+    link: HostLink,
     /// The one that was used last comes first.
     clients: Vec<Client>,
 }
@@ -47,6 +48,10 @@ pub struct GuardedAnchor {
 pub struct MemoryAnchor(Mutex<Option<AnchorEntry>>);
 
 impl AnchorClients {
+    pub fn new(link: HostLink) -> Self {
+        Self { link, clients: Vec::new() }
+    }
+
     pub fn read(&mut self, settings: &AnchorSettings) -> Result<Register<Heartbeat>> {
         read_register(&*self.client(settings)?)
     }
@@ -109,7 +114,7 @@ impl AnchorClients {
     fn client(&mut self, settings: &AnchorSettings) -> Result<Arc<dyn Anchor>> {
         let anchor = match self.clients.iter().position(|client| client.settings == *settings) {
             Some(index) => self.clients.remove(index).anchor,
-            None => settings.anchor()?,
+            None => settings.clone().connector(self.link.clone()).anchor()?,
         };
         self.clients.insert(0, Client { settings: settings.clone(), anchor: anchor.clone() });
         self.clients.truncate(MAX_CLIENTS);

@@ -6,6 +6,8 @@
 //! The crate `sealstone-provisioning` decides what a restart or an owner's request does. Here,
 //! `provisioner` runs that state machine, and `env` carries out its steps.
 
+#[cfg(any(test, target_env = "sgx"))]
+mod allocator;
 mod anchor_clients;
 mod annex;
 mod certificate;
@@ -14,17 +16,17 @@ mod provisioner;
 mod records;
 mod refusals;
 mod request;
+mod serving;
 mod state;
 mod unlock;
 
 use std::error::Error;
-use std::net::TcpListener;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use sealstone::tee::sgx::{HostLink, SealBy, Sgx};
-use sealstone_server::{Limits, Owner, Server};
+use sealstone::tee::sgx::{SealBy, Sgx};
+use sealstone_server::{Owner, Server};
 
 use crate::annex::Annex;
 use crate::provisioner::Provisioner;
@@ -59,7 +61,7 @@ fn run() -> Result<(), Box<dyn Error>> {
         None => SealBy::Measurement,
     };
     let tee = Sgx::new()?.seal_by(seal_by)?;
-    let link = HostLink::from_host()?;
+    let link = tee.host_link()?;
 
     let no_owner = "it has no owner; build it with `cargo xtask enclave`";
     let owner = OWNER.ok_or(no_owner)?;
@@ -79,15 +81,11 @@ fn run() -> Result<(), Box<dyn Error>> {
         let provisioner = provisioner.clone();
         move |server, request| locked(&provisioner).provision(server, request)
     })?;
-    let server = Server::new(limits(store_bytes), Some(Box::new(tee)), Some(owner))?;
-    resume(provisioner, server.clone())?;
+    let server = serving::start(&link, tee, owner, store_bytes)?;
+    resume(provisioner, server)?;
 
-    let listener = TcpListener::bind("127.0.0.1:0")?;
-    let port = listener.local_addr()?.port();
-    thread::Builder::new().spawn(move || server.serve_tcp(&listener))?;
-
-    // This returns only when the host has gone.
-    let _ = link.announce(port);
+    // It listens on no port. This returns only when the host has gone.
+    let _ = link.announce(0);
     Err("its host has gone".into())
 }
 
@@ -105,16 +103,4 @@ fn resume(provisioner: Arc<Mutex<Provisioner>>, server: Arc<Server>) -> Result<(
 
 fn locked(provisioner: &Mutex<Provisioner>) -> MutexGuard<'_, Provisioner> {
     provisioner.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The server's limits, scaled to the heap. Beside the budget, it holds one large request with its reply, and
-/// the writes of two commits.
-fn limits(store_bytes: usize) -> Limits {
-    let mut limits = Limits::default();
-    // `cargo xtask enclave` gives the image two threads for each, and some more.
-    limits.connections = 64;
-    limits.message_bytes = store_bytes / 16;
-    limits.memory_bytes = store_bytes / 8;
-    limits.cursor_bytes = store_bytes / 32;
-    limits
 }

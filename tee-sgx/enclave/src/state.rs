@@ -34,9 +34,9 @@ impl Enclave {
     ) -> Self {
         Self {
             tee,
+            anchors: AnchorClients::new(link.clone()),
             link,
             annex,
-            anchors: AnchorClients::default(),
             trusted_bytes,
             db: None,
             store: None,

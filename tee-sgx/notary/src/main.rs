@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use sealstone_cloud::AnchorSettings;
 use sealstone_notary::Notary;
-use sealstone_sgx::{HostLink, Sgx};
+use sealstone_sgx::Sgx;
 
 /// The owner's public key in hexadecimal. It is part of the measurement.
 const OWNER: Option<&str> = option_env!("SEALSTONE_NOTARY_OWNER");
@@ -21,9 +21,13 @@ fn main() {
 
 fn run() -> Result<(), Box<dyn Error>> {
     let owner = OWNER.ok_or("it has no owner; build it with `cargo xtask notary`")?.parse()?;
-    let link = HostLink::from_host()?;
-    let tee = Sgx::new()?.quoter(link.clone());
-    let anchor_from_settings = |settings: &[u8]| AnchorSettings::from_json(settings)?.anchor();
+    let tee = Sgx::new()?;
+    let link = tee.host_link()?;
+    let tee = tee.quoter(link.clone());
+    let anchor_from_settings = {
+        let link = link.clone();
+        move |settings: &[u8]| AnchorSettings::from_json(settings)?.connector(link.clone()).anchor()
+    };
     let mut notary = Notary::new(tee, link.clone(), owner, anchor_from_settings)?;
 
     let listener = TcpListener::bind("127.0.0.1:0")?;

@@ -1,20 +1,13 @@
 //! Runs an unmodified `.sgxs` under Fortanix's own usercall handling, with the SGX instructions emulated.
-//!
-//! It models no isolation, paging or signature check, and its timings are not SGX's.
-
-mod cpu;
-mod forbidden;
 mod image;
 mod loader;
-mod quoting;
-mod traps;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use enclave_runner::{Command, EnclaveBuilder};
+use sealstone_sgx_runner::{Machine, usercalls};
 
 use crate::image::{Image, Layout, Signing};
 use crate::loader::Loader;
@@ -22,15 +15,8 @@ use crate::loader::Loader;
 /// Run an SGX enclave without SGX. It protects nothing
 #[derive(Parser)]
 struct Options {
-    /// The name of the emulated CPU, from which its keys follow
-    #[arg(long, default_value = "", env = "SEALSTONE_SIM_CPU")]
-    cpu: String,
-    /// Its patch level
-    #[arg(long, default_value_t = 1)]
-    cpu_version: u8,
-    /// Serve quotes on DIR/aesm.socket, under the test root DIR/root.der, with DIR/collateral.json
-    #[arg(long, value_name = "DIR")]
-    quotes: Option<PathBuf>,
+    #[command(flatten)]
+    machine: Machine,
     /// Print the number of usercalls at the end
     #[arg(long)]
     count_usercalls: bool,
@@ -47,7 +33,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = run(&options);
     if options.count_usercalls {
-        eprintln!("usercalls: {}", traps::usercalls());
+        eprintln!("usercalls: {}", usercalls());
     }
     if let Err(error) = outcome {
         eprintln!("sealstone-sgx-runner: {error:#}");
@@ -58,10 +44,6 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let image = Image::read(options.command[0].as_ref(), &options.layout)?;
-    let cpu = cpu::Cpu::new(&options.cpu, options.cpu_version);
-    if let Some(folder) = &options.quotes {
-        quoting::serve(folder, cpu)?;
-    }
 
     let mut platform = enclave_runner_sgx::EnclaveBuilder::new_from_memory(&image.bytes);
     platform.sigstruct(image.signature(&options.signing)?);
@@ -72,5 +54,5 @@ fn run(options: &Options) -> Result<()> {
     if image.is_converted {
         builder.num_worker_threads(16);
     }
-    builder.build(Loader(cpu))?.run()
+    builder.build(Loader(&options.machine))?.run()
 }

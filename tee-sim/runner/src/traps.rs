@@ -7,20 +7,22 @@ use std::io::Write;
 use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, ensure};
 use iced_x86::Mnemonic;
-use libc::{REG_EFL, REG_RAX, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP};
+use libc::{REG_EFL, REG_RAX, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI};
 use sgx_isa::{Enclu, Keyrequest, Report, Targetinfo};
 
+use crate::counts::{BYTES_IN, BYTES_OUT, count_usercall};
 use crate::cpu::Cpu;
 
 const ENCLU_BYTES: i64 = 3;
+const REP_MOVSQ_BYTES: i64 = 3;
+const DIRECTION_FLAG: i64 = 1 << 10;
 const ZERO_FLAG: i64 = 1 << 6;
 
 static ENCLAVE: OnceLock<Enclave> = OnceLock::new();
-static USERCALLS: AtomicU64 = AtomicU64::new(0);
 
 pub struct Enclave {
     pub region: Range<usize>,
@@ -57,32 +59,29 @@ impl Thread {
 // one argument on the stack is a `struct sgx_enclave_run`, which begins with our `Thread`'s address and
 // then takes the leaf that left the enclave. The enclave restores the stack and the saved registers
 // itself, and leaves to the address in rcx.
-std::arch::global_asm!(
-    ".globl __vdso_sgx_enter_enclave",
-    ".type __vdso_sgx_enter_enclave, @function",
-    "__vdso_sgx_enter_enclave:",
-    "push rbx",
-    "mov rax, [rsp + 16]",
-    "mov dword ptr [rax + 8], {exit}",
-    "mov r11, [rax]",
-    "mov rbx, [r11 + {gs_base}]",
-    "wrgsbase rbx",
-    "mov rbx, [r11 + {tcs}]",
-    "lea rcx, [rip + 2f]",
-    "xor eax, eax",
-    "jmp [r11 + {entry}]",
-    "2:",
-    "pop rbx",
-    "xor eax, eax",
-    "ret",
-    exit = const Enclu::EExit as u32,
-    tcs = const offset_of!(Thread, tcs),
-    entry = const offset_of!(Thread, entry),
-    gs_base = const offset_of!(Thread, gs_base),
-);
-
-pub fn usercalls() -> u64 {
-    USERCALLS.load(Relaxed)
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __vdso_sgx_enter_enclave() {
+    std::arch::naked_asm!(
+        "push rbx",
+        "mov rax, [rsp + 16]",
+        "mov dword ptr [rax + 8], {exit}",
+        "mov r11, [rax]",
+        "mov rbx, [r11 + {gs_base}]",
+        "wrgsbase rbx",
+        "mov rbx, [r11 + {tcs}]",
+        "lea rcx, [rip + 2f]",
+        "xor eax, eax",
+        "jmp [r11 + {entry}]",
+        "2:",
+        "pop rbx",
+        "xor eax, eax",
+        "ret",
+        exit = const Enclu::EExit as u32,
+        tcs = const offset_of!(Thread, tcs),
+        entry = const offset_of!(Thread, entry),
+        gs_base = const offset_of!(Thread, gs_base),
+    )
 }
 
 pub fn install(enclave: Enclave) -> Result<()> {
@@ -120,6 +119,13 @@ extern "C" fn on_signal(signal: i32, _: *mut libc::siginfo_t, context: *mut c_vo
     let offset = address.wrapping_sub(enclave.region.start);
     match found.map(|index| enclave.planted[index].1) {
         Some(Mnemonic::Enclu) => enclave.enclu(registers),
+        Some(Mnemonic::Movsq) => enclave.copy_words(registers),
+        Some(
+            name @ (Mnemonic::Aesenc
+            | Mnemonic::Vaesenc
+            | Mnemonic::Pclmulqdq
+            | Mnemonic::Vpclmulqdq),
+        ) => die(format_args!("this CPU lacks {name:?}, at offset {offset:#x} of the enclave")),
         Some(name) => {
             die(format_args!("SGX forbids {name:?}, at offset {offset:#x} of the enclave"))
         }
@@ -138,7 +144,7 @@ impl Enclave {
         match Enclu::try_from(leaf as u32) {
             Ok(Enclu::EExit) => {
                 // By the EDP's convention, rdi is the number of a usercall, or 0 for a plain return.
-                USERCALLS.fetch_add((rdi != 0).into(), Relaxed);
+                count_usercall(rdi as usize);
                 registers[REG_RIP as usize] = rbx;
             }
             Ok(Enclu::EReport) => {
@@ -162,6 +168,31 @@ impl Enclave {
             }
             _ => die(format_args!("leaf {leaf} of ENCLU is not emulated")),
         }
+    }
+
+    /// Emulates `rep movsq`, and counts it if it crosses the boundary.
+    fn copy_words(&self, registers: &mut [i64; 23]) {
+        let [source, target, words] =
+            [REG_RSI, REG_RDI, REG_RCX].map(|name| registers[name as usize]);
+        let is_inside = |address: i64| self.region.contains(&(address as usize));
+        match (is_inside(source), is_inside(target)) {
+            (false, true) => _ = BYTES_IN.fetch_add(8 * words as u64, Relaxed),
+            (true, false) => _ = BYTES_OUT.fetch_add(8 * words as u64, Relaxed),
+            _ => {}
+        }
+
+        let step = if registers[REG_EFL as usize] & DIRECTION_FLAG == 0 { 8 } else { -8 };
+        for offset in (0..words).map(|index| index * step) {
+            // SAFETY: the instruction would have made the same accesses.
+            unsafe {
+                let word = ((source + offset) as *const u64).read_unaligned();
+                ((target + offset) as *mut u64).write_unaligned(word);
+            }
+        }
+        registers[REG_RSI as usize] += words * step;
+        registers[REG_RDI as usize] += words * step;
+        registers[REG_RCX as usize] = 0;
+        registers[REG_RIP as usize] += REP_MOVSQ_BYTES;
     }
 
     fn read<const N: usize>(&self, address: i64) -> [u8; N] {

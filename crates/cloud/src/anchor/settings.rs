@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sealstone_platform::{Anchor, Clock, Result};
+use sealstone_platform::{Anchor, Clock, Connector, Result};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -45,6 +45,19 @@ pub enum AnchorSettings {
 }
 
 impl AnchorSettings {
+    /// Has the anchor and the clock [connect through](Variables::connector) `connector`. An SGX enclave needs its
+    /// link here, since its own sockets never time out.
+    #[must_use]
+    pub fn connector(mut self, connector: impl Connector) -> Self {
+        let variables = match &mut self {
+            Self::Etcd { variables, .. } | Self::Vault { variables, .. } => variables,
+            #[cfg(feature = "aws")]
+            Self::DynamoDb { variables, .. } | Self::S3 { variables, .. } => variables,
+        };
+        *variables = std::mem::take(variables).connector(connector);
+        self
+    }
+
     /// The anchor. It connects when it is first needed.
     ///
     /// # Errors

@@ -82,7 +82,7 @@ impl ConnectionOptions {
         Ok(Self { identity: Some(Arc::new(Identity { chain, key })), ..self })
     }
 
-    /// How long one request may take, from 1 ms to an hour. In an enclave the host decides that.
+    /// How long one request may take, from 1 ms to an hour. An SGX enclave needs a connector for that.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.clamp(Duration::from_millis(1), Duration::from_secs(3600)), ..self }
     }

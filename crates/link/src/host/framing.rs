@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use crate::wire::{Call, ERRORS, HEAD_BYTES, MAX_ERROR_BYTES, Request, write_parts};
 
-const CALLS: [Call; 20] = {
+const CALLS: [Call; 28] = {
     use Call::*;
     [
         Hello,
@@ -27,6 +27,14 @@ const CALLS: [Call; 20] = {
         Connect,
         Accept,
         Credentials,
+        Ring,
+        OpenSocket,
+        Send,
+        Receive,
+        ClientCommands,
+        ClientEvents,
+        UseBackup,
+        Report,
     ]
 };
 
@@ -53,7 +61,7 @@ pub fn read_request<'a>(
         return Err(ErrorKind::InvalidData.into());
     }
 
-    let data_bytes = if call == Call::Read { 0 } else { length };
+    let data_bytes = if matches!(call, Call::Read | Call::Receive) { 0 } else { length };
     buffer.resize(usize::from(name_bytes) + data_bytes, 0);
     input.read_exact(buffer)?;
     let (name, data) = buffer.split_at(name_bytes.into());
@@ -61,9 +69,9 @@ pub fn read_request<'a>(
     Ok(Received { request: Request { call, name, number, data }, length })
 }
 
-pub fn reply(output: impl Write, outcome: io::Result<Vec<u8>>) -> io::Result<()> {
+pub fn reply(output: impl Write, outcome: io::Result<&[u8]>) -> io::Result<()> {
     match outcome {
-        Ok(data) => write_reply(output, 0, &data),
+        Ok(data) => write_reply(output, 0, data),
         Err(cause) => {
             let index = ERRORS.iter().position(|kind| *kind == cause.kind());
             let status = index.unwrap_or(ERRORS.len() - 1) as u8 + 1;

@@ -1,23 +1,27 @@
 //! Admits an enclave's connections, gives each a thread, and passes its requests on.
 
-use std::io::{self, BufReader, ErrorKind};
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
 
 use sealstone_platform::Storage;
 
-use super::clients::Acceptors;
-use super::files::{FileSession, OpenLogs};
-use super::framing::{Received, read_request, reply};
-use super::outbound;
+use super::acceptors::Acceptors;
+use super::directory::Directory;
+use super::files::FileSession;
+use super::framing::{read_request, reply};
+use super::multiplexer::Multiplexer;
 use super::services::Services;
+use super::{outbound, rings};
 use crate::quoter::Quoter;
+use crate::sync::locked;
 use crate::token::Token;
 use crate::transport::{Listener, Stream};
-use crate::wire::{Call, MAX_DATA_BYTES, Request, VERSION};
+use crate::wire::{Call, Connection, MAX_DATA_BYTES, Request, VERSION};
 
 /// An enclave needs about one for each of its threads.
 const MAX_CONNECTIONS: usize = 1024;
@@ -32,10 +36,22 @@ pub struct Host {
     address: Option<SocketAddr>,
 }
 
+/// How clients reach an SGX enclave.
+pub enum ClientRoute {
+    /// It listens on this port of the loopback address.
+    Port(u16),
+    /// It takes their traffic over the link.
+    Link(Multiplexer),
+}
+
 struct Shared {
     services: Services,
     token: Token,
-    logs: OpenLogs,
+    /// Those that a connection is using.
+    backups: Mutex<HashMap<String, Weak<Directory>>>,
+    report: Mutex<Option<Vec<u8>>>,
+    client_commands: Mutex<Option<Connection>>,
+    client_events: Mutex<Option<Connection>>,
     acceptors: Acceptors,
     enclave_port: OnceLock<u16>,
     connections: AtomicUsize,
@@ -44,10 +60,15 @@ struct Shared {
 impl Host {
     /// For SGX: listens on a free port of the loopback address, with a new token.
     pub fn start(storage: impl Storage, quoter: impl Quoter) -> io::Result<Self> {
+        Self::start_with(Services::new(storage).quoter(quoter).allow_all())
+    }
+
+    /// Like [`Host::start`], with any services.
+    pub fn start_with(services: Services) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let address = Some(listener.local_addr()?);
         let token = Token::generate().map_err(io::Error::other)?;
-        let shared = Shared::spawn(Services::new(storage).quoter(quoter), token, move || {
+        let shared = Shared::spawn(services, token, move || {
             let (stream, _) = listener.accept()?;
             stream.set_nodelay(true)?;
             Ok(Stream::Tcp(stream))
@@ -76,6 +97,21 @@ impl Host {
         *self.shared.enclave_port.wait()
     }
 
+    /// Waits for an SGX enclave to be ready for clients. Call it once.
+    pub fn client_route(&self) -> ClientRoute {
+        let port = self.enclave_port();
+        let commands = locked(&self.shared.client_commands).take();
+        match commands.zip(locked(&self.shared.client_events).take()) {
+            Some((commands, events)) => ClientRoute::Link(Multiplexer { commands, events }),
+            None => ClientRoute::Port(port),
+        }
+    }
+
+    /// The enclave's latest report for the operator.
+    pub fn report(&self) -> Option<Vec<u8>> {
+        locked(&self.shared.report).clone()
+    }
+
     /// A connection to the enclave for one client. It waits up to `timeout` for the enclave to accept.
     pub fn connect_client(&self, timeout: Duration) -> io::Result<Stream> {
         self.shared.acceptors.take(timeout)
@@ -91,7 +127,10 @@ impl Shared {
         let shared = Arc::new(Self {
             services,
             token,
-            logs: OpenLogs::default(),
+            backups: Mutex::default(),
+            report: Mutex::default(),
+            client_commands: Mutex::default(),
+            client_events: Mutex::default(),
             acceptors: Acceptors::default(),
             enclave_port: OnceLock::new(),
             connections: AtomicUsize::new(0),
@@ -115,7 +154,7 @@ impl Shared {
         }
         self.connections.fetch_add(1, Ordering::Relaxed);
         let shared = self.clone();
-        let spawned = thread::Builder::new().spawn(move || {
+        let spawned = thread::Builder::new().name("sealstone-link".into()).spawn(move || {
             let _ = shared.serve(stream);
             shared.connections.fetch_sub(1, Ordering::Relaxed);
         });
@@ -125,31 +164,51 @@ impl Shared {
     }
 
     fn serve(&self, stream: Stream) -> io::Result<()> {
-        let mut input = BufReader::new(&stream);
+        let stream = Arc::new(stream);
+        let mut connection = rings::over_socket(&stream);
         let mut buffer = Vec::new();
 
         stream.set_timeouts(Some(HELLO_TIMEOUT))?;
-        let hello = read_request(&mut input, &mut buffer, TOKEN_BYTES)?.request;
+        let hello = read_request(&mut connection, &mut buffer, TOKEN_BYTES)?.request;
         if let Err(cause) = self.check_hello(hello) {
-            return reply(&stream, Err(cause));
+            return reply(&*stream, Err(cause));
         }
-        reply(&stream, Ok(Vec::new()))?;
+        reply(&*stream, Ok(&[]))?;
         stream.set_timeouts(None)?;
 
-        let mut files = FileSession::new(&*self.services.storage, &self.logs);
+        let mut files = FileSession::new(self.services.store.clone());
+        let mut file_bytes = Vec::new();
+        let allowed = self.services.destinations.as_deref();
         loop {
-            let received = read_request(&mut input, &mut buffer, MAX_DATA_BYTES)?;
+            let received = read_request(&mut connection, &mut buffer, MAX_DATA_BYTES)?;
             let request = received.request;
             match request.call {
-                Call::AppendTable => files.append_to_table(request.data),
-                Call::Connect => {
-                    return outbound::serve(&stream, request, &self.services.destinations);
+                Call::Read => {
+                    file_bytes.resize(file_bytes.len().max(received.length), 0);
+                    let bytes = &mut file_bytes[..received.length];
+                    reply(connection.get_mut(), files.read(request, bytes).map(|()| &*bytes))?;
                 }
+                Call::AppendTable => files.append_to_table(request.data),
+                Call::Ring if self.services.has_rings => {
+                    let (ring, address) = rings::over_ring(&stream);
+                    reply(connection.get_mut(), Ok(&address.to_le_bytes()))?;
+                    connection = ring;
+                }
+                Call::Connect => return outbound::relay(&stream, request, allowed),
+                Call::OpenSocket => {
+                    return outbound::serve_socket(&mut connection, request, allowed);
+                }
+                Call::ClientCommands => return hand_over(connection, &self.client_commands),
+                Call::ClientEvents => return hand_over(connection, &self.client_events),
                 Call::Accept => break,
-                _ => reply(&stream, self.answer(received, &mut files))?,
+                _ => match self.answer(request, &mut files) {
+                    Ok(data) => reply(connection.get_mut(), Ok(&data))?,
+                    Err(cause) => reply(connection.get_mut(), Err(cause))?,
+                },
             }
         }
-        self.acceptors.add(stream);
+        drop(connection);
+        self.acceptors.add(Arc::into_inner(stream).expect("only the connection shared it"));
         Ok(())
     }
 
@@ -157,16 +216,25 @@ impl Shared {
         if hello.call != Call::Hello || Token::read(hello.data).ok() != Some(self.token) {
             return Err(io::Error::new(ErrorKind::PermissionDenied, "the link's token is wrong"));
         }
-        if hello.number != VERSION {
+        if hello.number > VERSION {
             return Err(io::Error::other("the enclave is newer than its host; upgrade the host"));
         }
         Ok(())
     }
 
     /// Carries a request out, and returns the data of its reply.
-    fn answer(&self, received: Received, files: &mut FileSession) -> io::Result<Vec<u8>> {
-        let Request { call, number, data, .. } = received.request;
+    fn answer(&self, request: Request, files: &mut FileSession) -> io::Result<Vec<u8>> {
+        let Request { call, name, number, data } = request;
         match call {
+            Call::Ring => Ok(Vec::new()),
+            Call::UseBackup => {
+                *files = FileSession::new(self.backup(name)?);
+                Ok(Vec::new())
+            }
+            Call::Report => {
+                *locked(&self.report) = Some(data.into());
+                Ok(Vec::new())
+            }
             Call::Target => self.quoter()?.target().map_err(io::Error::other),
             Call::Quote => self.quoter()?.quote(data).map_err(io::Error::other),
             Call::Credentials => {
@@ -179,13 +247,42 @@ impl Shared {
                 let _ = self.enclave_port.set(number as u16);
                 Ok(Vec::new())
             }
-            _ => files.answer(received),
+            _ => files.answer(request),
         }
+    }
+
+    fn backup(&self, name: &str) -> io::Result<Arc<Directory>> {
+        let missing = "the host takes no backups; start it with --backup-dir";
+        let open = self.services.open_backup.as_ref().ok_or(io::Error::other(missing))?;
+        let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        if !is_plain {
+            let message =
+                "a backup's name begins with a letter or a digit, and may also have -, _ and .";
+            return Err(io::Error::new(ErrorKind::InvalidInput, message));
+        }
+
+        let mut backups = locked(&self.backups);
+        if let Some(directory) = backups.get(name).and_then(Weak::upgrade) {
+            return Ok(directory);
+        }
+        let directory = Arc::new(Directory::new(open(name)?));
+        backups.retain(|_, other| other.strong_count() > 0);
+        backups.insert(name.into(), Arc::downgrade(&directory));
+        Ok(directory)
     }
 
     fn quoter(&self) -> io::Result<&dyn Quoter> {
         self.services.quoter.as_deref().ok_or(io::Error::other("it gives no quotes over --link"))
     }
+}
+
+/// The enclave may announce itself as soon as it has the reply, so the place is locked until it is filled.
+fn hand_over(mut connection: Connection, place: &Mutex<Option<Connection>>) -> io::Result<()> {
+    let mut place = locked(place);
+    reply(connection.get_mut(), Ok(&[]))?;
+    *place = Some(connection);
+    Ok(())
 }
 
 impl std::fmt::Debug for Host {

@@ -14,4 +14,4 @@ mod vsock;
 
 #[cfg(unix)]
 pub use local::{Listener, LocalAddress};
-pub use stream::Stream;
+pub use stream::{Pipe, Stream};

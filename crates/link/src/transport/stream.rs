@@ -8,6 +8,16 @@ use std::time::Duration;
 
 use sealstone_platform::Socket;
 
+/// The bytes of one connection, whatever carries them. Its reads and writes block.
+pub trait Pipe: Read + Write + Send {
+    /// Whether a read would return at once. `None` if that cannot be told without a read.
+    fn is_readable(&mut self) -> Option<bool> {
+        None
+    }
+}
+
+impl Pipe for Stream {}
+
 /// A connection between an enclave and its host.
 #[derive(Debug)]
 pub enum Stream {
@@ -36,6 +46,16 @@ impl Stream {
             socket.set_read_timeout(timeout)?;
             socket.set_write_timeout(timeout)
         })
+    }
+
+    /// Acknowledges what has been read at once. An SGX runner leaves Nagle's algorithm on, so it would hold its
+    /// next short write back for the 40 ms of a delayed acknowledgement.
+    pub fn acknowledge(&self) {
+        #[cfg(target_os = "linux")]
+        if let Self::Tcp(stream) = self {
+            // A failure costs only time.
+            let _ = socket2::SockRef::from(stream).set_tcp_quickack(true);
+        }
     }
 
     /// Ends one direction, or both.

@@ -30,11 +30,14 @@ impl Dataset {
     }
 
     /// A hint that these keys are about to be read.
-    pub fn prefetch_strings(&self, database: u8, names: &[&[u8]]) {
+    pub fn prefetch_strings(&self, database: u8, names: &[impl AsRef<[u8]>]) {
+        if names.is_empty() {
+            return;
+        }
         let area = StringArea::of(database);
         self.view.prefetch(
             area.keyspace,
-            &Vec::from_iter(names.iter().map(|name| area.stored_key(name))),
+            &Vec::from_iter(names.iter().map(|name| area.stored_key(name.as_ref()))),
         );
     }
 

@@ -4,12 +4,15 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::input::Input;
-use crate::clients::{Client, ClientHandle, WaitReason};
+use crate::clients::{Client, ClientHandle, ClientId, Peer, WaitReason};
 use crate::execution::Executor;
+use crate::network::poller::Socket;
+use crate::network::stream::{Addresses, Security};
 use crate::network::tls;
 use crate::network::transport::Transport;
 use crate::resp::Parsed;
 use crate::shared::Shared;
+use crate::state::Settings;
 
 /// How long a client has for the handshake and its password together.
 const LOGIN_TIME: Duration = Duration::from_secs(10);
@@ -40,23 +43,56 @@ enum State {
     NeedsInput,
     /// The memory budget has no room for the next request.
     NeedsMemory,
-    /// The client waits for a reply, has too many to read, or has used up its turn.
+    /// It may have requests to run. The client waits for a reply, has too many to read, or waits for its turn.
     Paused,
 }
 
 impl Connection {
-    pub fn new(client: ClientHandle, transport: Transport) -> Self {
-        let state = if transport.tls.is_some() { State::Handshaking } else { State::NeedsInput };
-        let input = Input::default();
-        Self {
-            client,
+    /// Adds its client to `shared`. `settings` are those under which it has arrived.
+    pub fn open(
+        shared: &mut Shared,
+        id: ClientId,
+        socket: Socket,
+        addresses: Option<Addresses>,
+        security: Security,
+        settings: &Settings,
+    ) -> io::Result<Self> {
+        let no_certificate = || io::Error::other("the server has no certificate");
+        let tls = match security {
+            Security::Plain => None,
+            Security::Tls => Some(settings.tls.clone().ok_or_else(no_certificate)?),
+        };
+        let transport = Transport::new(socket, tls.as_ref().map(|tls| tls.config.clone()))?;
+        let state = if tls.is_some() { State::Handshaking } else { State::NeedsInput };
+
+        let is_admitted = tls.is_none();
+        let setup_number = settings.setup_number;
+        let peer = Peer { setup_number, addresses, tls, is_owner: false, is_admitted };
+        let mut client = Client::new(id, peer, shared.now);
+        client.user = client.peer.initial_user(&shared.settings);
+        Ok(Self {
+            client: shared.clients.add(client),
             transport,
-            input,
+            input: Input::default(),
             state,
             requests_before_login: 0,
             has_logged_in: false,
             is_scheduled: false,
+        })
+    }
+
+    /// Reads ahead of the turn, and tells the store which keys that will read. Returns how many they are.
+    pub fn receive_early(&mut self, shared: &mut Shared, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.state != State::NeedsInput || self.client.borrow().user.is_none() {
+            return Ok(0);
         }
+        self.receive(shared, buffer)?;
+        self.state = State::Paused;
+
+        let requests = self.input.parser.peek_single_arguments().take(MAX_PREFETCHED_KEYS);
+        let names = Vec::from_iter(requests.flatten());
+        shared.data.prefetch_strings(self.client.borrow().database, &names);
+        Ok(names.len())
     }
 
     /// It reads at most once, and limits its work, so that a pipeline does not keep the other clients waiting.
@@ -136,9 +172,14 @@ impl Connection {
                 && self.transport.is_flushed())
     }
 
+    /// Whether it has never logged in.
+    pub fn is_stranger(&self) -> bool {
+        !self.has_logged_in && self.client.borrow().user.is_none()
+    }
+
     pub fn has_timed_out(&self, now: Instant, idle_time: Duration) -> bool {
         let client = self.client.borrow();
-        if !self.has_logged_in && client.user.is_none() {
+        if self.is_stranger() {
             return now.duration_since(client.connected_at) > LOGIN_TIME.min(idle_time);
         }
         let waits_for_server =
@@ -211,7 +252,8 @@ impl Connection {
     #[inline]
     fn prefetch(&self, shared: &Shared) {
         let client = self.client.borrow();
-        let names = || self.input.parser.peek_single_arguments().take(MAX_PREFETCHED_KEYS);
+        let requests = || self.input.parser.peek_single_arguments().take(MAX_PREFETCHED_KEYS);
+        let names = || requests().map_while(|name| name);
         if client.user.is_some() && names().nth(1).is_some() {
             shared.data.prefetch_strings(client.database, &Vec::from_iter(names()));
         }

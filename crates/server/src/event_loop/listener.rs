@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use sealstone::tee::Attester;
 use sealstone::{Error, ErrorKind, Result};
+use sealstone_link::HostLink;
 
 use super::run::EventLoop;
 use crate::network::descriptors::DescriptorBudget;
-use crate::network::poller::Poller;
+use crate::network::poller::{Network, Waker};
 use crate::network::stream::{Accepted, Security, Stream};
-use crate::state::{Arrival, LOG_TARGET, Limits, Owner, Server};
+use crate::state::{Arrival, Limits, Owner, Server};
 use crate::sync::locked;
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
@@ -32,14 +33,31 @@ impl Server {
     ) -> Result<Arc<Self>> {
         let budget = DescriptorBudget::new(limits.connections, 1, limits.reserved_descriptors);
         limits.connections = budget.connections;
+        Self::start(Network::own().map_err(cannot_start)?, limits, attester, owner)
+    }
 
-        let cannot_start =
-            |cause| Error::new(ErrorKind::Unavailable, format!("cannot start the server: {cause}"));
-        let (poller, waker) = Poller::new().map_err(cannot_start)?;
+    /// Like [`Server::new`], for an SGX enclave. Its clients are those of the host, which begins to pass them on
+    /// at [`HostLink::announce`]. It takes no others.
+    pub fn behind_host(
+        link: &HostLink,
+        limits: Limits,
+        attester: Option<Box<dyn Attester>>,
+        owner: Option<Owner>,
+    ) -> Result<Arc<Self>> {
+        let channel = link.client_channel().map_err(cannot_start)?;
+        Self::start(Network::of_host(channel), limits, attester, owner)
+    }
+
+    fn start(
+        (network, waker): (Network, Waker),
+        limits: Limits,
+        attester: Option<Box<dyn Attester>>,
+        owner: Option<Owner>,
+    ) -> Result<Arc<Self>> {
         let server = Arc::new(Self::unstarted(limits, attester, owner, waker)?);
         let run = {
             let server = server.clone();
-            move || EventLoop::run(server, poller)
+            move || EventLoop::run(server, network)
         };
         let thread = thread::Builder::new().name("sealstone-server".into()).stack_size(STACK_BYTES);
         *locked(&server.event_loop) = Some(thread.spawn(run).map_err(cannot_start)?);
@@ -86,10 +104,7 @@ impl Server {
     }
 
     fn reject(&self, mut stream: Stream, security: Security) {
-        let count = self.counters.rejected_connections.increment();
-        if count.is_power_of_two() {
-            tracing::warn!(target: LOG_TARGET, count, "refused a connection, since there are too many");
-        }
+        self.counters.report_rejection();
         // A refusal over TLS would take a handshake.
         if security == Security::Plain {
             let _ = stream.write_all(b"-ERR max number of clients reached\r\n");
@@ -111,6 +126,10 @@ impl Server {
         drop(arrivals);
         self.waker.wake();
     }
+}
+
+fn cannot_start(cause: io::Error) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("cannot start the server: {cause}"))
 }
 
 fn accept_forever(accept: impl Fn() -> io::Result<()>) {

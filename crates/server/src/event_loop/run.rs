@@ -6,16 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
+use sealstone_link::{ClientEvent, ClientSocket};
+
 use super::connection::Connection;
-use crate::clients::{Client, ClientId, Peer};
+use crate::clients::ClientId;
 use crate::execution::Executor;
-use crate::network::poller::{Event, Poller};
-use crate::network::stream::Security;
-use crate::network::transport::Transport;
+use crate::network::poller::{Event, Network, Poller, Socket};
+use crate::network::stream::{Addresses, Security};
 use crate::state::{Arrival, LOG_TARGET, Server};
 use crate::sync::locked;
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
+/// An enclave receives the requests of several clients before it runs any, until they read this many keys.
+const BATCH_KEYS: usize = 256;
 const TICK_INTERVAL: Duration = Duration::from_millis(100);
 /// How often every connection is looked at.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -44,12 +47,12 @@ impl Drop for AbortOnPanic {
 }
 
 impl EventLoop {
-    /// Returns once the server has been shut down.
-    pub fn run(server: Arc<Server>, poller: Poller) {
+    /// Returns once the server has been shut down, or its host has gone.
+    pub fn run(server: Arc<Server>, network: Network) {
         let _guard = AbortOnPanic;
         let mut event_loop = Self {
             executor: Executor::new(server.clone()),
-            poller,
+            poller: Poller::new(network),
             connections: HashMap::new(),
             scheduled: Vec::new(),
             events: Vec::new(),
@@ -58,6 +61,11 @@ impl EventLoop {
             next_check: Instant::now(),
         };
         while !server.is_shutting_down.load(SeqCst) {
+            if let Err(cause) = event_loop.wait_for_sockets() {
+                assert!(event_loop.poller.is_of_host(), "a wait has had a wrong argument: {cause}");
+                tracing::error!(target: LOG_TARGET, %cause, "the host has dropped all clients");
+                break;
+            }
             event_loop.run_round();
         }
         event_loop.executor.commit_all();
@@ -65,7 +73,6 @@ impl EventLoop {
     }
 
     fn run_round(&mut self) {
-        self.wait_for_sockets();
         self.executor.refresh();
         self.executor.collect_commit();
         self.executor.collect_jobs();
@@ -74,8 +81,14 @@ impl EventLoop {
         self.accept_arrivals();
         self.run_timers();
 
-        for id in std::mem::take(&mut self.scheduled) {
-            self.give_turn(id);
+        let scheduled = std::mem::take(&mut self.scheduled);
+        let mut rest = &scheduled[..];
+        while !rest.is_empty() {
+            let count =
+                if self.poller.is_of_host() { self.receive_batch(rest) } else { rest.len() };
+            for id in rest.split_off(..count).expect("the batch is a part of the rest") {
+                self.give_turn(*id);
+            }
         }
         self.executor.advance_commits();
         self.executor.start_jobs();
@@ -89,7 +102,7 @@ impl EventLoop {
         shared.server.counters.memory_bytes.store(shared.memory.used_bytes(), Relaxed);
     }
 
-    fn wait_for_sockets(&mut self) {
+    fn wait_for_sockets(&mut self) -> io::Result<()> {
         let next_timeout =
             self.executor.shared.blocked.next_deadline().map(|(deadline, _)| deadline);
         let next_timer = next_timeout.map_or(self.next_tick, |timeout| timeout.min(self.next_tick));
@@ -98,17 +111,29 @@ impl EventLoop {
             true => next_timer.saturating_duration_since(self.executor.shared.now),
             false => Duration::ZERO,
         };
-        self.poller
-            .wait(timeout, &mut self.events)
-            .expect("waiting fails only for a wrong argument");
-        self.executor.shared.now = Instant::now();
+        self.executor.shared.now = self.poller.wait(timeout, &mut self.events)?;
 
-        for event in self.events.drain(..) {
-            if let Some(connection) = self.connections.get_mut(&event.id) {
-                connection.transport.socket.update(&event);
-                schedule(&mut self.scheduled, event.id, connection);
+        let mut events = std::mem::take(&mut self.events);
+        for event in events.drain(..) {
+            match event {
+                Event::Own(event) => {
+                    if let Some(connection) = self.connections.get_mut(&event.id) {
+                        connection.transport.socket.update(&event);
+                        schedule(&mut self.scheduled, event.id, connection);
+                    }
+                }
+                Event::Host(ClientEvent::Changed(id)) => {
+                    if let Some(connection) = self.connections.get_mut(&id) {
+                        schedule(&mut self.scheduled, id, connection);
+                    }
+                }
+                Event::Host(ClientEvent::Opened(socket)) => {
+                    log_failure(self.accept_from_host(socket))
+                }
             }
         }
+        self.events = events;
+        Ok(())
     }
 
     fn accept_arrivals(&mut self) {
@@ -119,37 +144,68 @@ impl EventLoop {
         // They may have come under settings that the loop has not seen yet.
         self.executor.refresh();
         for arrival in arrivals {
-            if let Err(cause) = self.accept(arrival) {
-                tracing::debug!(target: LOG_TARGET, %cause, "cannot take a connection");
-            }
+            log_failure(self.accept(arrival));
         }
     }
 
     fn accept(&mut self, Arrival { accepted, settings }: Arrival) -> io::Result<()> {
-        let tls = match accepted.security {
-            Security::Plain => None,
-            Security::Tls => Some(
-                settings.tls.clone().ok_or(io::Error::other("the server has no certificate"))?,
-            ),
-        };
         let shared = &mut self.executor.shared;
         let id = shared.server.counters.total_connections.increment();
         let addresses = accepted.stream.addresses();
         let socket = self.poller.register(id, accepted.stream, accepted.slot)?;
-        let transport = Transport::new(socket, tls.as_ref().map(|tls| tls.config.clone()))?;
-
-        let is_admitted = tls.is_none();
-        let peer = Peer {
-            setup_number: settings.setup_number,
-            addresses,
-            tls,
-            is_owner: false,
-            is_admitted,
-        };
-        let mut client = Client::new(id, peer, shared.now);
-        client.user = client.peer.initial_user(&shared.settings);
-        self.connections.insert(id, Connection::new(shared.clients.add(client), transport));
+        let connection =
+            Connection::open(shared, id, socket, addresses, accepted.security, &settings)?;
+        self.connections.insert(id, connection);
         Ok(())
+    }
+
+    fn accept_from_host(&mut self, socket: ClientSocket) -> io::Result<()> {
+        self.executor.refresh();
+        let server = self.executor.shared.server.clone();
+        if server.connection_count.get() >= server.limits.connections {
+            self.close_oldest_stranger();
+        }
+        let Some(slot) = server.connection_count.take_slot(server.limits.connections) else {
+            server.counters.report_rejection();
+            return Ok(());
+        };
+
+        let id = server.counters.total_connections.increment();
+        let addresses = socket.addresses().map(|[peer, local]| Addresses { peer, local });
+        let socket = Socket::of_host(id, socket, slot);
+        let shared = &mut self.executor.shared;
+        let settings = shared.settings.clone();
+        let mut connection =
+            Connection::open(shared, id, socket, addresses, Security::Tls, &settings)?;
+        // Its first bytes have come with it.
+        schedule(&mut self.scheduled, id, &mut connection);
+        self.connections.insert(id, connection);
+        Ok(())
+    }
+
+    /// An enclave has few places, so those who never log in must not be able to hold them all.
+    fn close_oldest_stranger(&mut self) {
+        let strangers = self.connections.iter().filter(|(_, connection)| connection.is_stranger());
+        if let Some(id) = strangers.map(|(id, _)| *id).min() {
+            self.close(id);
+        }
+    }
+
+    /// Receives the requests of the first of `ids`, so that the host reads their blocks together. Returns how many
+    /// connections that is.
+    fn receive_batch(&mut self, ids: &[ClientId]) -> usize {
+        let mut key_count = 0;
+        for (index, id) in ids.iter().enumerate() {
+            if key_count >= BATCH_KEYS {
+                return index;
+            }
+            let Some(connection) = self.connections.get_mut(id) else { continue };
+            match connection.receive_early(&mut self.executor.shared, &mut self.read_buffer) {
+                Ok(count) => key_count += count,
+                Err(cause) => self.close_after(*id, &cause),
+            }
+        }
+        ids.len()
     }
 
     fn run_timers(&mut self) {
@@ -185,10 +241,7 @@ impl EventLoop {
         connection.is_scheduled = false;
         match connection.take_turn(&mut self.executor, &mut self.read_buffer) {
             Ok(()) => self.executor.shared.clients.changed.push(id),
-            Err(cause) => {
-                tracing::debug!(target: LOG_TARGET, client = id, %cause, "a connection has failed");
-                self.close(id);
-            }
+            Err(cause) => self.close_after(id, &cause),
         }
     }
 
@@ -229,6 +282,11 @@ impl EventLoop {
         Ok(Flow::Continue)
     }
 
+    fn close_after(&mut self, id: ClientId, cause: &io::Error) {
+        tracing::debug!(target: LOG_TARGET, client = id, %cause, "a connection has failed");
+        self.close(id);
+    }
+
     fn close(&mut self, id: ClientId) {
         let Some(connection) = self.connections.remove(&id) else { return };
         let shared = &mut self.executor.shared;
@@ -242,6 +300,12 @@ impl EventLoop {
 enum Flow {
     Continue,
     Close,
+}
+
+fn log_failure(accepted: io::Result<()>) {
+    if let Err(cause) = accepted {
+        tracing::debug!(target: LOG_TARGET, %cause, "cannot take a connection");
+    }
 }
 
 #[inline]

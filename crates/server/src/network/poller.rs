@@ -1,171 +1,176 @@
-//! Sockets that never block, and one call that waits for any of them. `threaded_poller.rs` has the same
-//! interface for an enclave.
+//! Sockets that never block, and one call that waits for any of them. They are the process's own, or else those
+//! of an SGX enclave's host.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
+use sealstone_link::{ClientChannel, ClientEvent, ClientSocket, ClientWaker, Clients};
 
 use super::stream::{ConnectionSlot, Stream};
+#[cfg(unix)]
+use super::system_poller as own;
+#[cfg(not(unix))]
+use super::threaded_poller as own;
 
-const WAKER: Token = Token(usize::MAX);
-const MAX_EVENTS: usize = 1024;
+/// What a poller is made of, on the thread that uses it.
+pub(crate) enum Network {
+    Own(own::Poller),
+    Host(ClientChannel),
+}
 
-pub(crate) struct Poller {
-    poll: Poll,
-    events: Events,
+pub(crate) enum Poller {
+    Own(own::Poller),
+    Host(HostPoller),
+}
+
+pub(crate) struct HostPoller {
+    clients: Clients,
+    events: Vec<ClientEvent>,
+    /// One moment by both clocks. An enclave's `Instant` is the host's time too, but costs an exit.
+    origin: (Instant, SystemTime),
 }
 
 /// Ends a wait from another thread.
 #[derive(Clone)]
-pub(crate) struct Waker(Arc<mio::Waker>);
-
-/// Something has happened to a socket. Pass it to [`Socket::update`].
-pub(crate) struct Event {
-    pub id: u64,
-    is_readable: bool,
-    is_writable: bool,
-    has_peer_closed: bool,
+pub(crate) enum Waker {
+    Own(own::Waker),
+    Host(ClientWaker),
 }
 
-/// The system reports only changes, so a socket remembers what it is ready for.
-pub(crate) struct Socket {
-    stream: Stream,
-    is_readable: bool,
-    is_write_blocked: bool,
-    has_peer_closed: bool,
-    /// Whether the poller reports room for writes. Asking for that only while a write is blocked saves a
-    /// wake-up whenever the client reads a reply.
-    awaits_room: bool,
-    _slot: ConnectionSlot,
+pub(crate) enum Event {
+    /// Pass it to [`Socket::update`].
+    Own(own::Event),
+    Host(ClientEvent),
+}
+
+pub(crate) enum Socket {
+    Own(own::Socket),
+    Host { socket: ClientSocket, _slot: ConnectionSlot },
+}
+
+macro_rules! on_socket {
+    ($socket:expr, |$inner:ident| $call:expr) => {
+        match $socket {
+            Socket::Own($inner) => $call,
+            Socket::Host { socket: $inner, .. } => $call,
+        }
+    };
+}
+
+impl Network {
+    pub fn own() -> io::Result<(Self, Waker)> {
+        let (poller, waker) = own::Poller::new()?;
+        Ok((Self::Own(poller), Waker::Own(waker)))
+    }
+
+    pub fn of_host(channel: ClientChannel) -> (Self, Waker) {
+        let waker = Waker::Host(channel.waker());
+        (Self::Host(channel), waker)
+    }
 }
 
 impl Poller {
-    pub fn new() -> io::Result<(Self, Waker)> {
-        let poll = Poll::new()?;
-        let waker = Waker(mio::Waker::new(poll.registry(), WAKER)?.into());
-        Ok((Self { poll, events: Events::with_capacity(MAX_EVENTS) }, waker))
+    pub fn new(network: Network) -> Self {
+        match network {
+            Network::Own(poller) => Self::Own(poller),
+            Network::Host(channel) => Self::Host(HostPoller {
+                clients: Clients::new(channel),
+                events: Vec::new(),
+                origin: (Instant::now(), SystemTime::now()),
+            }),
+        }
+    }
+
+    pub fn is_of_host(&self) -> bool {
+        matches!(self, Self::Host(_))
     }
 
     pub fn register(&self, id: u64, stream: Stream, slot: ConnectionSlot) -> io::Result<Socket> {
-        match &stream {
-            Stream::Tcp(stream) => stream.set_nonblocking(true)?,
-            Stream::Unix(stream) => stream.set_nonblocking(true)?,
-        }
-        let socket = Socket {
-            stream,
-            is_readable: false,
-            is_write_blocked: false,
-            has_peer_closed: false,
-            awaits_room: false,
-            _slot: slot,
-        };
-        let source = &mut SourceFd(&socket.descriptor());
-        self.poll.registry().register(source, Token(id as usize), Interest::READABLE)?;
-        Ok(socket)
+        let Self::Own(poller) = self else { return Err(ErrorKind::Unsupported.into()) };
+        poller.register(id, stream, slot).map(Socket::Own)
     }
 
     /// Call this after writing, so that a blocked socket is reported when it has room again.
     #[inline]
     pub fn await_room(&self, id: u64, socket: &mut Socket) -> io::Result<()> {
-        if socket.awaits_room == socket.is_write_blocked {
-            return Ok(());
+        match (self, socket) {
+            (Self::Own(poller), Socket::Own(socket)) => poller.await_room(id, socket),
+            _ => Ok(()),
         }
-        socket.awaits_room = socket.is_write_blocked;
-        let interest = if socket.awaits_room {
-            Interest::READABLE | Interest::WRITABLE
-        } else {
-            Interest::READABLE
-        };
-        self.poll.registry().reregister(
-            &mut SourceFd(&socket.descriptor()),
-            Token(id as usize),
-            interest,
-        )
     }
 
-    /// Waits for an event or a wake-up, for at most `timeout`.
-    pub fn wait(&mut self, timeout: Duration, events: &mut Vec<Event>) -> io::Result<()> {
-        match self.poll.poll(&mut self.events, Some(timeout)) {
-            Err(cause) if cause.kind() == ErrorKind::Interrupted => return Ok(()),
-            outcome => outcome?,
-        }
-        events.extend(self.events.iter().filter(|event| event.token() != WAKER).map(|event| {
-            let has_peer_closed = event.is_read_closed() || event.is_error();
-            Event {
-                id: event.token().0 as u64,
-                is_readable: event.is_readable() || has_peer_closed,
-                is_writable: event.is_writable() || event.is_write_closed() || event.is_error(),
-                has_peer_closed,
+    /// Waits for an event or a wake-up, for at most `timeout`. Returns the time then.
+    pub fn wait(&mut self, timeout: Duration, events: &mut Vec<Event>) -> io::Result<Instant> {
+        match self {
+            Self::Own(poller) => poller.wait(timeout, events).map(|()| Instant::now()),
+            Self::Host(poller) => {
+                poller.clients.wait(timeout, &mut poller.events)?;
+                events.extend(poller.events.drain(..).map(Event::Host));
+                let (instant, time) = poller.origin;
+                Ok(instant + poller.clients.now().duration_since(time).unwrap_or_default())
             }
-        }));
-        Ok(())
+        }
     }
 }
 
 impl Waker {
     pub fn wake(&self) {
-        // If this fails, the wait still ends with its timeout.
-        let _ = self.0.wake();
+        match self {
+            Self::Own(waker) => waker.wake(),
+            Self::Host(waker) => waker.wake(),
+        }
+    }
+}
+
+impl From<own::Event> for Event {
+    #[inline]
+    fn from(event: own::Event) -> Self {
+        Self::Own(event)
     }
 }
 
 impl Socket {
+    pub fn of_host(id: u64, socket: ClientSocket, slot: ConnectionSlot) -> Self {
+        socket.register(id);
+        Self::Host { socket, _slot: slot }
+    }
+
     #[inline]
-    pub fn update(&mut self, event: &Event) {
-        self.is_readable |= event.is_readable;
-        self.is_write_blocked &= !event.is_writable;
-        self.has_peer_closed |= event.has_peer_closed;
+    pub fn update(&mut self, event: &own::Event) {
+        if let Self::Own(socket) = self {
+            socket.update(event);
+        }
     }
 
     /// Whether a read is worth trying.
     #[inline]
     pub fn is_readable(&self) -> bool {
-        self.is_readable
+        on_socket!(self, |socket| socket.is_readable())
     }
 
     #[inline]
     pub fn is_write_blocked(&self) -> bool {
-        self.is_write_blocked
+        on_socket!(self, |socket| socket.is_write_blocked())
     }
 
     /// Whether the peer has finished sending, though not all of that may have been read.
     #[inline]
     pub fn has_peer_closed(&self) -> bool {
-        self.has_peer_closed
-    }
-
-    fn descriptor(&self) -> RawFd {
-        match &self.stream {
-            Stream::Tcp(stream) => stream.as_raw_fd(),
-            Stream::Unix(stream) => stream.as_raw_fd(),
-        }
+        on_socket!(self, |socket| socket.has_peer_closed())
     }
 }
 
 impl Read for Socket {
     #[inline]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let outcome = self.stream.read(buffer);
-        self.is_readable = match &outcome {
-            // A short read has emptied the socket, which saves the call that would say so.
-            Ok(count) => *count == buffer.len() || self.has_peer_closed,
-            Err(cause) => cause.kind() != ErrorKind::WouldBlock,
-        };
-        outcome
+        on_socket!(self, |socket| socket.read(buffer))
     }
 }
 
 impl Write for Socket {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let outcome = self.stream.write(bytes);
-        self.is_write_blocked =
-            outcome.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock);
-        outcome
+        on_socket!(self, |socket| socket.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {

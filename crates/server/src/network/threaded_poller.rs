@@ -1,4 +1,4 @@
-//! The interface of `poller.rs` for an enclave, whose sockets can only block. Each socket has a thread that
+//! The interface of `system_poller.rs` for an enclave's own sockets, which can only block. Each socket has a thread that
 //! reads and a thread that writes, and those pass its bytes through small buffers.
 //!
 //! An enclave cannot interrupt a read. So the reading thread begins one only when it is asked to, and a
@@ -104,7 +104,11 @@ impl Poller {
         Ok(())
     }
 
-    pub fn wait(&mut self, timeout: Duration, events: &mut Vec<Event>) -> io::Result<()> {
+    pub fn wait(
+        &mut self,
+        timeout: Duration,
+        events: &mut Vec<impl From<Event>>,
+    ) -> io::Result<()> {
         let monitor = &self.0.0;
         let mut pending = locked(&monitor.state);
         if !pending.is_woken && !timeout.is_zero() {
@@ -112,7 +116,7 @@ impl Poller {
             pending = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
         pending.is_woken = false;
-        events.append(&mut pending.events);
+        events.extend(pending.events.drain(..).map(Into::into));
         Ok(())
     }
 }
@@ -259,7 +263,7 @@ mod tests {
                     let read = socket.read(&mut buffer).unwrap_or(0);
                     unsent.extend(&buffer[..read]);
                 } else {
-                    let mut events = Vec::new();
+                    let mut events = Vec::<Event>::new();
                     poller.wait(Duration::from_secs(3600), &mut events).unwrap();
                     for event in events {
                         assert_eq!(event.id, 7);

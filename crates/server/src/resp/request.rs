@@ -81,15 +81,18 @@ impl Parser {
         }
     }
 
-    /// The arguments of the next requests, as long as each has only one, like `GET`. It consumes nothing, and checks
-    /// little, so it is only a hint.
+    /// For each request that has arrived whole, its argument if it has only one, like `GET`. It consumes nothing,
+    /// and checks little, so it is only a hint.
     #[inline]
-    pub fn peek_single_arguments(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn peek_single_arguments(&self) -> impl Iterator<Item = Option<&[u8]>> {
         let mut rest = &self.input[..];
         std::iter::from_fn(move || {
-            rest = rest.strip_prefix(b"*2\r\n")?;
-            peek_bulk_string(&mut rest)?;
-            peek_bulk_string(&mut rest)
+            let count = peek_length(&mut rest, b'*')?;
+            let mut last = None;
+            for _ in 0..count {
+                last = Some(peek_bulk_string(&mut rest)?);
+            }
+            Some(last.filter(|_| count == 2))
         })
     }
 
@@ -187,11 +190,18 @@ impl Parser {
 
 #[inline]
 fn peek_bulk_string<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let line_end = input.iter().take(MAX_DIGITS).position(|byte| *byte == b'\r')?;
-    let bytes = length(input.get(1..line_end)?)?;
-    let (string, rest) = input.get(line_end + 2..)?.split_at_checked(bytes)?;
+    let bytes = peek_length(input, b'$')?;
+    let (string, rest) = input.split_at_checked(bytes)?;
     *input = rest.get(2..)?;
     Some(string)
+}
+
+#[inline]
+fn peek_length(input: &mut &[u8], marker: u8) -> Option<usize> {
+    let line = input.strip_prefix(&[marker])?;
+    let line_end = line.iter().take(MAX_DIGITS).position(|byte| *byte == b'\r')?;
+    *input = line.get(line_end + 2..)?;
+    length(&line[..line_end])
 }
 
 #[cold]

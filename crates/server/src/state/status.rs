@@ -94,6 +94,13 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
+    pub fn report_rejection(&self) {
+        let count = self.rejected_connections.increment();
+        if count.is_power_of_two() {
+            tracing::warn!(target: LOG_TARGET, count, "refused a connection, since there are too many");
+        }
+    }
+
     /// Each request may meet the same error. So after the first of a kind, only each doubling is logged.
     pub fn report(&self, error: &Error) {
         let counter = match error.kind() {

@@ -252,6 +252,10 @@ impl View {
         if let Some(cache) = &self.cache {
             cache.prefetch(id, keys);
         }
+        // The reads themselves report any failure.
+        if let Ok(Some(keyspace)) = self.keyspace(id) {
+            keyspace.prefetch(keys);
+        }
     }
 
     /// It does not read the value.

@@ -5,13 +5,14 @@ use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
 use clap::Args;
-use sealstone_link::Stream;
+use sealstone_link::{Multiplexer, Stream};
 
 use super::relay::relay;
 use crate::daemon::{descriptors, sockets};
 use crate::failure::Failure;
+use crate::output::note;
 
-/// Well above an SGX enclave's own limit, so that it is the enclave that refuses a client.
+/// Each takes three threads. Twice as many are multiplexed, which is well above an SGX enclave's own limit.
 const MAX_CONNECTIONS: usize = 1024;
 /// A client takes one socket to this process, and one from here to the enclave.
 const DESCRIPTORS_PER_CONNECTION: usize = 2;
@@ -50,6 +51,14 @@ impl ClientOptions {
 }
 
 impl Clients {
+    /// Passes all clients' traffic over the link, until the enclave has ended.
+    pub fn multiplex(self, multiplexer: Multiplexer) {
+        let max_clients = self.max_clients * DESCRIPTORS_PER_CONNECTION;
+        if let Err(cause) = multiplexer.run(self.listener, max_clients, self.idle_time) {
+            note(&format!("the enclave takes no more clients: {cause}"));
+        }
+    }
+
     /// Relays each client over a connection from `connect_to_enclave`, and never returns.
     pub fn relay_all(
         self,

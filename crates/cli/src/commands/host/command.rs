@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use sealstone::DirectoryStorage;
+use sealstone_link::Services;
 
 use super::clients::ClientOptions;
 use super::nitro::NitroOptions;
@@ -27,6 +28,9 @@ pub fn run(options: Options) -> Result<(), Failure> {
     let storage = DirectoryStorage::create(&options.dir)?.refusing_links();
     match &options.nitro.link {
         Some(link) => options.nitro.serve(link, storage, clients),
-        None => options.sgx.run_enclave(storage, clients),
+        None => {
+            let host = options.sgx.start_host(Services::new(storage))?;
+            options.sgx.run_enclave(&host, clients)
+        }
     }
 }

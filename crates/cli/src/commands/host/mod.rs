@@ -3,6 +3,11 @@
 
 mod clients;
 mod command;
+#[cfg_attr(
+    not(all(feature = "sgx-runner", target_os = "linux", target_arch = "x86_64")),
+    path = "no_embedded_runner.rs"
+)]
+mod embedded_runner;
 mod nitro;
 mod relay;
 mod sgx;

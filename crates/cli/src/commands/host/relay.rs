@@ -1,4 +1,5 @@
-//! Relays one client's connection to the enclave. Its TLS passes through unopened.
+//! Relays one client's connection to a Nitro enclave, or to an SGX enclave that listens on a port, as the notary
+//! and the images of 0.1 do. Its TLS passes through unopened.
 //!
 //! An SGX enclave cannot time a socket out, so the relay does. It also queues the enclave's replies, so
 //! that a client may send a whole pipeline before it reads. That takes three threads: one for the
@@ -79,7 +80,10 @@ impl Relay<'_> {
         read_chunks(
             &self.enclave,
             || false,
-            |chunk| queue.send(chunk.into()).map_err(io::Error::other),
+            |chunk| {
+                self.enclave.acknowledge();
+                queue.send(chunk.into()).map_err(io::Error::other)
+            },
         )
     }
 

@@ -88,10 +88,14 @@ pub(crate) fn get(context: &mut Context, arguments: &[Bytes]) -> Outcome {
 }
 
 pub(crate) fn mget(context: &mut Context, names: &[Bytes]) -> Outcome {
+    const BATCH_KEYS: usize = 256;
     context.replies.array(names.len());
-    for name in names {
-        let value = context.data.bytes_if_string(&context.key(name))?;
-        context.replies.bulk_or_null(value.as_deref())?;
+    for batch in names.chunks(BATCH_KEYS) {
+        context.data.prefetch_strings(context.database, batch);
+        for name in batch {
+            let value = context.data.bytes_if_string(&context.key(name))?;
+            context.replies.bulk_or_null(value.as_deref())?;
+        }
     }
     Ok(())
 }

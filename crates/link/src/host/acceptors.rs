@@ -42,7 +42,7 @@ impl Acceptors {
             let stream = waiting.pop_back().ok_or(io::ErrorKind::TimedOut)?;
             drop(waiting);
             // This fails if that enclave has ended.
-            if reply(&stream, Ok(Vec::new())).is_ok() {
+            if reply(&stream, Ok(&[])).is_ok() {
                 return Ok(stream);
             }
         }

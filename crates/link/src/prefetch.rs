@@ -1,0 +1,122 @@
+//! Reads that are sent in batches, before they are needed. The enclave then waits once for all of them.
+//!
+//! A file never changes what it has once held, so a reply is good however late it is used. If anything goes
+//! wrong, all is forgotten, and the caller reads in the usual way.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+
+use crate::wire::{Call, Connection, Request, read_whole_reply};
+
+/// The requests of so many fit in any socket's buffer. So the enclave never blocks in a write while the host does.
+const MAX_PENDING: usize = 1024;
+/// A longer read gains little.
+const MAX_READ_BYTES: usize = 128 << 10;
+/// For replies that come before the one that is needed.
+const MAX_KEPT_BYTES: usize = 256 << 10;
+const MAX_KEPT: usize = 64;
+
+/// A part of a file.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Extent {
+    /// It differs for each open of a file.
+    pub file: u64,
+    pub offset: u64,
+    pub length: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Prefetcher {
+    connection: Option<Connection>,
+    /// The requests that have not been sent. They are the last of `pending`.
+    unsent: Vec<u8>,
+    /// In the order of their replies.
+    pending: VecDeque<Extent>,
+    /// The oldest comes first.
+    kept: VecDeque<(Extent, Vec<u8>)>,
+    kept_bytes: usize,
+}
+
+impl Prefetcher {
+    /// Notes a read of the file `name`. It is sent with the first that is needed.
+    pub fn add(
+        &mut self,
+        name: &str,
+        extent: Extent,
+        connect: impl FnOnce() -> io::Result<Connection>,
+    ) {
+        if extent.length <= MAX_READ_BYTES && self.try_add(name, extent, connect).is_err() {
+            *self = Self::default();
+        }
+    }
+
+    /// Fills `buffer` if `extent`, which is as long, has been noted. Returns whether it has filled it.
+    pub fn take(&mut self, extent: Extent, buffer: &mut [u8]) -> bool {
+        self.try_take(extent, buffer).unwrap_or_else(|_| {
+            *self = Self::default();
+            false
+        })
+    }
+
+    fn try_add(
+        &mut self,
+        name: &str,
+        extent: Extent,
+        connect: impl FnOnce() -> io::Result<Connection>,
+    ) -> io::Result<()> {
+        if self.connection.is_none() {
+            self.connection = Some(connect()?);
+        }
+        // Those that were never needed make way, many at once.
+        if self.pending.len() == MAX_PENDING {
+            self.keep_next(MAX_PENDING / 2)?;
+        }
+        let request = Request { number: extent.offset, ..Request::new(Call::Read, name) };
+        request.send_with_length(&mut self.unsent, extent.length)?;
+        self.pending.push_back(extent);
+        Ok(())
+    }
+
+    fn try_take(&mut self, extent: Extent, buffer: &mut [u8]) -> io::Result<bool> {
+        if let Some(index) = self.kept.iter().position(|(kept, _)| *kept == extent) {
+            buffer.copy_from_slice(&self.remove_kept(index));
+            return Ok(true);
+        }
+        let Some(index) = self.pending.iter().position(|pending| *pending == extent) else {
+            return Ok(false);
+        };
+        self.keep_next(index)?;
+        self.receive_next(buffer)?;
+        Ok(true)
+    }
+
+    fn keep_next(&mut self, count: usize) -> io::Result<()> {
+        for _ in 0..count {
+            let extent = self.pending[0];
+            while self.kept.len() == MAX_KEPT || self.kept_bytes + extent.length > MAX_KEPT_BYTES {
+                self.remove_kept(0);
+            }
+            let mut bytes = vec![0; extent.length];
+            self.receive_next(&mut bytes)?;
+            self.kept_bytes += bytes.len();
+            self.kept.push_back((extent, bytes));
+        }
+        Ok(())
+    }
+
+    fn remove_kept(&mut self, index: usize) -> Vec<u8> {
+        let (_, bytes) = self.kept.remove(index).expect("the index is in range");
+        self.kept_bytes -= bytes.len();
+        bytes
+    }
+
+    fn receive_next(&mut self, buffer: &mut [u8]) -> io::Result<()> {
+        let connection = self.connection.as_mut().expect("a read is pending");
+        if !self.unsent.is_empty() {
+            connection.get_mut().write_all(&self.unsent)?;
+            self.unsent.clear();
+        }
+        self.pending.pop_front();
+        read_whole_reply(connection, buffer)
+    }
+}
