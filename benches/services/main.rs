@@ -1,5 +1,6 @@
 //! What real servers on loopback cost a store. Run it with `cargo xtask bench-services`.
 mod collections;
+mod enclave;
 mod objects;
 mod redis;
 #[path = "../rounds.rs"]
@@ -9,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use sealstone::{Builder, Db, Durability, FileAnchor, RootKey};
-use sealstone_testkit::services::{EtcdServer, Proxy, VaultServer, start_probe};
+use sealstone_testkit::services::{EtcdServer, Proxy, VaultServer};
 
 use crate::rounds::{median, medians, quartiles, take_turns};
 
@@ -29,7 +30,9 @@ fn main() {
         ("anchors", anchors),
         ("redis", redis::race),
         ("collections", collections::measure),
-        ("enclave", enclave),
+        ("enclave", enclave::race),
+        ("enclave-memory", enclave::measure_memory),
+        ("enclave-sealing", enclave::compare_sealing),
         ("objects", objects::race),
         ("offloading", objects::offloading),
     ] {
@@ -87,19 +90,6 @@ fn anchors() {
         let [one, many] = medians(COMMIT_ROUNDS, commit);
         println!("{name:12} {one:10.0}/s {many:12.0}/s {:6.1}", many / one);
     }
-}
-
-/// Under emulation, so its timings say nothing about SGX.
-fn enclave() {
-    let folder = tempfile::tempdir().unwrap();
-    let storage = sealstone::DirectoryStorage::create(folder.path().join("store")).unwrap();
-    let output =
-        start_probe("probe-1.sgxs load 2", storage, folder.path()).wait_with_output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    print!(
-        "\nentries of 16 + 1,008 bytes, in a 64 MiB heap\n{}",
-        String::from_utf8_lossy(&output.stdout)
-    );
 }
 
 /// Puts a second, from the open to the end of the close.

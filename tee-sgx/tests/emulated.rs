@@ -175,3 +175,16 @@ fn enclave_is_not_left_for_a_cached_get() {
     // How the host's replies are cut into reads can differ a little.
     assert!(few > 100 && few.abs_diff(many) < 100, "{few} and {many}");
 }
+
+#[test]
+#[ignore = "needs an SGX image: cargo xtask enclave-test"]
+fn enclave_seals_with_the_instructions_for_aes_and_carryless_multiplication() {
+    for (extension, instruction) in [("aes", "esenc"), ("clmul", "clmulqdq")] {
+        let Finished { succeeded, stderr } =
+            run(&format!("--without {extension} probe-1.sgxs get 1"));
+        assert!(
+            !succeeded && stderr.contains("this CPU lacks") && stderr.contains(instruction),
+            "{stderr}"
+        );
+    }
+}

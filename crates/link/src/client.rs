@@ -124,11 +124,16 @@ impl HostLink {
     }
 
     /// The storage of the backup `name`, in the directory that the host keeps for those.
-    #[must_use]
     #[doc(hidden)]
-    pub fn backup(&self, name: &str) -> Self {
+    pub fn backup(&self, name: &str) -> Result<Self> {
+        let invalid = |message: String| Error::new(ErrorKind::InvalidInput, message);
+        wire::check_backup_name(name).map_err(|rule| invalid(rule.into()))?;
         let backup = Some(name.into());
-        Self { backup, idle: Arc::default(), prefetcher: Arc::default(), ..self.clone() }
+        let link =
+            Self { backup, idle: Arc::default(), prefetcher: Arc::default(), ..self.clone() };
+        // A host that has no place for it says so now.
+        link.with_connection(|_| Ok(())).map_err(|cause| invalid(cause.to_string()))?;
+        Ok(link)
     }
 
     /// The host's clock. While the enclave serves clients, a reading costs no exit, and is as old as their last

@@ -3,8 +3,8 @@
 //! A frame is its kind (1 byte), a number (8), a length (4), and that much data. The number is a client's id,
 //! unless its kind says otherwise.
 //!
-//! Neither end can make the other hold much. The host sends one chunk of a client's bytes, and the next only
-//! when it is asked to. The enclave has at most a window of a client's replies under way.
+//! Each end decides how much it holds. The host sends one chunk of a client's bytes, and the next only when it is
+//! asked to. The enclave sends at most a window of a client's replies, until the host says that there is room.
 
 use std::io::{self, Read};
 use std::time::{Duration, SystemTime};

@@ -34,6 +34,18 @@ pub(crate) const ERRORS: [ErrorKind; 8] = [
     ErrorKind::Other,
 ];
 
+/// The name becomes that of a directory on the host.
+pub(crate) fn check_backup_name(name: &str) -> Result<(), &'static str> {
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if is_plain && name.len() <= 128 {
+        return Ok(());
+    }
+    Err(
+        "a backup's name has up to 128 letters, digits, -, _ and ., and begins with a letter or a digit",
+    )
+}
+
 /// On the wire, a call is its position here. So new ones go at the end.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Call {

@@ -8,6 +8,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `monitoring` | The health check and the metrics |
 //! | `failover` | Makes a server the writer or a standby, among several that share a store |
 //! | `event_loop`, `local`, `client` | Reads and writes the connections; commands without a server; the client that checks evidence |
 //! | `execution` | Runs requests, commits their writes, and holds back what must wait for that |
@@ -30,6 +31,7 @@ pub mod failover;
 mod fuzzing;
 mod glob;
 mod local;
+pub mod monitoring;
 mod network;
 pub mod provision;
 mod resp;

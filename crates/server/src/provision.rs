@@ -1,6 +1,8 @@
 //! What an enclave's owner tells it. It travels as JSON, over a connection whose evidence the owner
 //! has checked.
 
+use std::time::Duration;
+
 pub use sealstone_cloud::AnchorSettings;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -46,6 +48,23 @@ pub struct Provision {
     /// `settings` and `recovery_key`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drop_recovery: bool,
+    /// Sets the store's time back to its clock's. It needs `settings` with a clock.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reset_time: bool,
+}
+
+/// Work on the store that is served, while its clients stay connected. It is the JSON of `SEALSTONE.ADMIN`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    /// Backs the store up into the host's directory of this name. The reply is the backup's heartbeat.
+    Backup(String),
+    /// Compacts all of it.
+    Compact,
+    /// Gives all data new keys.
+    Reencrypt,
+    /// Verifies every file.
+    Verify,
 }
 
 /// The most that a request may take as JSON. Decoding it can take some twenty times as much memory.
@@ -95,4 +114,22 @@ pub struct Settings {
     pub anchor: Option<AnchorSettings>,
     /// Whether the store gives proofs.
     pub proofs: bool,
+    /// Without a clock, the enclave refuses deadlines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock: Option<Clock>,
+}
+
+/// The clock by which an enclave's keys expire.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Clock {
+    /// The host's. It can then stop expiry, or make any key with a deadline expire.
+    Host,
+    /// That of a service.
+    Trusted {
+        /// Any anchor in that service. It is never written.
+        service: AnchorSettings,
+        /// How far the host's clock may carry the time beyond the last reading.
+        slack: Duration,
+    },
 }

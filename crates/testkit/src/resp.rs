@@ -11,8 +11,8 @@ use std::time::Duration;
 pub use self::contents::{Contents, Value};
 pub use self::frame::Frame;
 
-/// One connection to a Unix socket.
-pub struct Client(BufReader<UnixStream>);
+/// One connection, usually to a Unix socket.
+pub struct Client<S = UnixStream>(BufReader<S>);
 
 /// `arguments` as an array of bulk strings.
 pub fn request<A: AsRef<[u8]>>(arguments: impl IntoIterator<Item = A>) -> Vec<u8> {
@@ -36,6 +36,21 @@ impl Client {
         Ok(Self(BufReader::new(stream)))
     }
 
+    /// Whether nothing has arrived that is still to be read.
+    pub fn is_quiet(&mut self) -> bool {
+        self.0.get_ref().set_nonblocking(true).unwrap();
+        let is_quiet = self.0.fill_buf().is_err();
+        self.0.get_ref().set_nonblocking(false).unwrap();
+        is_quiet
+    }
+}
+
+impl<S: Read + Write> Client<S> {
+    /// Speaks over `stream`.
+    pub fn over(stream: S) -> Self {
+        Self(BufReader::new(stream))
+    }
+
     /// Sends a request, and returns the reply. It is `None` if the server has hung up.
     pub fn try_call<A: AsRef<[u8]>>(
         &mut self,
@@ -54,14 +69,6 @@ impl Client {
     /// Sends bytes as they are. Returns false if the server has hung up.
     pub fn try_send(&mut self, bytes: &[u8]) -> bool {
         self.0.get_mut().write_all(bytes).is_ok()
-    }
-
-    /// Whether nothing has arrived that is still to be read.
-    pub fn is_quiet(&mut self) -> bool {
-        self.0.get_ref().set_nonblocking(true).unwrap();
-        let is_quiet = self.0.fill_buf().is_err();
-        self.0.get_ref().set_nonblocking(false).unwrap();
-        is_quiet
     }
 
     /// Sends the words as a request, and returns the reply.

@@ -7,7 +7,7 @@ use crate::evidence;
 use crate::fortanix::{check_runner, runner, tool};
 use crate::sgx::sgx_cargo;
 use crate::shell::{folder_of, path_with, run};
-use crate::test_images::cargo_with_images;
+use crate::test_images::cargo_with_test_images;
 
 /// Each takes about two minutes under emulation.
 const SLOW_TESTS: [&str; 3] = [
@@ -72,6 +72,6 @@ impl Options {
 }
 
 fn test_product() -> Result<()> {
-    let mut test = cargo_with_images("test --workspace --tests --no-fail-fast -- --ignored")?;
+    let mut test = cargo_with_test_images("test --workspace --tests --no-fail-fast -- --ignored")?;
     run(test.args(["enclave_", "enclave::", "redis::"]))
 }

@@ -85,8 +85,15 @@ pub struct RunOptions {
 }
 
 impl EnclaveImage {
-    pub fn build(&self) -> Result<()> {
+    /// Returns lines with its measurement and its signer.
+    pub fn build(&self) -> Result<String> {
+        self.build_from(repository(), ENCLAVE_THREADS)
+    }
+
+    /// Builds the source in `checkout`.
+    pub fn build_from(&self, checkout: &Path, threads: u32) -> Result<String> {
         let mut build = sgx_cargo("build --release --package sealstone-enclave")?;
+        build.current_dir(checkout);
         build.env("SEALSTONE_OWNER", certificate_in(&self.owner)?);
         build.env("SEALSTONE_HEAP_MIB", self.heap_mib.to_string());
         match &self.signer {
@@ -95,14 +102,15 @@ impl EnclaveImage {
         };
         run(&mut build)?;
 
-        let layout = Layout { heap_mib: self.heap_mib, threads: ENCLAVE_THREADS };
+        let layout = Layout { heap_mib: self.heap_mib, threads };
         convert("sealstone-enclave", layout, &self.output)?;
         self.signing.sign(&self.output)
     }
 }
 
 impl NotaryImage {
-    pub fn build(&self) -> Result<()> {
+    /// Returns lines with its measurement and its signer.
+    pub fn build(&self) -> Result<String> {
         let owner = self.owner.trim().to_lowercase();
         let is_key = hex::decode(&owner).is_ok_and(|key| key.len() == 32);
         ensure!(is_key, "--owner is not 64 hexadecimal digits");
@@ -115,8 +123,8 @@ impl NotaryImage {
 }
 
 impl Signing {
-    /// Signs `image`, and prints its measurement and its signer.
-    fn sign(&self, image: &Path) -> Result<()> {
+    /// Signs `image`, and returns lines with its measurement and its signer.
+    pub fn sign(&self, image: &Path) -> Result<String> {
         if !has_official_target()? {
             eprintln!(
                 "warning: rustup has no {TARGET}, so this image lacks LVI hardening; use it only for tests"
@@ -134,14 +142,14 @@ impl Signing {
 
         let measurement = hex::encode(Sha256::digest(fs::read(image)?));
         let signer = hex::encode(Sha256::digest(&fs::read(signature)?[MODULUS]));
-        println!("measurement\t{measurement}\nsigner\t{signer}");
-        Ok(fs::write(image.with_extension("measurement"), measurement)?)
+        fs::write(image.with_extension("measurement"), &measurement)?;
+        Ok(format!("measurement\t{measurement}\nsigner\t{signer}"))
     }
 }
 
 impl RunOptions {
     pub fn run(&self) -> Result<()> {
-        self.image.build()?;
+        println!("{}", self.image.build()?);
         let mut host = Command::new(build_host()?);
         host.arg("host").arg(&self.dir).args(["--listen", &self.listen]);
         if let Some(folder) = &self.emulate {

@@ -72,10 +72,7 @@ enum Task {
         arguments: Vec<String>,
     },
     /// Measure what real servers cost a store, the server beside Redis, and the emulated enclave
-    BenchServices {
-        /// Only the measurements with these names
-        names: Vec<String>,
-    },
+    BenchServices(services::BenchOptions),
     /// Build and sign the enclave's image, and print its measurement and its signer
     Enclave(image::EnclaveImage),
     /// Build and sign the notary's image
@@ -104,9 +101,9 @@ fn main() -> Result<()> {
         Task::Torture { effort } => torture::torture(effort),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(targets, seconds),
         Task::Race { arguments } => race::race(&arguments),
-        Task::BenchServices { names } => services::bench(&names),
-        Task::Enclave(image) => image.build(),
-        Task::Notary(image) => image.build(),
+        Task::BenchServices(options) => options.run(),
+        Task::Enclave(image) => image.build().map(|identity| println!("{identity}")),
+        Task::Notary(image) => image.build().map(|identity| println!("{identity}")),
         Task::EnclaveRun(options) => options.run(),
         Task::EnclaveTest(options) => options.run(),
         Task::Runner => {

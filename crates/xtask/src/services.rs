@@ -1,12 +1,25 @@
 //! Runs the tests and benchmarks that need real servers. Each starts its own, on loopback.
 
 use anyhow::Result;
+use clap::Args;
 
 use crate::applications::applications;
 use crate::programs::{cargo_with_servers, disk_tools, redis};
 use crate::shell::{conda, path_with, run};
 use crate::swtpm::tpm_tools;
-use crate::test_images::cargo_with_images;
+use crate::test_images::cargo_with_benchmark_images;
+
+#[derive(Args)]
+pub struct BenchOptions {
+    /// Only the measurements with these names
+    names: Vec<String>,
+    /// Print a line of JSON for each workload of `enclave`
+    #[arg(long)]
+    json: bool,
+    /// How much `enclave` stores
+    #[arg(long, default_value_t = 2048, value_parser = clap::value_parser!(u64).range(1..=65536))]
+    mib: u64,
+}
 
 /// Runs the ignored tests that match `filter`, or else all that have `services::` in their path.
 pub fn test(filter: Option<&str>) -> Result<()> {
@@ -18,14 +31,17 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     run(command.arg(filter.unwrap_or("services::")))
 }
 
-/// Runs the measurements in `names`, or all of them if it is empty.
-pub fn bench(names: &[String]) -> Result<()> {
-    let arguments = "bench --package sealstone-benches --bench services --features services --";
-    let needs_enclave = names.is_empty() || names.iter().any(|name| name == "enclave");
-    let mut command = if needs_enclave {
-        cargo_with_images(arguments)?
-    } else {
-        cargo_with_servers(arguments, [redis()?])?
-    };
-    run(command.args(names))
+impl BenchOptions {
+    pub fn run(&self) -> Result<()> {
+        let arguments = "bench --package sealstone-benches --bench services --features services --";
+        let needs_enclave =
+            self.names.is_empty() || self.names.iter().any(|name| name.starts_with("enclave"));
+        let mut command = if needs_enclave {
+            cargo_with_benchmark_images(arguments)?
+        } else {
+            cargo_with_servers(arguments, [redis()?])?
+        };
+        command.arg(format!("--mib={}", self.mib)).args(self.json.then_some("--json"));
+        run(command.args(&self.names))
+    }
 }

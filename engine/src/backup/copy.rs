@@ -30,12 +30,17 @@ impl BackupSource<'_> {
         self.state.apply_edit(&[ManifestChange::FeedStart(self.last_sequence)]);
         self.state.embed_external_keys();
 
-        let files = Files::of_copy(target);
+        let files = Files::of_copy(target, self.context.files.budget);
         let _lock = files.lock(LockMode::Exclusive)?;
         let listing = files.list()?;
         let earlier = check_target(&self, &files, &listing, purpose)?;
 
-        let options = Options { cache_bytes: 0, max_open_files: 1, ..Options::default() };
+        let options = Options {
+            cache_bytes: 0,
+            max_open_files: 1,
+            budget: files.budget,
+            ..Options::default()
+        };
         let copier = Copier {
             source: &self,
             target: TableContext::new(files.clone(), &options)?,

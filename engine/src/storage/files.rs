@@ -57,8 +57,8 @@ impl Files {
     }
 
     /// The target of a copy. Its faults are not logged, since one may merely repeat the original's.
-    pub fn of_copy(storage: Box<dyn Storage>) -> Arc<Self> {
-        Self::build(storage, MemoryBudget::default(), Findings::OnlyReturned)
+    pub fn of_copy(storage: Box<dyn Storage>, budget: MemoryBudget) -> Arc<Self> {
+        Self::build(storage, budget, Findings::OnlyReturned)
     }
 
     fn build(storage: Box<dyn Storage>, budget: MemoryBudget, findings: Findings) -> Arc<Self> {

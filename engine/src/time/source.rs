@@ -152,8 +152,9 @@ impl Reading {
 
 #[cold]
 fn no_clock() -> Error {
-    let message = "nothing expires in an enclave until a clock is chosen; open the store with a \
-                   trusted_clock, or accept the host's with clock(SystemClock)";
+    let message = "nothing expires in an enclave until a clock is chosen; provision it with \
+                   --trusted-clock or --accept-host-clock, or in a program, open the store with \
+                   trusted_clock or clock(SystemClock)";
     Error::new(ErrorKind::InvalidInput, message)
 }
 

@@ -9,7 +9,7 @@ use sealstone_testkit::disk::Disk;
 
 use super::support::open;
 
-/// Like a bucket, it has no lock. It lists a WAL that cannot be read, as a deposed writer can leave one.
+/// Like a bucket, it has no lock. It lists an old WAL that cannot be read, as a deposed writer can leave one.
 struct WithStrayWal(Disk);
 
 impl Storage for WithStrayWal {
@@ -31,7 +31,7 @@ impl Storage for WithStrayWal {
 
     fn list(&self) -> io::Result<Vec<FileInfo>> {
         let mut files = self.0.list()?;
-        files.push(FileInfo::new("000000-000000000900.wal", 200));
+        files.push(FileInfo::new("000000-000000000000.wal", 200));
         Ok(files)
     }
 

@@ -4,15 +4,14 @@
 //! |---|---|
 //! | `answer [SIGNER]` | Carries out calls of the SGX backend from standard input |
 //! | `get COUNT` | Makes that many gets that hit the cache |
-//! | `load GIB` | Loads that much, and prints times and memory use after each GiB |
+//! | `load GIB` | Loads that much, and prints the memory use after each GiB |
 //! | `rdtsc` | Runs an instruction that SGX forbids |
 
 use std::error::Error;
 use std::io::stdin;
-use std::time::Instant;
 
 use sealstone::platform::SecretKey;
-use sealstone::tee::sgx::{HostLink, SealBy, Sgx};
+use sealstone::tee::sgx::{SealBy, Sgx};
 use sealstone::tee::sim::TrustedMeter;
 use sealstone::tee::{Attester, Tee};
 use sealstone::{Builder, Db, Durability, KeyProvider, KeySlot};
@@ -30,8 +29,9 @@ const ENTRIES_PER_GIB: u64 = 1 << 20;
 fn main() -> Outcome {
     std::panic::set_hook(Box::new(|panic| eprintln!("{panic}")));
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let link = HostLink::from_host()?;
-    let tee = Sgx::new()?.quoter(link.clone());
+    let tee = Sgx::new()?;
+    let link = tee.host_link()?;
+    let tee = tee.quoter(link.clone());
     let builder = Db::builder().trusted_memory(BUDGET).host_memory(tee.host_memory());
     let open = |builder: Builder| builder.open_storage(link.clone(), &tee);
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -103,19 +103,13 @@ fn get_cached(db: &Db, count: u64) -> Outcome {
     Ok(())
 }
 
-/// Adds one GiB to a store, so that it holds `gib`, and times the usual operations.
+/// Adds one GiB to a store, so that it holds `gib`, and prints the most heap that the usual operations take.
 fn load(db: &Db, gib: u64) -> Outcome {
     let count = gib * ENTRIES_PER_GIB;
-    let mut began = Instant::now();
-    let mut lap_seconds = || std::mem::replace(&mut began, Instant::now()).elapsed().as_secs_f64();
-
     for number in count - ENTRIES_PER_GIB..count {
         put(db, number)?;
     }
-    let loading = lap_seconds();
-
     db.compact()?;
-    let compacting = lap_seconds();
 
     let mut scanned = 0;
     for entry in db.iter() {
@@ -123,18 +117,11 @@ fn load(db: &Db, gib: u64) -> Outcome {
         scanned += 1;
     }
     assert_eq!(scanned, count);
-    let scanning = lap_seconds();
-
     for number in (0..count).step_by(count as usize / 50_000) {
         check(db, number)?;
     }
-    let getting = lap_seconds();
 
-    println!(
-        "{gib} GiB: load {loading:.1} s, compact {compacting:.1} s, scan {scanning:.1} s, \
-         50,000 gets {getting:.1} s, peak heap {:.1} MiB",
-        METER.take_peak_bytes() as f64 / f64::from(1 << 20),
-    );
+    println!("{gib} GiB: peak heap {:.1} MiB", METER.take_peak_bytes() as f64 / f64::from(1 << 20));
     Ok(db.close()?)
 }
 

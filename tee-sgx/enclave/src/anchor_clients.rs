@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sealstone::platform::AnchorEntry;
 use sealstone::tee::sgx::HostLink;
-use sealstone::{Anchor, AnchorSettings, Error, ErrorKind, Heartbeat, Result};
+use sealstone::{Anchor, AnchorSettings, Clock, Error, ErrorKind, Heartbeat, Result};
 use sealstone_provisioning::{Claim, Handover, Id, Refusal, Register};
 use sealstone_trust::freshness::{self, Record, Retirement};
 
@@ -26,6 +26,7 @@ pub struct AnchorClients {
     link: HostLink,
     /// The one that was used last comes first.
     clients: Vec<Client>,
+    clock: Option<(AnchorSettings, Arc<dyn Clock>)>,
 }
 
 struct Client {
@@ -49,7 +50,7 @@ pub struct MemoryAnchor(Mutex<Option<AnchorEntry>>);
 
 impl AnchorClients {
     pub fn new(link: HostLink) -> Self {
-        Self { link, clients: Vec::new() }
+        Self { link, clients: Vec::new(), clock: None }
     }
 
     pub fn read(&mut self, settings: &AnchorSettings) -> Result<Register<Heartbeat>> {
@@ -109,6 +110,18 @@ impl AnchorClients {
         writer: Option<Id>,
     ) -> Result<GuardedAnchor> {
         Ok(GuardedAnchor::new(self.client(settings)?, writer))
+    }
+
+    /// The clock of the service that `settings` name.
+    pub fn clock(&mut self, settings: &AnchorSettings) -> Result<Arc<dyn Clock>> {
+        if let Some((known, clock)) = &self.clock
+            && known == settings
+        {
+            return Ok(clock.clone());
+        }
+        let clock = settings.clone().connector(self.link.clone()).clock()?;
+        self.clock = Some((settings.clone(), clock.clone()));
+        Ok(clock)
     }
 
     fn client(&mut self, settings: &AnchorSettings) -> Result<Arc<dyn Anchor>> {

@@ -9,13 +9,14 @@ use sealstone_provisioning::{
     AnchorMode, Claim, Enrol, Environment, Found, Handover, Id, Identity, Opening, RecoveryKey,
     Refusal, Register, Seal, Settings,
 };
-use sealstone_server::provision::Provision;
+use sealstone_server::provision::{Clock, Provision};
 use sealstone_server::{Server, Setup};
 
 use crate::anchor_clients::MemoryAnchor;
 use crate::certificate;
 use crate::records::Record;
 use crate::refusals::{Failure, invalid};
+use crate::request::check_keeps_clock;
 use crate::state::Enclave;
 use crate::unlock::{Unlocked, Unlocker};
 
@@ -65,6 +66,35 @@ impl<'a> RequestEnv<'a> {
             .trusted_memory(*trusted_bytes)
             .host_memory(tee.host_memory())
             .cache_size(3 * trusted_bytes)
+    }
+
+    /// The clock that the store is to be served with.
+    fn clock(&self) -> Option<Clock> {
+        let recalled = self.recalled.as_ref().map(|record| &record.settings);
+        self.request.settings.as_ref().or(recalled)?.clock.clone()
+    }
+
+    fn with_clock(&mut self, builder: Builder, clock: &Clock) -> sealstone::Result<Builder> {
+        let mut builder = builder.clock(self.enclave.link.clock());
+        if let Clock::Trusted { service, slack } = clock {
+            builder = builder.trusted_clock(self.enclave.anchors.clock(service)?, *slack);
+        }
+        Ok(if self.request.reset_time { builder.reset_time() } else { builder })
+    }
+
+    /// The host can put back an annex with a clock that the owner has since given up. The store's time never
+    /// falls, so the settings are compared read-only, before that clock is ever read.
+    fn check_recalled_clock(
+        &mut self,
+        builder: Builder,
+        unlocker: &Unlocker,
+        mode: AnchorMode<AnchorSettings>,
+    ) -> Result<()> {
+        let db = self.open_in_mode(builder.cache_size(0).read_only(true), unlocker, mode)?;
+        if Record::read(&db)? != self.recalled {
+            return Err(Refusal::StaleAnnex.into());
+        }
+        Ok(())
     }
 
     fn unlocker(&self, store: Option<Id>, worst_seal: Seal) -> Unlocker {
@@ -195,6 +225,12 @@ impl Environment for RequestEnv<'_> {
         for heartbeat in expected {
             builder = builder.expect_heartbeat(heartbeat);
         }
+        if let Some(clock) = self.clock() {
+            if self.request.settings.is_none() {
+                self.check_recalled_clock(builder.clone(), &unlocker, anchor_mode.clone())?;
+            }
+            builder = self.with_clock(builder, &clock)?;
+        }
         let db = self.open_in_mode(builder, &unlocker, anchor_mode)?;
         // The plan saw an empty directory, but the host has put a store there since.
         if store.is_none() && !db.open_report().created {
@@ -204,6 +240,10 @@ impl Environment for RequestEnv<'_> {
         self.enclave.store = Some(Id::from_be_bytes(db.id()?.0));
         self.enclave.store_key = unlocker.store_key();
         self.enclave.db = Some(db);
+        // The owner's settings may be meant to replace some that cannot be read.
+        if let Ok(stored) = Record::read(self.db()) {
+            check_keeps_clock(self.request, stored.as_ref())?;
+        }
         Ok(())
     }
 

@@ -12,12 +12,15 @@ mod anchor_clients;
 mod annex;
 mod certificate;
 mod env;
+mod log;
+mod monitoring;
 mod provisioner;
 mod records;
 mod refusals;
 mod request;
 mod serving;
 mod state;
+mod tasks;
 mod unlock;
 
 use std::error::Error;
@@ -29,6 +32,7 @@ use sealstone::tee::sgx::{SealBy, Sgx};
 use sealstone_server::{Owner, Server};
 
 use crate::annex::Annex;
+use crate::log::Log;
 use crate::provisioner::Provisioner;
 use crate::state::Enclave;
 
@@ -62,6 +66,8 @@ fn run() -> Result<(), Box<dyn Error>> {
     };
     let tee = Sgx::new()?.seal_by(seal_by)?;
     let link = tee.host_link()?;
+    let print = |line: &str| eprintln!("sealstone-enclave: {line}");
+    tracing::subscriber::set_global_default(Log::new(link.clock(), print))?;
 
     let no_owner = "it has no owner; build it with `cargo xtask enclave`";
     let owner = OWNER.ok_or(no_owner)?;
@@ -82,11 +88,18 @@ fn run() -> Result<(), Box<dyn Error>> {
         move |server, request| locked(&provisioner).provision(server, request)
     })?;
     let server = serving::start(&link, tee, owner, store_bytes)?;
-    resume(provisioner, server)?;
+    server.on_admin_request({
+        let (server, link) = (server.clone(), link.clone());
+        move |db, json| tasks::run(&server, &link, db, json)
+    });
+    resume(provisioner, server.clone())?;
+    monitoring::start(&server, link.clone())?;
 
     // It listens on no port. This returns only when the host has gone.
     let _ = link.announce(0);
-    Err("its host has gone".into())
+    // That is how it is stopped, and so no failure.
+    eprintln!("sealstone-enclave: its host has gone");
+    std::process::exit(0)
 }
 
 /// Tries to open the store without the owner. A thread goes on trying while the anchor is unavailable.

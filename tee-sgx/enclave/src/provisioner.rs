@@ -10,7 +10,7 @@ use crate::certificate;
 use crate::env::RequestEnv;
 use crate::records::Record;
 use crate::refusals::Failure;
-use crate::request::{Request, translate};
+use crate::request::{Request, check_keeps_clock, translate};
 use crate::state::Enclave;
 
 type Run = sealstone_provisioning::Run<AnchorSettings, Heartbeat>;
@@ -63,6 +63,7 @@ impl Provisioner {
             proposal.ok_or_else(|| Error::new(ErrorKind::Unavailable, message))?.plan
         } else {
             self.proposal = None;
+            check_keeps_clock(&request, self.enclave.served.as_ref())?;
             self.plan(server, &translate(&request)?, request)?
         };
         if let Some(Round::Propose(token)) = round {

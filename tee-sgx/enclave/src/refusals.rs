@@ -12,7 +12,9 @@ pub fn explain(refusal: Refusal) -> Error {
     let (kind, message) = match refusal {
         Refusal::NoSettings => (
             InvalidInput,
-            "it has no settings that this enclave on this CPU has sealed; provision it",
+            "it has no settings that this enclave on this CPU has sealed; provision it, with \
+             --create if it is new. After an upgrade, a move or a microcode update, give the \
+             settings and --recovery-key-file, and pin again",
         ),
         Refusal::NeedsSettings => {
             (InvalidInput, "leaving an anchor changes the settings; give them all")
@@ -47,14 +49,14 @@ pub fn explain(refusal: Refusal) -> Error {
         ),
         Refusal::NeedsSettingsAndKey => (
             InvalidInput,
-            "a copy that is older, or whose key other code or a removed recovery key has had, may \
-             admit clients and keys that you have revoked or never chose; give the settings and \
+            "after a rollback, an upgrade, a move or a microcode update, the store may admit \
+             clients and keys that you have revoked or never chose; give the settings and \
              --recovery-key-file, which replace them all",
         ),
         Refusal::WouldDropKeys(count) => {
             let message = format!(
                 "this would remove {count} of the store's recovery keys, beside any that the request \
-                 gives; pass --drop-recovery, and afterwards add those that you still trust again"
+                 gives; check that --recovery-key-file is the store's own. If so, pass --drop-recovery, and afterwards add those that you still trust again"
             );
             return invalid(&message);
         }

@@ -3,10 +3,11 @@
 use sealstone::{AnchorSettings, Heartbeat, Result};
 use sealstone_crypto::SecretKey;
 use sealstone_provisioning::{self as machine, Id};
-use sealstone_server::provision::{OldAnchor, Provision, Settings};
+use sealstone_server::provision::{Clock, OldAnchor, Provision, Settings};
 use zeroize::Zeroizing;
 
 use crate::certificate;
+use crate::records::Record;
 use crate::refusals::invalid;
 
 /// The largest value that the annex takes, less room for the record's id.
@@ -18,6 +19,10 @@ pub type Request = machine::Request<AnchorSettings, Heartbeat>;
 pub fn translate(request: &Provision) -> Result<Request> {
     if let Some(settings) = &request.settings {
         check(settings)?;
+    }
+    let has_clock = request.settings.as_ref().is_some_and(|settings| settings.clock.is_some());
+    if request.reset_time && !has_clock {
+        return Err(invalid("there is no clock to set the time by; give settings that name one"));
     }
     if request.new_recovery_key.is_some() && request.new_recovery_key == request.recovery_key {
         return Err(invalid("the new recovery key is the old one; make another with keygen"));
@@ -44,6 +49,18 @@ pub fn translate(request: &Provision) -> Result<Request> {
     })
 }
 
+/// Without a clock, a store that has deadlines fails even to list its keys.
+pub fn check_keeps_clock(request: &Provision, current: Option<&Record>) -> Result<()> {
+    let has_clock = current.is_some_and(|record| record.settings.clock.is_some());
+    if has_clock && request.settings.as_ref().is_some_and(|settings| settings.clock.is_none()) {
+        return Err(invalid(
+            "the store has a clock, and these settings would leave it without one; add \
+             --trusted-clock or --accept-host-clock",
+        ));
+    }
+    Ok(())
+}
+
 fn check(settings: &Settings) -> Result<()> {
     let json =
         Zeroizing::new(serde_json::to_vec(settings).expect("its maps have strings for keys"));
@@ -56,6 +73,10 @@ fn check(settings: &Settings) -> Result<()> {
 
     // A trial certificate shows that the names and the client authority are usable.
     certificate::for_settings(&SecretKey::generate()?, settings)?;
+
+    if let Some(Clock::Trusted { service, .. }) = &settings.clock {
+        service.clock()?;
+    }
 
     let admits_nobody = match &settings.password {
         Some(password) => password.is_empty(),

@@ -2,5 +2,7 @@
 //! `changes --follow`.
 
 pub mod descriptors;
+mod http;
+pub mod monitoring;
 pub mod signals;
 pub mod sockets;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use sealstone::Builder;
+use sealstone::{AnchorSettings, Builder, Vault};
+use sealstone_server::provision::Clock;
 
-use super::anchors::AnchorUrl;
+use super::anchors::{self, AnchorUrl};
 use super::services::vault;
 use crate::failure::Failure;
 
@@ -44,20 +45,41 @@ impl ClockOptions {
         builder: Builder,
         anchor: Option<AnchorUrl>,
     ) -> Result<Builder, Failure> {
-        match (self.trusted_clock, self.clock_slack) {
-            (None, None) => Ok(builder),
-            (None, Some(_)) => {
-                Err(Failure::bad_input("--clock-slack needs --trusted-clock; pass that too"))
+        Ok(match self.choice()? {
+            None => builder,
+            Some((TrustedClock::Vault, slack)) => builder.trusted_clock(vault()?.clock(), slack),
+            Some((TrustedClock::Anchor, slack)) => {
+                builder.trusted_clock(anchor.ok_or_else(no_anchor)?.clock()?, slack)
             }
-            (Some(TrustedClock::Vault), slack) => {
-                Ok(builder.trusted_clock(vault()?.clock(), slack.unwrap_or(DEFAULT_SLACK)))
-            }
-            (Some(TrustedClock::Anchor), slack) => {
-                let missing =
-                    || Failure::bad_input("this --trusted-clock needs --anchor; pass that too");
-                let clock = anchor.ok_or_else(missing)?.clock()?;
-                Ok(builder.trusted_clock(clock, slack.unwrap_or(DEFAULT_SLACK)))
-            }
-        }
+        })
     }
+
+    /// The trusted clock, in the form that an SGX enclave can be sent.
+    pub fn settings(&self, anchor_url: Option<&str>) -> Result<Option<Clock>, Failure> {
+        let Some((clock, slack)) = self.choice()? else { return Ok(None) };
+        let service = match clock {
+            TrustedClock::Vault => AnchorSettings::Vault {
+                mount: String::new(),
+                path: String::new(),
+                variables: Vault::variables()?,
+            },
+            TrustedClock::Anchor => anchors::settings(anchor_url.ok_or_else(no_anchor)?)?,
+        };
+        Ok(Some(Clock::Trusted { service, slack }))
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.trusted_clock.is_some() || self.clock_slack.is_some()
+    }
+
+    fn choice(&self) -> Result<Option<(TrustedClock, Duration)>, Failure> {
+        if self.trusted_clock.is_none() && self.clock_slack.is_some() {
+            return Err(Failure::bad_input("--clock-slack needs --trusted-clock; pass that too"));
+        }
+        Ok(self.trusted_clock.map(|clock| (clock, self.clock_slack.unwrap_or(DEFAULT_SLACK))))
+    }
+}
+
+fn no_anchor() -> Failure {
+    Failure::bad_input("this --trusted-clock needs --anchor; pass that too")
 }

@@ -83,8 +83,8 @@ impl Clients {
             self.read_frames(events)?;
         }
         self.waker.end_wait();
-        // A caller with work left may have been at it for long, and so the host's last time is too old.
-        if timeout.is_zero() {
+        // The host's last time is too old if the caller has had work left, or if this batch has yet to end.
+        if timeout.is_zero() || self.is_inside_batch {
             self.now = SystemTime::now();
         }
         self.latest_time.store(encode_time(self.now), Relaxed);

@@ -83,9 +83,8 @@ fn serve_clients(events: Connection) -> usize {
     let mut buffer = vec![0; 2 * CHUNK_BYTES];
     let mut chunk_count = 0;
     for round in 0..100 {
-        if clients.wait(Duration::from_secs(round % 3), &mut events).is_err() {
-            break;
-        }
+        // What has come before a broken rule is served too.
+        let outcome = clients.wait(Duration::from_secs(round % 3), &mut events);
         for event in events.drain(..) {
             if let ClientEvent::Opened(socket) = event {
                 socket.register(round);
@@ -100,6 +99,9 @@ fn serve_clients(events: Connection) -> usize {
             let _ = socket.write(&buffer[..count]);
             !socket.has_peer_closed()
         });
+        if outcome.is_err() {
+            break;
+        }
     }
     chunk_count
 }
@@ -220,7 +222,12 @@ fn a_hostile_host_causes_no_panic_no_hang_and_no_copy_out_of_bounds() {
             }
         }
         let highest = if rng.bool() { 223 } else { 255 };
-        let moves = Vec::from_iter((0..contents.len()).map(|_| rng.u8(..=highest)));
+        // Frames that came all at once would break the rules before the first had been served.
+        let most_bytes = if sends_frames { 4 } else { 255 };
+        let moves =
+            (0..contents.len() / 2).flat_map(|_| [rng.u8(..=highest), rng.u8(..=most_bytes)]);
+        let mut moves = Vec::from_iter(moves);
+        moves.resize(contents.len(), 0);
         let progress = fuzz_hostile_host(&[contents, moves].concat());
         for (total, count) in totals.iter_mut().zip(progress.accepted) {
             *total += count;

@@ -235,14 +235,14 @@ impl EventSender {
         }
     }
 
-    /// When all places are taken, the oldest client that has sent nothing gives up its own.
+    /// When all places are taken, the oldest client that has sent nothing or has been closed gives up its own.
     fn make_room(&self) -> bool {
         let mut clients = locked(&self.hub.clients);
         if clients.len() < self.max_clients {
             return true;
         }
-        let silent = clients.iter().find(|(_, client)| locked(client).is_silent());
-        let Some(id) = silent.map(|(id, _)| *id) else { return false };
+        let oldest = clients.iter().find(|(_, client)| locked(client).is_dispensable());
+        let Some(id) = oldest.map(|(id, _)| *id) else { return false };
         clients.remove(&id);
         true
     }

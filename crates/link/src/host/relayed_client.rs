@@ -2,16 +2,23 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use mio::net::TcpStream;
 
 use crate::frames::{WINDOW_BYTES, broken_rule, event, push_frame};
 
-/// How long a new client may take to send its first byte.
-const FIRST_BYTE_TIME: Duration = Duration::from_secs(10);
+/// How long a new client may take to send its first byte, and a closed one to read more of its last replies.
+const SHORT_IDLE_TIME: Duration = Duration::from_secs(10);
+/// Many clients send a whole pipeline before they read, and the enclave has no room for its replies.
+const MAX_QUEUED_BYTES: usize = 128 << 20;
+/// Beyond this for all clients together, each may have only a window or two.
+const MAX_TOTAL_QUEUED_BYTES: usize = 1 << 30;
 /// The enclave is told of freed room in steps of this size.
 const MIN_REPORTED_BYTES: usize = WINDOW_BYTES / 4;
+
+static TOTAL_QUEUED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 pub struct RelayedClient {
     id: u64,
@@ -23,7 +30,7 @@ pub struct RelayedClient {
     /// Whether the enclave has asked for the next chunk.
     is_chunk_wanted: bool,
     unsent: VecDeque<u8>,
-    /// What has been sent, and still counts against the enclave's window.
+    /// What the enclave has sent, and still counts against the enclave's window.
     unreported_bytes: usize,
     active_at: Instant,
 }
@@ -55,7 +62,12 @@ impl RelayedClient {
         }
     }
 
-    pub fn is_silent(&self) -> bool {
+    /// Whether it holds a place here, but none in the enclave.
+    pub fn is_dispensable(&self) -> bool {
+        matches!(self.stage, Stage::Silent | Stage::Closing)
+    }
+
+    fn is_silent(&self) -> bool {
         self.stage == Stage::Silent
     }
 
@@ -67,12 +79,17 @@ impl RelayedClient {
     pub fn is_due(&self) -> bool {
         match self.stage {
             Stage::Silent | Stage::Open => {
-                (self.is_readable && self.is_chunk_wanted)
-                    || self.unreported_bytes >= MIN_REPORTED_BYTES
+                (self.is_readable && self.is_chunk_wanted) || self.has_room_to_report()
             }
             Stage::Closing => false,
             Stage::Broken | Stage::Finished => true,
         }
+    }
+
+    fn has_room_to_report(&self) -> bool {
+        let has_shared_room = TOTAL_QUEUED_BYTES.load(Relaxed) <= MAX_TOTAL_QUEUED_BYTES;
+        let limit = if has_shared_room { MAX_QUEUED_BYTES } else { WINDOW_BYTES };
+        self.unreported_bytes >= MIN_REPORTED_BYTES && self.unsent.len() <= limit
     }
 
     pub fn update(&mut self, event: &mio::event::Event) {
@@ -82,7 +99,7 @@ impl RelayedClient {
     }
 
     pub fn check_time(&mut self, now: Instant, idle_time: Duration) {
-        let limit = if self.is_silent() { FIRST_BYTE_TIME.min(idle_time) } else { idle_time };
+        let limit = if self.is_dispensable() { SHORT_IDLE_TIME.min(idle_time) } else { idle_time };
         if now.duration_since(self.active_at) > limit {
             self.fail();
         }
@@ -94,7 +111,8 @@ impl RelayedClient {
 
     /// Fails only if the enclave has gone over its window.
     pub fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        if self.unsent.len() + bytes.len() > WINDOW_BYTES {
+        self.unreported_bytes += bytes.len();
+        if self.unreported_bytes > WINDOW_BYTES {
             return Err(broken_rule("a client's window is full"));
         }
         if self.unsent.is_empty() {
@@ -102,6 +120,7 @@ impl RelayedClient {
         }
         if self.stage == Stage::Open {
             self.unsent.extend(bytes);
+            TOTAL_QUEUED_BYTES.fetch_add(bytes.len(), Relaxed);
         }
         Ok(())
     }
@@ -119,7 +138,7 @@ impl RelayedClient {
         {
             self.report_chunk(batch, buffer);
         }
-        if self.stage == Stage::Open && self.unreported_bytes >= MIN_REPORTED_BYTES {
+        if self.stage == Stage::Open && self.has_room_to_report() {
             let bytes = std::mem::take(&mut self.unreported_bytes) as u32;
             push_frame(batch, event::SENT, self.id, &bytes.to_le_bytes());
         }
@@ -154,7 +173,12 @@ impl RelayedClient {
 
     fn send_unsent(&mut self) {
         let mut unsent = std::mem::take(&mut self.unsent);
-        let count = self.write(unsent.make_contiguous());
+        let (front, back) = unsent.as_slices();
+        let mut count = self.write(front);
+        if count == front.len() {
+            count += self.write(back);
+        }
+        TOTAL_QUEUED_BYTES.fetch_sub(count, Relaxed);
         if count < unsent.len() {
             unsent.drain(..count);
             self.unsent = unsent;
@@ -174,7 +198,6 @@ impl RelayedClient {
             }
         }
         if count > 0 {
-            self.unreported_bytes += count;
             self.active_at = Instant::now();
         }
         count
@@ -185,5 +208,11 @@ impl RelayedClient {
             Stage::Open | Stage::Broken => Stage::Broken,
             Stage::Silent | Stage::Closing | Stage::Finished => Stage::Finished,
         };
+    }
+}
+
+impl Drop for RelayedClient {
+    fn drop(&mut self) {
+        TOTAL_QUEUED_BYTES.fetch_sub(self.unsent.len(), Relaxed);
     }
 }

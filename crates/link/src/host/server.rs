@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sealstone_platform::Storage;
 
@@ -21,7 +21,7 @@ use crate::quoter::Quoter;
 use crate::sync::locked;
 use crate::token::Token;
 use crate::transport::{Listener, Stream};
-use crate::wire::{Call, Connection, MAX_DATA_BYTES, Request, VERSION};
+use crate::wire::{Call, Connection, MAX_DATA_BYTES, Request, VERSION, check_backup_name};
 
 /// An enclave needs about one for each of its threads.
 const MAX_CONNECTIONS: usize = 1024;
@@ -49,7 +49,7 @@ struct Shared {
     token: Token,
     /// Those that a connection is using.
     backups: Mutex<HashMap<String, Weak<Directory>>>,
-    report: Mutex<Option<Vec<u8>>>,
+    report: Mutex<Option<(Instant, Vec<u8>)>>,
     client_commands: Mutex<Option<Connection>>,
     client_events: Mutex<Option<Connection>>,
     acceptors: Acceptors,
@@ -107,9 +107,10 @@ impl Host {
         }
     }
 
-    /// The enclave's latest report for the operator.
-    pub fn report(&self) -> Option<Vec<u8>> {
-        locked(&self.shared.report).clone()
+    /// The enclave's latest report for the operator, unless that is older than `max_age`.
+    pub fn report(&self, max_age: Duration) -> Option<Vec<u8>> {
+        let (received, report) = locked(&self.shared.report).clone()?;
+        (received.elapsed() <= max_age).then_some(report)
     }
 
     /// A connection to the enclave for one client. It waits up to `timeout` for the enclave to accept.
@@ -232,7 +233,7 @@ impl Shared {
                 Ok(Vec::new())
             }
             Call::Report => {
-                *locked(&self.report) = Some(data.into());
+                *locked(&self.report) = Some((Instant::now(), data.into()));
                 Ok(Vec::new())
             }
             Call::Target => self.quoter()?.target().map_err(io::Error::other),
@@ -254,13 +255,7 @@ impl Shared {
     fn backup(&self, name: &str) -> io::Result<Arc<Directory>> {
         let missing = "the host takes no backups; start it with --backup-dir";
         let open = self.services.open_backup.as_ref().ok_or(io::Error::other(missing))?;
-        let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-        if !is_plain {
-            let message =
-                "a backup's name begins with a letter or a digit, and may also have -, _ and .";
-            return Err(io::Error::new(ErrorKind::InvalidInput, message));
-        }
+        check_backup_name(name).map_err(|rule| io::Error::new(ErrorKind::InvalidInput, rule))?;
 
         let mut backups = locked(&self.backups);
         if let Some(directory) = backups.get(name).and_then(Weak::upgrade) {

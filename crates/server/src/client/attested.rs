@@ -6,7 +6,7 @@ use zeroize::Zeroizing;
 
 use super::link::Link;
 use crate::network::tls::user_data;
-use crate::provision::Provision;
+use crate::provision::{Provision, Task};
 
 /// A connection to a server whose evidence has been checked. Nothing but a challenge is sent before that.
 pub struct Attested {
@@ -105,6 +105,14 @@ impl Attested {
             proof_key: String::from_utf8_lossy(proof_key).parse()?,
             recovery_keys: recovery_keys.transpose().map_err(|_| malformed())?,
         })
+    }
+
+    /// Has the enclave carry out the owner's task, and returns its reply.
+    pub fn run(&mut self, task: &Task) -> Result<String> {
+        let json = serde_json::to_vec(task).expect("it has no map");
+        self.link.disable_read_timeout()?;
+        let reply = self.link.call(&[b"SEALSTONE.ADMIN", &json])?;
+        Ok(String::from_utf8_lossy(&reply.concat()).into())
     }
 
     fn send(&mut self, request: &Provision) -> Result<Vec<Vec<u8>>> {

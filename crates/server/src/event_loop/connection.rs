@@ -172,6 +172,10 @@ impl Connection {
                 && self.transport.is_flushed())
     }
 
+    pub fn is_handshaking(&self) -> bool {
+        self.transport.tls.as_ref().is_some_and(|tls| tls.is_handshaking())
+    }
+
     /// Whether it has never logged in.
     pub fn is_stranger(&self) -> bool {
         !self.has_logged_in && self.client.borrow().user.is_none()

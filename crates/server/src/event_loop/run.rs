@@ -88,6 +88,10 @@ impl EventLoop {
                 if self.poller.is_of_host() { self.receive_batch(rest) } else { rest.len() };
             for id in rest.split_off(..count).expect("the batch is a part of the rest") {
                 self.give_turn(*id);
+                // This takes no system call, and lets the host and the client work beside the enclave.
+                if self.poller.is_of_host() {
+                    self.send_replies();
+                }
             }
         }
         self.executor.advance_commits();
@@ -183,10 +187,12 @@ impl EventLoop {
         Ok(())
     }
 
-    /// An enclave has few places, so those who never log in must not be able to hold them all.
+    /// An enclave has few places, so those who never log in must not be able to hold them all. One that has
+    /// finished its handshake is more likely to be a client, and goes last.
     fn close_oldest_stranger(&mut self) {
         let strangers = self.connections.iter().filter(|(_, connection)| connection.is_stranger());
-        if let Some(id) = strangers.map(|(id, _)| *id).min() {
+        let ranked = strangers.map(|(id, connection)| (!connection.is_handshaking(), *id));
+        if let Some((_, id)) = ranked.min() {
             self.close(id);
         }
     }

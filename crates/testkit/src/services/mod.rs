@@ -1,6 +1,7 @@
 //! Real servers on loopback, for the tests that `cargo xtask services` runs. Each test starts its
 //! own. Vault and etcd need TLS and authentication, and are administered over a second, plain port.
 
+mod emulator;
 mod etcd;
 mod gateway;
 mod http;
@@ -15,7 +16,10 @@ mod proxy;
 mod redis;
 mod standby;
 mod swtpm;
+mod tls;
 mod vault;
+
+pub use self::emulator::{Counts, emulate_sgx};
 
 pub use self::etcd::EtcdServer;
 pub use self::gateway::{Gateway, Message, Reply};
@@ -30,4 +34,5 @@ pub use self::proxy::Proxy;
 pub use self::redis::RedisServer;
 pub use self::standby::{KvCopy, Standby};
 pub use self::swtpm::Swtpm;
+pub use self::tls::{TlsStream, connect_tls};
 pub use self::vault::VaultServer;

@@ -12,7 +12,7 @@ mod released_code;
 
 use anyhow::Result;
 
-pub use self::release::require_release;
+pub use self::release::{RELEASE, extract as extract_release, require_release};
 
 pub fn check() -> Result<()> {
     names::check()?;

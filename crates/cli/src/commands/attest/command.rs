@@ -9,6 +9,7 @@ use sealstone_server::{Attested, Served};
 use super::owner::Owner;
 use super::pin::{Pin, write_pin};
 use super::report::report_store;
+use super::tasks::{self, TaskOptions};
 use crate::commands::appraisal::{PolicyOptions, VerifierOptions, report_claims};
 use crate::failure::Failure;
 use crate::open::{StoreOptions, TeeKind};
@@ -28,15 +29,24 @@ pub struct Options {
     verifier: VerifierOptions,
     #[command(flatten)]
     owner: Owner,
+    #[command(flatten)]
+    tasks: TaskOptions,
 }
 
 pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
-    let Options { address, pin, policy, verifier, owner } = options;
+    let Options { address, pin, policy, verifier, owner, tasks } = options;
     let kind = store.tee.unwrap_or(TeeKind::Sgx);
     policy.require_min_tcb(kind)?;
     let verifier = verifier.verifier(kind, None)?;
     let policy = policy.policy(kind);
-    let request = owner.request(store, &address)?;
+    let tasks = tasks.tasks();
+    let reopens = store.expect.is_some() || store.anchor.is_some() || store.clock.is_given();
+    if !tasks.is_empty() && reopens {
+        return Err(Failure::bad_input(
+            "--expect, --anchor and a clock have the enclave reopen its store; send them in a request of their own",
+        ));
+    }
+    let request = if tasks.is_empty() { owner.request(store, &address)? } else { None };
     let identity = owner.identity()?;
     if request.is_some() && identity.is_none() {
         return Err(Failure::bad_input(
@@ -55,6 +65,12 @@ pub fn run(store: &StoreOptions, options: Options) -> Result<(), Failure> {
         served.certificate
     } else {
         server.check_serving()?;
+        if !tasks.is_empty() {
+            tasks::check_store(&mut server, owner.store, pin.as_deref())?;
+        }
+        for task in &tasks {
+            tasks::run(&mut server, task)?;
+        }
         if identity.is_some() {
             report_store(&server.proof_key()?, &server.heartbeat()?, None)?;
         }
@@ -86,6 +102,11 @@ fn provision(
         Ok(()) => Provision { round: Some(confirm), ..Provision::default() },
         // The attested image is of the first release, which takes a request in one round.
         Err(error) if error.to_string().contains("ERR the request is malformed") => {
+            if request.settings.as_ref().is_some_and(|settings| settings.clock.is_some()) {
+                return Err(Failure::bad_input(
+                    "this image has no expiry; upgrade it, or name no clock",
+                ));
+            }
             Provision { round: None, store: store_as_given, ..request }
         }
         Err(error) => return Err(error.into()),

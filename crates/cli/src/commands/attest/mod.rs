@@ -4,5 +4,6 @@ mod command;
 mod owner;
 mod pin;
 mod report;
+mod tasks;
 
 pub use command::{Options, run};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use sealstone_server::provision::{OldAnchor, Provision, Settings};
+use sealstone_server::provision::{Clock, OldAnchor, Provision, Settings};
 use zeroize::Zeroizing;
 
 use crate::failure::Failure;
@@ -12,7 +12,7 @@ use crate::open::{StoreOptions, anchors};
 
 #[derive(Args)]
 #[command(
-    next_help_heading = "As an enclave's owner (also --anchor, and --expect with the latest heartbeat)"
+    next_help_heading = "As an enclave's owner (also --anchor, --trusted-clock, and --expect with the latest heartbeat)"
 )]
 pub struct Owner {
     /// The certificate that the enclave was built with
@@ -23,8 +23,8 @@ pub struct Owner {
     owner_key: Option<PathBuf>,
     /// The id of the store that is meant, unless --expect, --anchor or the file of --pin tells
     #[arg(long, value_name = "ID", value_parser = parse_store_id)]
-    store: Option<[u8; 16]>,
-    /// Create the store if the directory is empty
+    pub store: Option<[u8; 16]>,
+    /// Create the store if the directory is empty; give the settings and --recovery-key-file too
     #[arg(long, requires_all = ["clients", "recovery_key_file"])]
     create: bool,
     /// Demand of clients a certificate from this authority; this or the next replaces all settings
@@ -39,6 +39,12 @@ pub struct Owner {
     /// Let the store give proofs; this is one of the settings
     #[arg(long, requires = "clients")]
     proofs: bool,
+    /// Let keys expire by the host's clock, which the host can stop or set ahead; this is one of the settings
+    #[arg(long, requires = "clients")]
+    accept_host_clock: bool,
+    /// Set the store's time back to that of its clock, after that was ahead; give the settings too
+    #[arg(long, requires = "clients")]
+    reset_time: bool,
     /// A key from keygen that opens the store natively, on another CPU, or in other code
     #[arg(long, value_name = "FILE")]
     recovery_key_file: Option<PathBuf>,
@@ -96,6 +102,13 @@ impl Owner {
             ));
         }
 
+        let clock = self.clock(store)?;
+        if clock.is_some() && !has_settings {
+            return Err(Failure::bad_input(
+                "--trusted-clock is part of the settings; pass --client-ca or --client-password-file too",
+            ));
+        }
+
         let asks_for_provisioning = has_settings
             || self.store.is_some()
             || store.expect.is_some()
@@ -104,7 +117,7 @@ impl Owner {
             || self.reencrypt;
 
         let request = Provision {
-            settings: has_settings.then(|| self.settings(store, address)).transpose()?,
+            settings: has_settings.then(|| self.settings(store, address, clock)).transpose()?,
             create: self.create,
             heartbeat: store.expect.as_ref().map(ToString::to_string),
             recovery_key: self.recovery_key_file.as_deref().map(read_key_bytes).transpose()?,
@@ -122,11 +135,26 @@ impl Owner {
                 None => self.keep_old_anchor.then_some(OldAnchor::Keep),
             },
             round: None,
+            reset_time: self.reset_time,
         };
         Ok(asks_for_provisioning.then_some(request))
     }
 
-    fn settings(&self, store: &StoreOptions, address: &str) -> Result<Settings, Failure> {
+    fn clock(&self, store: &StoreOptions) -> Result<Option<Clock>, Failure> {
+        match (store.clock.settings(store.anchor.as_deref())?, self.accept_host_clock) {
+            (Some(_), true) => {
+                Err(Failure::bad_input("pass either --trusted-clock or --accept-host-clock"))
+            }
+            (trusted, accepts_host) => Ok(trusted.or(accepts_host.then_some(Clock::Host))),
+        }
+    }
+
+    fn settings(
+        &self,
+        store: &StoreOptions,
+        address: &str,
+        clock: Option<Clock>,
+    ) -> Result<Settings, Failure> {
         let host = address.rsplit_once(':').map_or(address, |(host, _port)| host);
         let mut names = vec![host.trim_matches(['[', ']']).to_owned()];
         names.extend_from_slice(&self.name);
@@ -138,6 +166,7 @@ impl Owner {
             password: self.client_password_file.as_deref().map(read_password).transpose()?,
             anchor: store.anchor.as_deref().map(anchors::settings).transpose()?,
             proofs: self.proofs,
+            clock,
         })
     }
 }

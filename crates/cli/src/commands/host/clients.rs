@@ -10,7 +10,6 @@ use sealstone_link::{Multiplexer, Stream};
 use super::relay::relay;
 use crate::daemon::{descriptors, sockets};
 use crate::failure::Failure;
-use crate::output::note;
 
 /// Each takes three threads. Twice as many are multiplexed, which is well above an SGX enclave's own limit.
 const MAX_CONNECTIONS: usize = 1024;
@@ -52,11 +51,9 @@ impl ClientOptions {
 
 impl Clients {
     /// Passes all clients' traffic over the link, until the enclave has ended.
-    pub fn multiplex(self, multiplexer: Multiplexer) {
+    pub fn multiplex(self, multiplexer: Multiplexer) -> io::Result<()> {
         let max_clients = self.max_clients * DESCRIPTORS_PER_CONNECTION;
-        if let Err(cause) = multiplexer.run(self.listener, max_clients, self.idle_time) {
-            note(&format!("the enclave takes no more clients: {cause}"));
-        }
+        multiplexer.run(self.listener, max_clients, self.idle_time)
     }
 
     /// Relays each client over a connection from `connect_to_enclave`, and never returns.

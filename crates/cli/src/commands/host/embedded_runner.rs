@@ -15,6 +15,18 @@ use crate::failure::{Code, Failure};
 /// with fewer a compaction could keep the clients waiting.
 const WORKER_THREADS: usize = 32;
 
+/// Fortanix's runner links the kernel's vDSO before the C library. Since Linux 6.11, that has a `getrandom` with other
+/// arguments. The crate `getrandom` looks the name up at run time, and would call it and fail. This one is found first.
+///
+/// # Safety
+/// As for the C library's.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn getrandom(buffer: *mut u8, length: usize, flags: u32) -> isize {
+    // SAFETY: the arguments are the caller's.
+    unsafe { libc::syscall(libc::SYS_getrandom, buffer, length, flags) as isize }
+}
+
 type Opening<'a, T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send + 'a>>;
 
 /// The system's streams, but with the link's token on standard input.
@@ -25,6 +37,8 @@ struct Router {
 
 /// Returns when the enclave has ended.
 pub fn run(image: &Path, host: &Host) -> Result<(), Failure> {
+    std::fs::metadata(image)
+        .map_err(|cause| Failure::bad_input(format!("cannot read the image {image:?}: {cause}")))?;
     let mut platform = enclave_runner_sgx::EnclaveBuilder::new(image);
     let signature = image.with_extension("sig");
     platform.signature(&signature).map_err(|cause| {

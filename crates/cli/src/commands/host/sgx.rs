@@ -1,20 +1,26 @@
 //! Starts an SGX enclave, in this process or under a runner, and serves it until it ends.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use clap::Args;
+use sealstone::{DirectoryStorage, Storage};
 use sealstone_link::{ClientRoute, Host, Services};
+use sealstone_server::monitoring::Summary;
 use sealstone_sgx::Aesm;
 
 use super::clients::Clients;
 use super::embedded_runner;
 use super::relay::connect_to_port;
-use crate::daemon::sockets;
+use crate::daemon::{monitoring, sockets};
 use crate::failure::{Code, Failure};
 use crate::output::note;
+
+/// The enclave reports every second.
+const MAX_REPORT_AGE: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 #[command(next_help_heading = "For an SGX enclave")]
@@ -25,6 +31,12 @@ pub struct SgxOptions {
     /// Run this image in this process, which is much faster than a runner; its signature is beside it
     #[arg(long, value_name = "FILE", conflicts_with_all = ["link", "runner", "allow", "share_aws_credentials"])]
     image: Option<PathBuf>,
+    /// Where the backups go that its owner asks for, each into a directory of its own
+    #[arg(long, value_name = "DIR", conflicts_with = "link")]
+    backup_dir: Option<PathBuf>,
+    /// Serve its /metrics, /health and /writer on HOST:PORT, in plain HTTP and to anyone
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "link")]
+    metrics: Option<String>,
     /// The command that runs the enclave, such as: -- ftxsgx-runner sealstone.sgxs
     #[arg(
         last = true,
@@ -37,9 +49,28 @@ pub struct SgxOptions {
 
 impl SgxOptions {
     pub fn start_host(&self, services: Services) -> Result<Host, Failure> {
-        let services = services.quoter(Aesm::new(&self.aesm_socket)).allow_all();
-        let services = if self.image.is_some() { services.rings() } else { services };
-        Host::start_with(services).map_err(|cause| Failure::io("open the enclave's link", &cause))
+        let mut services = services.quoter(Aesm::new(&self.aesm_socket)).allow_all();
+        if self.image.is_some() {
+            services = services.rings();
+        }
+        if let Some(parent) = self.backup_dir.clone() {
+            std::fs::create_dir_all(&parent).map_err(|cause| {
+                Failure::bad_input(format!("cannot use {parent:?} for backups: {cause}"))
+            })?;
+            services = services.backups(move |name| {
+                let storage =
+                    DirectoryStorage::create(parent.join(name)).map_err(io::Error::other)?;
+                Ok(Box::new(storage.refusing_links()) as Box<dyn Storage>)
+            });
+        }
+        let host = Host::start_with(services)
+            .map_err(|cause| Failure::io("open the enclave's link", &cause))?;
+
+        if let Some(address) = &self.metrics {
+            let host = host.clone();
+            monitoring::serve(sockets::bind(address)?, move |_| latest_summary(&host))?;
+        }
+        Ok(host)
     }
 
     pub fn run_enclave(&self, host: &Host, clients: Clients) -> Result<(), Failure> {
@@ -60,6 +91,16 @@ impl SgxOptions {
     }
 }
 
+/// An enclave that is starting or hangs sends none, and nor does one of version 0.1.
+fn latest_summary(host: &Host) -> Summary {
+    let report = host.report(MAX_REPORT_AGE);
+    report.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_else(|| Summary {
+        failure: Some("Unavailable".into()),
+        is_writer: false,
+        metrics: "# TYPE sealstone_healthy gauge\nsealstone_healthy 0\n".into(),
+    })
+}
+
 /// Does that on another thread, from when the enclave is ready.
 fn serve_clients(host: &Host, clients: Clients, process: u32) -> Result<(), Failure> {
     let host = host.clone();
@@ -67,10 +108,20 @@ fn serve_clients(host: &Host, clients: Clients, process: u32) -> Result<(), Fail
         let route = host.client_route();
         note(&format!("the enclave runs in process {process}, listening on {}", clients.address));
         match route {
-            ClientRoute::Link(multiplexer) => clients.multiplex(multiplexer),
+            ClientRoute::Link(multiplexer) => end_without_clients(clients.multiplex(multiplexer)),
             ClientRoute::Port(port) => clients.relay_all(move || connect_to_port(port)),
         }
     })
+}
+
+/// Usually the enclave has ended, which the main thread reports first. One that has not would hold its store,
+/// and report itself healthy, while it serves nobody.
+fn end_without_clients(outcome: io::Result<()>) {
+    std::thread::sleep(Duration::from_secs(2));
+    if let Err(cause) = outcome {
+        note(&format!("the enclave takes no more clients: {cause}"));
+    }
+    std::process::exit(Code::Other as i32);
 }
 
 /// The enclave gets the host's address as its last argument, and the host's token on standard input.

@@ -4,12 +4,12 @@ use std::sync::{Arc, mpsc};
 
 use sealstone::{Builder, Error, ErrorKind};
 use sealstone_server::Server;
+use sealstone_server::monitoring::{Health, Mode};
 
 use super::access::Access;
 use super::admin::Administration;
 use super::config::{CommandLine, Configuration};
 use super::failover::{self, Process};
-use super::health::{Health, Mode};
 use super::listeners::Listeners;
 use super::options::Options;
 use super::own_key::OwnKey;

@@ -9,10 +9,10 @@ use std::sync::mpsc::Sender;
 
 use sealstone::tee::nitro::HostLink;
 use sealstone_server::Server;
+use sealstone_server::monitoring::{Audience, Health};
 
-use super::health::Health;
 use super::options::Options;
-use super::{http, metrics};
+use crate::daemon::monitoring;
 use crate::daemon::sockets::{self, SocketFile};
 use crate::failure::Failure;
 use crate::open::{ON_HOST, host_link};
@@ -49,11 +49,11 @@ impl Listeners {
         health: Arc<Health>,
         end: Sender<Result<(), Failure>>,
     ) -> Result<(), Failure> {
-        if let Some((listener, address)) = self.metrics {
-            let server = server.clone();
-            let respond = move |path: &str| metrics::respond(path, &server, &health);
-            sockets::spawn(move || http::serve(&listener, respond))?;
-            note(&format!("serving metrics on {address}"));
+        if let Some(listener) = self.metrics {
+            let summary = move |needs_metrics: bool| {
+                health.summary(needs_metrics.then_some(Audience::Operator))
+            };
+            monitoring::serve(listener, summary)?;
         }
         if let Some((listener, path)) = self.unix {
             let server = server.clone();

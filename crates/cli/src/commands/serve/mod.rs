@@ -8,10 +8,7 @@ mod certificates;
 mod command;
 mod config;
 mod failover;
-mod health;
-mod http;
 mod listeners;
-mod metrics;
 mod options;
 mod own_key;
 

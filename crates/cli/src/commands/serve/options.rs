@@ -69,9 +69,12 @@ pub struct Options {
     /// The size of the cache, such as 1GiB
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = parse_size)]
     cache: u64,
-    /// The size of a second cache, of decrypted strings [default: four times --cache, and at most 256MiB]
+    /// The size of a second cache, of decrypted strings [default: four times --cache, and at most 256MiB; none with --trusted-memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     string_cache: Option<u64>,
+    /// Keep the store's plaintext and index within this much memory, and all else sealed, as an enclave does
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    trusted_memory: Option<u64>,
     /// The size at which recent writes go into a table
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = parse_size)]
     pub(super) write_buffer: u64,
@@ -135,7 +138,10 @@ impl Options {
         limits.connections = budget.connections;
         limits.idle_time = self.limits.idle_time;
         limits.memory_bytes = self.limits.client_memory as usize;
-        let default_string_cache = self.cache.saturating_mul(4).min(MAX_DEFAULT_STRING_CACHE_BYTES);
+        let default_string_cache = match self.trusted_memory {
+            Some(_) => 0,
+            None => self.cache.saturating_mul(4).min(MAX_DEFAULT_STRING_CACHE_BYTES),
+        };
         limits.string_cache_bytes = self.string_cache.unwrap_or(default_string_cache) as usize;
         limits.script_time = self.limits.script_time.into();
         limits.script_bytes = self.limits.script_memory as usize;
@@ -152,6 +158,9 @@ impl Options {
             .create_if_missing(!self.no_create)
             .cache_size(self.cache as usize)
             .reencryption_rate(self.reencryption_rate as usize);
+        if let Some(bytes) = self.trusted_memory {
+            builder = builder.trusted_memory(bytes as usize);
+        }
         if let Some(durability) = self.durability {
             builder = builder.durability(durability.into());
         }

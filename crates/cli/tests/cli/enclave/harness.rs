@@ -5,7 +5,10 @@ use std::fs;
 use sealstone::tee::Policy;
 use sealstone::tee::sgx::SgxVerifier;
 use sealstone_server::Attested;
-use sealstone_testkit::services::{EtcdServer, Process, enclave_file, program};
+use sealstone_testkit::resp::Client;
+use sealstone_testkit::services::{
+    Counts, EtcdServer, Process, TlsStream, connect_tls, emulate_sgx, enclave_file, program,
+};
 
 use crate::redis::IDENTITY;
 use crate::scratch::Scratch;
@@ -14,8 +17,14 @@ pub const OWNER: &str = "--owner-cert owner.pem --owner-key owner.key";
 pub const CREATE: &str = "--create --client-ca ca.pem --recovery-key-file key";
 pub const ROLL_BACK: &str = "--accept-rollback --client-ca ca.pem --recovery-key-file key";
 
+/// The two ways to run an image on hardware, as the last arguments of `host`.
+pub const EMBEDDED: &str = "--image signed.sgxs";
+pub const STOCK_RUNNER: &str = "-- ./ftxsgx-runner signed.sgxs";
+
 pub struct Enclave<'a> {
     scratch: &'a Scratch,
+    /// The file with the measurement that the owner expects.
+    pub measurement_file: String,
     host: Option<Process>,
     pub address: String,
 }
@@ -32,7 +41,14 @@ pub fn scratch() -> Scratch {
         "notary.sig",
     ]
     .map(|name| (enclave_file(name), name));
-    for (path, name) in files.into_iter().chain([(runner, "runner")]) {
+    // The emulating runner would take a signature beside the image, in place of its own options.
+    let others = [
+        (runner, "runner"),
+        (program("ftxsgx-runner").get_program().into(), "ftxsgx-runner"),
+        (enclave_file("sealstone.sgxs"), "signed.sgxs"),
+        (enclave_file("sealstone.sig"), "signed.sig"),
+    ];
+    for (path, name) in files.into_iter().chain(others) {
         std::os::unix::fs::symlink(path, scratch.path(name)).unwrap();
     }
     scratch
@@ -62,7 +78,27 @@ impl<'a> Enclave<'a> {
             "host {folder} --listen 127.0.0.1:0 --aesm-socket aesm.socket -- ./runner --quotes . {image}"
         );
         let (host, address) = scratch.serve(&words);
-        Self { scratch, host: Some(host), address }
+        Self::of_host(scratch, host, address)
+    }
+
+    /// As on hardware, but with the emulated driver. `words` are the rest of the arguments of `host`.
+    pub fn start_with_driver(scratch: &'a Scratch, folder: &str, words: &str) -> Self {
+        let words = format!("host {folder} --listen 127.0.0.1:0 --aesm-socket aesm.socket {words}");
+        // Only this build of the command has the feature `sgx-runner`.
+        let mut command = program("sealstone");
+        command.current_dir(scratch.dir()).args(words.split(' '));
+        emulate_sgx(&mut command, scratch.dir());
+        let (host, address) = Process::until_it_says(&mut command, scratch.dir(), "listening on ");
+        Self::of_host(scratch, host, address)
+    }
+
+    fn of_host(scratch: &'a Scratch, host: Process, address: String) -> Self {
+        Self {
+            scratch,
+            measurement_file: "sealstone.measurement".into(),
+            host: Some(host),
+            address,
+        }
     }
 
     pub fn attest_as(&self, measurement: &str, words: &str) -> String {
@@ -73,7 +109,7 @@ impl<'a> Enclave<'a> {
     /// The arguments of `sealstone attest` for this enclave, with `words` added.
     pub fn attest(&self, words: &str) -> String {
         self.attest_as(
-            &fs::read_to_string(self.scratch.path("sealstone.measurement")).unwrap(),
+            &fs::read_to_string(self.scratch.path(&self.measurement_file)).unwrap(),
             words,
         )
     }
@@ -117,22 +153,42 @@ impl<'a> Enclave<'a> {
         self.scratch.redis_cli(&self.address, "pin.pem", &format!("{IDENTITY} {words}"))
     }
 
+    /// A client that trusts the pin, and stays connected.
+    pub fn client(&self) -> Client<TlsStream> {
+        let [pin, certificate, key] = ["pin.pem", "client.pem", "client.key"]
+            .map(|name| fs::read(self.scratch.path(name)).unwrap());
+        Client::over(connect_tls(&self.address, &pin, [&certificate, &key]))
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts::read(self.scratch.dir())
+    }
+
+    pub fn host(&self) -> &Process {
+        self.host.as_ref().unwrap()
+    }
+
+    /// The process that it runs in, which the host has logged.
+    pub fn process_id(&self) -> i32 {
+        let log = self.log();
+        log.split_once("runs in process ").unwrap().1.split(',').next().unwrap().parse().unwrap()
+    }
+
     /// The certificate that it serves under.
     pub fn pin(&self) -> Vec<u8> {
         self.connect().certificate().into()
     }
 
     pub fn log(&self) -> String {
-        self.host.as_ref().unwrap().log()
+        self.host().log()
     }
 }
 
 impl Drop for Enclave<'_> {
-    /// Kills the runner, whose process id the host has logged.
+    /// Kills the runner.
     fn drop(&mut self) {
         let log = self.log();
-        let id = log.split_once("runs in process ").unwrap().1.split(',').next().unwrap();
-        let id = rustix::process::Pid::from_raw(id.parse().unwrap()).unwrap();
+        let id = rustix::process::Pid::from_raw(self.process_id()).unwrap();
         if self.host.as_mut().unwrap().is_running() {
             let _ = rustix::process::kill_process(id, rustix::process::Signal::KILL);
         }

@@ -1,7 +1,11 @@
-//! The real SGX image under the emulating runner, beside `sealstone host`.
+//! The real SGX image under emulation, beside `sealstone host`.
 
 mod anchors;
+mod expiry;
 pub mod harness;
+mod io;
 mod keys;
+mod operation;
 mod restarts;
 mod serving;
+mod upgrades;

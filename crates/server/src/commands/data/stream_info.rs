@@ -12,8 +12,12 @@ use crate::store::Direction;
 
 pub(crate) fn stream(context: &mut Context, arguments: &[Bytes]) -> Outcome {
     let stream = existing_stream(context, &arguments[0])?;
-    if arguments.len() > 1 {
-        return Err(Abort::mistake("ERR XINFO STREAM takes only a key here; it has no FULL"));
+    if let Some(option) = arguments.get(1) {
+        return Err(Abort::mistake(if option.eq_ignore_ascii_case(b"FULL") {
+            "ERR XINFO STREAM takes only a key here; it has no FULL"
+        } else {
+            "ERR unknown subcommand or wrong number of arguments for 'STREAM'. Try XINFO HELP."
+        }));
     }
     let state = stream.state();
     let group_count =

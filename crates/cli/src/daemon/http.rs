@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::daemon::sockets::{self, ACCEPT_RETRY_DELAY};
+use super::sockets::{self, ACCEPT_RETRY_DELAY};
 
 /// One more closes the oldest, so that slow clients cannot keep a health check out.
 const MAX_CONNECTIONS: usize = 32;

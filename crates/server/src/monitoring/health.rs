@@ -1,30 +1,33 @@
 //! Whether the server is healthy. It looks for the failures that no client's command may meet.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use sealstone::{Error, ErrorKind, Replica, Result};
-use sealstone_server::Server;
-use sealstone_server::failover::Failover;
 
-use crate::daemon::sockets;
-use crate::failure::Failure;
+use crate::failover::Failover;
+use crate::state::Server;
+use crate::sync::locked;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How the server holds its store.
 pub enum Mode {
+    /// It is the one writer.
     Writer,
+    /// It follows a writer.
     Replica(Replica),
+    /// It is either, in turn.
     Failover(Arc<Failover>),
 }
 
+/// Watches a server until the process ends.
 pub struct Health {
-    server: Arc<Server>,
+    pub(super) server: Arc<Server>,
     mode: Mode,
-    /// The outcome of the last call to the anchor.
-    anchor_check: Mutex<Result<()>>,
+    /// The failure of the last call to the anchor, with the number of the store that made it.
+    anchor_failure: Mutex<Option<(u64, Error)>>,
 }
 
 impl Health {
@@ -33,20 +36,20 @@ impl Health {
         server: &Arc<Server>,
         mode: Mode,
         anchor_check_interval: Option<Duration>,
-    ) -> Result<Arc<Self>, Failure> {
+    ) -> Result<Arc<Self>> {
         let health =
-            Arc::new(Self { server: server.clone(), mode, anchor_check: Mutex::new(Ok(())) });
+            Arc::new(Self { server: server.clone(), mode, anchor_failure: Mutex::default() });
         let reporter = health.clone();
-        sockets::spawn(move || reporter.report_failures())?;
+        spawn(move || reporter.report_failures())?;
         if let (Mode::Writer, Some(interval)) = (&health.mode, anchor_check_interval) {
             let checker = health.clone();
-            sockets::spawn(move || checker.check_anchor_at(interval))?;
+            spawn(move || checker.check_anchor_at(interval))?;
         }
         Ok(health)
     }
 
     /// An alarm stays, even if its cause has gone. Any other failure counts only while it lasts.
-    pub fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         match self.server.status().alarm {
             Some(alarm) => Err(alarm),
             None => self.check_store(),
@@ -54,7 +57,7 @@ impl Health {
     }
 
     /// Whether clients should send their writes here.
-    pub fn is_writer(&self) -> bool {
+    pub(super) fn is_writer(&self) -> bool {
         match &self.mode {
             Mode::Writer => self.check_store().is_ok(),
             Mode::Replica(_) => false,
@@ -65,8 +68,14 @@ impl Health {
     fn check_store(&self) -> Result<()> {
         match &self.mode {
             Mode::Writer => {
-                self.server.db()?.check_health()?;
-                self.anchor_check().clone()
+                let settings = self.server.settings();
+                settings.source.db()?.check_health()?;
+                match &*locked(&self.anchor_failure) {
+                    Some((number, error)) if *number == settings.source_number => {
+                        Err(error.clone())
+                    }
+                    _ => Ok(()),
+                }
             }
             Mode::Replica(replica) => replica.lag().error.map_or(Ok(()), Err),
             Mode::Failover(failover) => failover.check_health(),
@@ -95,12 +104,16 @@ impl Health {
     fn check_anchor_at(&self, interval: Duration) {
         loop {
             thread::sleep(interval);
-            let outcome = self.server.db().and_then(|db| db.confirm_fresh());
-            *self.anchor_check() = outcome;
+            let settings = self.server.settings();
+            let outcome = settings.source.db().and_then(|db| db.confirm_fresh());
+            // An enclave's store may have no anchor.
+            let failure = outcome.err().filter(|error| error.kind() != ErrorKind::InvalidInput);
+            *locked(&self.anchor_failure) = failure.map(|error| (settings.source_number, error));
         }
     }
+}
 
-    fn anchor_check(&self) -> MutexGuard<'_, Result<()>> {
-        self.anchor_check.lock().expect("nothing panics under this lock")
-    }
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let spawned = thread::Builder::new().name("sealstone-health".into()).spawn(work);
+    spawned.map(drop).map_err(|cause| Error::io("start a thread", &cause))
 }
