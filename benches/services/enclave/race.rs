@@ -90,10 +90,18 @@ impl Race {
         rounds: usize,
         limit: Limit,
     ) -> Rates {
+        if !matches!(workload.kind, Kind::Load) {
+            // This fills the index caches.
+            for server in servers {
+                server.warm_page_cache();
+                OTHERS[0].run(server, self.entry_count, TURN, &mut self.rng);
+            }
+        }
         let exits = || Counts::read(&servers[1].folder).exits;
         let mut exit_count = 0;
         let mut operations = 0;
         let [native, enclave] = medians(rounds, |index| {
+            servers[index].warm_page_cache();
             let before = exits();
             let outcome = workload.run(servers[index], self.entry_count, limit, &mut self.rng);
             // The exits of the compactions that it has caused count too.
@@ -110,7 +118,8 @@ impl Race {
     /// The bytes copied and the pages touched, for each operation. They include the connections' handshakes.
     fn count(&mut self, workload: Workload, enclave: &Server) -> [f64; 2] {
         // This fills the index cache.
-        workload.run(enclave, self.entry_count, TURN, &mut self.rng);
+        enclave.warm_page_cache();
+        OTHERS[0].run(enclave, self.entry_count, TURN, &mut self.rng);
         enclave.wait_until_idle();
         let before = Counts::read(&enclave.folder);
         let operations = workload.run(enclave, self.entry_count, COUNTED, &mut self.rng).operations;

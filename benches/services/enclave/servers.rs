@@ -1,6 +1,7 @@
 //! Starts the enclave and the native server, each as its operator would.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
@@ -87,6 +88,17 @@ impl Server {
 
     pub fn heartbeat(&self) -> String {
         Client::over(self.connect()).call("SEALSTONE.HEARTBEAT")
+    }
+
+    /// Otherwise the disk would be measured, for whichever server has been idle for longer.
+    pub fn warm_page_cache(&self) {
+        for file in fs::read_dir(self.folder.join(self.store)).unwrap().flatten() {
+            // The admin socket cannot be opened.
+            if let Ok(mut file) = fs::File::open(file.path()) {
+                let mut buffer = vec![0; 1 << 20];
+                while file.read(&mut buffer).unwrap() > 0 {}
+            }
+        }
     }
 
     /// Returns when its compactions have ended, so that they take no time from the other server.
