@@ -46,7 +46,7 @@ pub(crate) fn check_backup_name(name: &str) -> Result<(), &'static str> {
     )
 }
 
-/// On the wire, a call is its position here. So new ones go at the end.
+/// On the wire, a call is its position here. So new ones go at the end, and into `CALLS` in `host/framing.rs`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Call {
     /// The first request on each connection. The data is the token, and the number the link's version.
@@ -82,11 +82,11 @@ pub(crate) enum Call {
     Credentials,
     /// The reply is empty, or else the address of a ring, which then carries the connection.
     Ring,
-    /// Like `Connect`, but the service is reached through the next two. The data is a timeout in milliseconds.
+    /// Like `Connect`, but the service is reached through `Send` and `Receive`. The data is a timeout in milliseconds.
     OpenSocket,
     /// The number is a timeout in milliseconds.
     Send,
-    /// The same. The reply may be shorter than was asked for, and is empty once the service has closed.
+    /// The number is a timeout in milliseconds. The reply may be shorter than was asked for, and is empty once the service has closed.
     Receive,
     /// After the reply, the connection carries the enclave's frames for its clients.
     ClientCommands,

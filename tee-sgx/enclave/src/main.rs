@@ -89,7 +89,8 @@ fn run() -> Result<(), Box<dyn Error>> {
     })?;
     let server = serving::start(&link, tee, owner, store_bytes)?;
     server.on_admin_request({
-        let (server, link) = (server.clone(), link.clone());
+        let server = server.clone();
+        let link = link.clone();
         move |db, json| tasks::run(&server, &link, db, json)
     });
     resume(provisioner, server.clone())?;

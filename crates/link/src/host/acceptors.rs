@@ -9,6 +9,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::framing::reply;
+use crate::sync::locked;
 use crate::transport::Stream;
 
 /// An enclave needs one. Any others are from enclaves that have ended since.
@@ -23,7 +24,7 @@ pub struct Acceptors {
 
 impl Acceptors {
     pub fn add(&self, stream: Stream) {
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = locked(&self.waiting);
         if waiting.len() == MAX_WAITING {
             waiting.pop_front();
         }
@@ -34,7 +35,7 @@ impl Acceptors {
     /// Tells the enclave that a client has come, and returns the connection for it.
     pub fn take(&self, timeout: Duration) -> io::Result<Stream> {
         loop {
-            let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+            let waiting = locked(&self.waiting);
             let (mut waiting, _) = self
                 .has_arrived
                 .wait_timeout_while(waiting, timeout, |waiting| waiting.is_empty())

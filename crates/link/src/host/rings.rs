@@ -10,10 +10,11 @@ use crate::sync::locked;
 use crate::transport::{Pipe, Stream};
 use crate::wire::Connection;
 
-/// The memory of the rings that are in use.
-static LENT: Mutex<Vec<HeapWords>> = Mutex::new(Vec::new());
+/// Keeps each ring's memory alive for as long as the enclave may touch it.
+static RINGS_IN_USE: Mutex<Vec<HeapWords>> = Mutex::new(Vec::new());
 
-pub struct HostSocket {
+/// The socket of one of the enclave's connections.
+pub struct LinkSocket {
     stream: Arc<Stream>,
     /// The address of the connection's ring.
     ring: Option<u64>,
@@ -24,20 +25,20 @@ pub struct HostSocket {
 pub struct InProcess;
 
 pub fn over_socket(stream: &Arc<Stream>) -> Connection {
-    BufReader::new(Box::new(HostSocket { stream: stream.clone(), ring: None }))
+    BufReader::new(Box::new(LinkSocket { stream: stream.clone(), ring: None }))
 }
 
 /// Returns the ring's address too.
 pub fn over_ring(stream: &Arc<Stream>) -> (Connection, u64) {
     let memory = HeapWords::zeroed(RING_WORDS);
     let address = memory.address();
-    locked(&LENT).push(memory.clone());
-    let socket = HostSocket { stream: stream.clone(), ring: Some(address) };
+    locked(&RINGS_IN_USE).push(memory.clone());
+    let socket = LinkSocket { stream: stream.clone(), ring: Some(address) };
     let ring = RingStream::new(End::Host, Box::new(memory), Box::new(socket));
     (BufReader::with_capacity(0, Box::new(ring)), address)
 }
 
-impl Drop for HostSocket {
+impl Drop for LinkSocket {
     /// The enclave may touch a ring until it closes its socket. So the memory is kept until then, or for ever.
     fn drop(&mut self) {
         let Some(address) = self.ring else { return };
@@ -47,14 +48,14 @@ impl Drop for HostSocket {
             Err(cause) => cause.kind() == io::ErrorKind::ConnectionReset,
         };
         if has_closed {
-            locked(&LENT).retain(|memory| memory.address() != address);
+            locked(&RINGS_IN_USE).retain(|memory| memory.address() != address);
         }
     }
 }
 
-impl Pipe for HostSocket {}
+impl Pipe for LinkSocket {}
 
-impl Read for HostSocket {
+impl Read for LinkSocket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = (&*self.stream).read(buffer)?;
         self.stream.acknowledge();
@@ -62,7 +63,7 @@ impl Read for HostSocket {
     }
 }
 
-impl Write for HostSocket {
+impl Write for LinkSocket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         (&*self.stream).write(bytes)
     }
@@ -82,7 +83,8 @@ impl EnclaveIo for InProcess {
     }
 
     fn shared_memory(&self, address: u64, _: usize) -> Option<Box<dyn SharedMemory>> {
-        let memory = locked(&LENT).iter().find(|memory| memory.address() == address)?.clone();
+        let memory =
+            locked(&RINGS_IN_USE).iter().find(|memory| memory.address() == address)?.clone();
         Some(Box::new(memory))
     }
 }

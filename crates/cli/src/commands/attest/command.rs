@@ -7,7 +7,7 @@ use sealstone_server::provision::{Provision, Round};
 use sealstone_server::{Attested, Served};
 
 use super::owner::Owner;
-use super::pin::{Pin, write_pin};
+use super::pin::{Pin, is_pinned, write_pin};
 use super::report::report_store;
 use super::tasks::{self, TaskOptions};
 use crate::commands::appraisal::{PolicyOptions, VerifierOptions, report_claims};
@@ -89,9 +89,9 @@ fn provision(
     pin_file: Option<&Path>,
 ) -> Result<Served, Failure> {
     // Only one store is ever served under a certificate, so a pin that matches names the store.
-    let is_pinned = Pin::read(pin_file).is_some_and(|pin| pin.matches(server.certificate()));
+    let pin_names_store = is_pinned(pin_file, server.certificate());
     let store_as_given = request.store;
-    if is_pinned && request.store.is_none() && request.heartbeat.is_none() {
+    if pin_names_store && request.store.is_none() && request.heartbeat.is_none() {
         // A fenced instance gives no heartbeat. The request must then name the store in another way.
         request.store = server.heartbeat().ok().map(|heartbeat| heartbeat.store().0);
     }

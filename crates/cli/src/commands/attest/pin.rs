@@ -26,6 +26,11 @@ impl Pin {
     }
 }
 
+/// Whether the file already holds `certificate`, which is DER.
+pub fn is_pinned(path: Option<&Path>, certificate: &[u8]) -> bool {
+    Pin::read(path).is_some_and(|pin| pin.matches(certificate))
+}
+
 pub fn write_pin(path: &Path, certificate: &[u8]) -> Result<(), Failure> {
     fs::write(path, pem(certificate))
         .map_err(|cause| sealstone::Error::io(format_args!("write {path:?}"), &cause).into())

@@ -9,7 +9,7 @@ use sealstone_server::Attested;
 use sealstone_server::provision::Task;
 use serde_json::json;
 
-use super::pin::Pin;
+use super::pin::is_pinned;
 use crate::failure::{Code, Failure};
 use crate::output::{note, report};
 
@@ -50,7 +50,8 @@ impl TaskOptions {
     }
 }
 
-/// The host could lead the owner to another of their enclaves. A connection never changes its store.
+/// Checks that the server has the store that the owner means, since the host could route them to another of their
+/// enclaves. A connection is closed when the store is replaced, so the check holds for all tasks on it.
 pub fn check_store(
     server: &mut Attested,
     store: Option<[u8; 16]>,
@@ -63,7 +64,7 @@ pub fn check_store(
             let message = format!("the enclave serves the store {served}, and not that of --store");
             Err(Failure::new(Code::NotFresh, message))
         }
-        None if Pin::read(pin_file).is_some_and(|pin| pin.matches(server.certificate())) => Ok(()),
+        None if is_pinned(pin_file, server.certificate()) => Ok(()),
         None => Err(Failure::bad_input(
             "nothing says which store is meant; pass --store with its id, or --pin with the file \
              that holds this enclave's certificate",

@@ -11,7 +11,7 @@ use super::relay::relay;
 use crate::daemon::{descriptors, sockets};
 use crate::failure::Failure;
 
-/// Each takes three threads. Twice as many are multiplexed, which is well above an SGX enclave's own limit.
+/// The limit on relayed clients, which take three threads each.
 const MAX_CONNECTIONS: usize = 1024;
 /// A client takes one socket to this process, and one from here to the enclave.
 const DESCRIPTORS_PER_CONNECTION: usize = 2;
@@ -52,6 +52,7 @@ impl ClientOptions {
 impl Clients {
     /// Passes all clients' traffic over the link, until the enclave has ended.
     pub fn multiplex(self, multiplexer: Multiplexer) -> io::Result<()> {
+        // A multiplexed client takes one descriptor. So more fit than the enclave accepts, and it decides whom to close.
         let max_clients = self.max_clients * DESCRIPTORS_PER_CONNECTION;
         multiplexer.run(self.listener, max_clients, self.idle_time)
     }

@@ -11,8 +11,8 @@ use sgxs_loaders::isgx::Device;
 
 use crate::failure::{Code, Failure};
 
-/// More than an image has threads. A worker changes from one to another only at an exit, and those are rare, so
-/// with fewer a compaction could keep the clients waiting.
+/// Enough for each of the image's threads to have its own. A worker switches between enclave threads only at an
+/// exit, so one that a compaction shared with the event loop would keep the clients waiting.
 const WORKER_THREADS: usize = 32;
 
 /// Fortanix's runner links the kernel's vDSO before the C library. Since Linux 6.11, that has a `getrandom` with other

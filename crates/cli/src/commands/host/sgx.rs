@@ -91,7 +91,7 @@ impl SgxOptions {
     }
 }
 
-/// An enclave that is starting or hangs sends none, and nor does one of version 0.1.
+/// Without a recent report, the enclave counts as unavailable. It may be starting, hung, or of version 0.1.
 fn latest_summary(host: &Host) -> Summary {
     let report = host.report(MAX_REPORT_AGE);
     report.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_else(|| Summary {
@@ -101,7 +101,7 @@ fn latest_summary(host: &Host) -> Summary {
     })
 }
 
-/// Does that on another thread, from when the enclave is ready.
+/// Starts a thread that waits until the enclave is ready, and then passes its clients on.
 fn serve_clients(host: &Host, clients: Clients, process: u32) -> Result<(), Failure> {
     let host = host.clone();
     sockets::spawn(move || {
@@ -114,8 +114,8 @@ fn serve_clients(host: &Host, clients: Clients, process: u32) -> Result<(), Fail
     })
 }
 
-/// Usually the enclave has ended, which the main thread reports first. One that has not would hold its store,
-/// and report itself healthy, while it serves nobody.
+/// Ends the process once the clients' link has failed. Otherwise the enclave would hold its store and report itself
+/// healthy while it serves nobody. The pause lets the main thread report first, if the enclave itself has ended.
 fn end_without_clients(outcome: io::Result<()>) {
     std::thread::sleep(Duration::from_secs(2));
     if let Err(cause) = outcome {
